@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "base/error.h"
+
+#include <lamina.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static _Thread_local char last_error[ERROR_SIZE];
+
+/* A long subject is cut so that the cause, which follows it, always fits. */
+static void compose(const char *subject, const char *cause)
+{
+        char message[ERROR_SIZE];
+        size_t cause_size = cause ? strlen(cause) : 0, used;
+
+        if (cause_size > ERROR_SIZE - 64)
+                return;
+
+        used = text_escape(message, sizeof(message) - cause_size - 2, subject);
+        if (cause)
+                (void) stpcpy(stpcpy(message + used, ": "), cause);
+        (void) stpcpy(last_error, message);
+}
+
+void error_format(int code, const char *format, ...)
+{
+        char subject[ERROR_SIZE];
+        va_list arguments;
+
+        va_start(arguments, format);
+        (void) vsnprintf(subject, sizeof(subject), format, arguments);
+        va_end(arguments);
+
+        compose(subject, code < 0 ? strerrordesc_np(-code) : NULL);
+}
+
+void error_format_prefix(const char *format, ...)
+{
+        char subject[ERROR_SIZE];
+        va_list arguments;
+
+        va_start(arguments, format);
+        (void) vsnprintf(subject, sizeof(subject), format, arguments);
+        va_end(arguments);
+
+        compose(subject, last_error);
+}
+
+void error_save(struct saved_error *saved)
+{
+        (void) stpcpy(saved->message, last_error);
+}
+
+void error_restore(const struct saved_error *saved)
+{
+        (void) stpcpy(last_error, saved->message);
+}
+
+const char *lamina_last_error(void)
+{
+        return last_error;
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Whole reads and writes, and opening paths that must stay inside a tree. These set no error message. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+int write_all(int fd, const void *data, size_t size);
+int pwrite_all(int fd, const void *data, size_t size, uint64_t offset);
+
+/* Returns fewer than `size` bytes only at the end of the file. */
+ssize_t pread_all(int fd, void *buffer, size_t size, uint64_t offset);
+
+/* Reads a whole regular file, and puts a NUL after it. -EFBIG past `max_size`. `ret_size` may be NULL. */
+int file_read(int dir_fd, const char *path, size_t max_size, char **ret, size_t *ret_size);
+
+/* Writes a private file and flushes it, but not its directory. */
+int file_write_flushed(int dir_fd, const char *path, const void *data, size_t size);
+
+int directory_flush(int dir_fd, const char *path);
+
+/* openat2(2) with O_CLOEXEC. Returns a descriptor. */
+int open_resolved(int dir_fd, const char *path, int flags, mode_t mode, uint64_t resolve);
+
+/* Opens a directory below `dir_fd`, through no symlink and no mount. Returns a descriptor. */
+int directory_open(int dir_fd, const char *path);

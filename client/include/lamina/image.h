@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Images, each a config and a top layer, and the tags that name them. */
+#pragma once
+
+#include <lamina/common.h>
+
+LAMINA_BEGIN_DECLS
+
+struct lamina_image_info {
+        uint64_t struct_size;
+        uint64_t flags;
+        uint64_t id;
+        uint64_t layer_id; /* the top layer; 0 for an image with no layers */
+        uint64_t size;     /* of all its layers, shared or not */
+        uint64_t config_size;
+        uint64_t created_usec; /* when it entered the store */
+        uint64_t used_usec;
+        char digest[LAMINA_DIGEST_SIZE]; /* of the config */
+};
+
+/*
+ * Makes an image of `config` and the imported layer `top`, or finds it, and stores its id in `ret_id`, which
+ * may be NULL. The config is kept byte for byte and not examined; NULL stands for a minimal one. `top` is
+ * NULL for an image with no layers. The image stays until it is removed.
+ */
+LAMINA_API int lamina_image_create(lamina_store *store, lamina_layer *top, const void *config,
+                                   size_t config_size, uint64_t *ret_id);
+
+/* Describes the image that a tag or a digest names. */
+LAMINA_API int lamina_image_stat(lamina_store *store, const char *ref, struct lamina_image_info *info);
+LAMINA_API int lamina_image_stat_id(lamina_store *store, uint64_t id, struct lamina_image_info *info);
+
+/* Iterates over the images. Start with `*cursor` at 0. */
+LAMINA_API int lamina_image_next(lamina_store *store, uint64_t *cursor, struct lamina_image_info *info);
+
+/* An image's config, with a NUL after it, for free(). `ret_size` may be NULL. */
+LAMINA_API int lamina_image_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size);
+
+/*
+ * Makes `name` a tag of the image `ref`; an imported layer gets an image with a minimal config first. An
+ * existing tag moves atomically, and its old image stays, untagged, until it is removed or pruned.
+ */
+LAMINA_API int lamina_tag(lamina_store *store, const char *ref, const char *name);
+
+/*
+ * The tags of an image, or of all images whose top is a layer: sorted, NULL-terminated, in one allocation
+ * for free().
+ */
+LAMINA_API int lamina_get_tags(lamina_store *store, uint64_t id, char ***ret);
+
+struct lamina_tag_info {
+        uint64_t struct_size;
+        uint64_t image_id;
+        uint64_t layer_id;
+        char name[LAMINA_NAME_MAX + 8];
+};
+
+/* Iterates over all tags. Start with `*cursor` at 0. */
+LAMINA_API int lamina_tag_next(lamina_store *store, uint64_t *cursor, struct lamina_tag_info *info);
+
+LAMINA_END_DECLS
