@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: Apache-2.0
+"""What the tests know of the build and the machine. tests/sandbox sets these variables."""
+import os
+from pathlib import Path
+
+import pytest
+
+if "LAMINA_TEST_BUILD" not in os.environ:
+    raise SystemExit("run this through ctest, or as: tests/sandbox BUILD /usr/bin/python3 -m pytest FILE")
+
+SOURCE = Path(os.environ["LAMINA_TEST_SOURCE"])
+BUILD = Path(os.environ["LAMINA_TEST_BUILD"])
+SANITIZED = bool(os.environ["LAMINA_TEST_SANITIZE"])
+LONG = bool(os.environ.get("LAMINA_TEST_LONG"))
+
+needs_crash_points = pytest.mark.skipif(not os.environ["LAMINA_TEST_CRASH_POINTS"],
+                                        reason="needs a build with crash points")
+needs_long = pytest.mark.skipif(not LONG, reason="set LAMINA_TEST_LONG=1")
+
+pytest.register_assert_rewrite("support.store", "support.system")
