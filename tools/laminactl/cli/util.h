@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Scope-bound resources, memory and clocks. */
+#pragma once
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ELEMENTSOF(array) (sizeof(array) / sizeof((array)[0]))
+#define USEC_PER_SEC UINT64_C(1000000)
+
+#define _cleanup_(function) __attribute__((cleanup(function)))
+#define _cleanup_free_ _cleanup_(freep)
+#define _cleanup_close_ _cleanup_(closep)
+#define _printf_(format_index, first) __attribute__((format(printf, format_index, first)))
+
+static inline void freep(void *pointer)
+{
+        free(*(void **) pointer);
+}
+
+static inline void closep(const int *fd)
+{
+        if (*fd >= 0)
+                close(*fd);
+}
+
+static inline bool streq(const char *a, const char *b)
+{
+        return strcmp(a, b) == 0;
+}
+
+/* These exit when memory runs out, which a store survives as it does any other death of a client. */
+void *allocate(size_t n, size_t size) __attribute__((returns_nonnull));
+char *format_string(const char *format, ...) _printf_(1, 2) __attribute__((returns_nonnull));
+void *array_grow(void *array, size_t n, size_t size) __attribute__((returns_nonnull));
+
+/* Adds a zeroed item to an array that has only ever grown this way, and gives its address. */
+#define ARRAY_APPEND(array, n) ((array) = array_grow(array, n, sizeof(*(array))), &(array)[(n)++])
+
+uint64_t now_usec(clockid_t clock);

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Messages on standard error. They take users' text as it is, and make it safe for a terminal. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/util.h"
+
+void message_print(const char *kind, int error, const char *format, ...) _printf_(3, 4);
+void message_usage(const struct cli *cli, const char *format, ...) _printf_(2, 3);
+
+#define note(...) message_print("", 0, __VA_ARGS__)
+#define warn(...) message_print("warning: ", 0, __VA_ARGS__)
+
+/* These give the exit status: `return fail("cannot ...");`. An errno may have either sign. */
+#define fail(...) (message_print("", 0, __VA_ARGS__), failure_status())
+#define fail_errno(error, ...) (message_print("", error, __VA_ARGS__), failure_status())
+#define fail_library() fail("%s", lamina_last_error())
+#define fail_usage(cli, ...) (message_usage(cli, __VA_ARGS__), usage_status())
+
+/* Functions, so that a caller may drop the value without a warning. */
+static inline int failure_status(void)
+{
+        return EXIT_FAILURE;
+}
+
+static inline int usage_status(void)
+{
+        return EXIT_USAGE;
+}
+
+/* Whether a message was left out because it only said that nobody reads standard output any more. */
+bool reader_left(void);

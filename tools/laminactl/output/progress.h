@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Progress bars on standard error, if that is a terminal: one for each subject that is being worked on.
+ * Call progress_begin(), give the library the two callbacks with any userdata, then call progress_clear().
+ */
+#pragma once
+
+#include <lamina.h>
+
+/* From here on, Ctrl-C cancels the call that reports its progress. */
+void progress_begin(void);
+
+int progress_report(void *userdata, const struct lamina_progress *progress);
+void progress_warning(void *userdata, const char *message);
+
+/* Takes the bars off the screen. Messages do this themselves. */
+void progress_clear(void);
