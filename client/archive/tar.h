@@ -11,7 +11,7 @@
 #define TAR_BLOCK 512
 #define TAR_HEADER_MAX (8 << 20)  /* bytes in one PAX header or GNU long name */
 #define TAR_EXTENTS_MAX (1 << 19) /* runs of data in one sparse file */
-#define TAR_XATTRS_MAX 65536      /* on one entry */
+#define TAR_XATTRS_MAX 1024       /* on one entry */
 
 #define PAX_XATTR "SCHILY.xattr."
 
