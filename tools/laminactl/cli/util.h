@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #define ELEMENTSOF(array) (sizeof(array) / sizeof((array)[0]))
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define USEC_PER_SEC UINT64_C(1000000)
 
 #define _cleanup_(function) __attribute__((cleanup(function)))
@@ -42,5 +43,6 @@ void *array_grow(void *array, size_t n, size_t size) __attribute__((returns_nonn
 
 /* Adds a zeroed item to an array that has only ever grown this way, and gives its address. */
 #define ARRAY_APPEND(array, n) ((array) = array_grow(array, n, sizeof(*(array))), &(array)[(n)++])
+#define ARRAY_SORT(array, n, compare) ((n) > 1 ? qsort(array, n, sizeof(*(array)), compare) : (void) 0)
 
 uint64_t now_usec(clockid_t clock);

@@ -116,6 +116,14 @@ void json_number(struct json *json, const char *key, uint64_t value)
         write_literal(json, key, digits);
 }
 
+void json_number_or_null(struct json *json, const char *key, uint64_t value, bool known)
+{
+        if (known)
+                json_number(json, key, value);
+        else
+                write_literal(json, key, "null");
+}
+
 void json_real(struct json *json, const char *key, double value)
 {
         char digits[32];

@@ -22,6 +22,7 @@ void json_end_array(struct json *json);
 /* Takes any bytes, and writes those that are not UTF-8 as U+FFFD. NULL gives null. */
 void json_string(struct json *json, const char *key, const char *value);
 void json_number(struct json *json, const char *key, uint64_t value);
+void json_number_or_null(struct json *json, const char *key, uint64_t value, bool known);
 void json_real(struct json *json, const char *key, double value);
 void json_bool(struct json *json, const char *key, bool value);
 

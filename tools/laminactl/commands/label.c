@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "layers/details.h"
+
+/* A tag or an image digest stands for the image, as it is what prune looks at. */
+static int find_subject(struct cli *cli, uint64_t *ret)
+{
+        struct lamina_image_info image = { .struct_size = sizeof(image) };
+        struct lamina_info layer = { .struct_size = sizeof(layer) };
+        const char *ref = cli->arguments[0];
+
+        if (lamina_image_stat(cli->store, ref, &image) >= 0 && image.layer_id == 0) {
+                *ret = image.id;
+                return 0;
+        }
+        if (lamina_stat(cli->store, ref, &layer) < 0)
+                return fail_library();
+        *ret = layer.image_id != 0 ? layer.image_id : layer.id;
+        return 0;
+}
+
+static int print_labels(struct cli *cli, uint64_t id)
+{
+        _cleanup_free_ struct lamina_label *labels = NULL;
+        struct json json = {};
+        size_t n;
+
+        if (lamina_get_labels(cli->store, id, &labels, &n) < 0)
+                return fail_library();
+
+        if (cli->json) {
+                labels_write_json(&json, NULL, labels, n);
+                return 0;
+        }
+        for (size_t i = 0; i < n; i++) {
+                text_print(stdout, labels[i].key);
+                putchar('=');
+                print_line(labels[i].value);
+        }
+        return 0;
+}
+
+static int run(struct cli *cli)
+{
+        uint64_t flags = option_given(cli, "replace") ? LAMINA_LABELS_REPLACE : 0, id = 0;
+        _cleanup_(labels_free) struct labels changes = {};
+        const char *key;
+
+        for (size_t cursor = 0; (key = option_next(cli, "delete", &cursor));) {
+                if (strchr(key, '='))
+                        return fail_usage(cli, "invalid --delete \"%s\": expected a key alone", key);
+                labels_add(&changes, key, NULL);
+        }
+        for (size_t i = 1; i < cli->n_arguments; i++)
+                labels_add(&changes, cli->arguments[i], "");
+
+        if (cli_open_store(cli) != 0 || find_subject(cli, &id) != 0)
+                return EXIT_FAILURE;
+        if (changes.n == 0 && flags == 0)
+                return print_labels(cli, id);
+
+        if (lamina_set_labels(cli->store, id, changes.items, changes.n, flags) < 0)
+                return fail_library();
+        return cli->json ? print_labels(cli, id) : 0;
+}
+
+static const struct cli_option options[] = {
+        { "delete", 'd', "KEY", "Delete a label; may be repeated" },
+        { "replace", 0, NULL, "Delete all labels that are not given" },
+        {},
+};
+
+static const struct example examples[] = {
+        { "Set one label and delete another", "laminactl label web-1 owner=shop --delete trial" },
+        { "Keep an image from being pruned", "laminactl label debian lamina.keep" },
+        {},
+};
+
+static const struct command command = {
+        .name = "label",
+        .topic = TOPIC_LAYERS,
+        .arguments = "REF [KEY=VALUE...]",
+        .summary = "Show or change the labels of a layer or an image",
+        .description =
+                "All changes are made in one step. With none, the labels are printed. A tag stands for its "
+                "image; to label that image's top layer, give the ChainID.",
+        .min_arguments = 1,
+        .max_arguments = ARGUMENTS_ANY,
+        .options = { options },
+        .examples = examples,
+        .run = run,
+};
+REGISTER_COMMAND(command)
