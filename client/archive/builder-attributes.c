@@ -1,16 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Owners, modes, extended attributes and times, and the warnings for what cannot be kept. */
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 
 #include "archive/builder.h"
 #include "archive/inode.h"
-#include "base/text.h"
 
 /* A file or a directory by its descriptor; anything else by its name in a directory, never followed. */
 struct target {
@@ -18,37 +14,14 @@ struct target {
         const char *name; /* NULL where `fd` is the target */
 };
 
-void omissions_add(struct omissions *omissions, const char *format, ...)
-{
-        va_list arguments;
-
-        if (omissions->count++ > 0)
-                return;
-
-        va_start(arguments, format);
-        (void) vsnprintf(omissions->first, sizeof(omissions->first), format, arguments);
-        va_end(arguments);
-}
-
-static void warn(const struct builder *builder, const struct omissions *omissions, const char *noun,
-                 const char *reason)
-{
-        char first[sizeof(omissions->first)], message[2 * sizeof(first)];
-
-        if (omissions->count == 0 || !builder->options.warning)
-                return;
-
-        text_escape(first, sizeof(first), omissions->first);
-        (void) snprintf(message, sizeof(message), "left out %" PRIu64 " %s%s that %s: %s%s", omissions->count,
-                        noun, omissions->count > 1 ? "s" : "", reason, first,
-                        omissions->count > 1 ? ", and more" : "");
-        builder->options.warning(builder->options.userdata, message);
-}
-
 void builder_warn(const struct builder *builder)
 {
-        warn(builder, &builder->xattrs, "extended attribute", "cannot be applied");
-        warn(builder, &builder->devices, "device", "cannot be made without privileges on the host");
+        const struct unpack_options *options = &builder->options;
+
+        omissions_warn(&builder->xattrs, "left out extended attributes that cannot be applied",
+                       options->warning, options->userdata);
+        omissions_warn(&builder->devices, "left out devices, which only the host's root can make",
+                       options->warning, options->userdata);
 }
 
 static int change_owner(struct target target, uid_t uid, gid_t gid)

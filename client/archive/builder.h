@@ -6,15 +6,10 @@
  */
 #pragma once
 
+#include "archive/omissions.h"
 #include "archive/tree.h"
 #include "archive/unpack.h"
 #include "base/error.h"
-
-/* What was left out, for one warning at the end. */
-struct omissions {
-        uint64_t count;
-        char first[512];
-};
 
 struct builder {
         struct unpack_options options;
@@ -65,5 +60,3 @@ int builder_set_attributes(struct builder *builder, struct node *node, const str
 
 /* Calls the warning callback, once for each kind of omission. */
 void builder_warn(const struct builder *builder);
-
-void omissions_add(struct omissions *omissions, const char *format, ...) _printf_(2, 3);

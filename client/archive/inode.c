@@ -144,12 +144,17 @@ static int read_xattrs(const char *path, struct inode *inode)
         ssize_t n;
 
         inode->names.size = inode->values.size = inode->xattrs.size = 0;
+        inode->indirect = false;
         n = fetch_xattr(path, NULL, &inode->names);
         if (n <= 0)
                 return n == -EOPNOTSUPP ? 0 : (int) n;
 
         for (size_t at = 0; at < inode->names.size; at += strlen(inode->names.data + at) + 1) {
                 const char *name = inode->names.data + at;
+
+                if (strcmp(name, "trusted.overlay.redirect") == 0 ||
+                    strcmp(name, "trusted.overlay.metacopy") == 0)
+                        inode->indirect = true;
 
                 /* A label is the host's business, and no part of a layer. */
                 if (is_overlay_xattr(name) || strcmp(name, "security.selinux") == 0)

@@ -13,6 +13,7 @@
 struct inode {
         struct stat st;
         struct tar_entry entry; /* with no path; xattrs are sorted, and without overlayfs's and SELinux's */
+        bool indirect;          /* overlayfs takes its content from another path or layer */
         char link[PATH_MAX];
         struct buffer names, values, xattrs;
 };

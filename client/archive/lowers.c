@@ -20,6 +20,7 @@ struct lowers {
          * above. */
         char directory[PATH_MAX];
         size_t length;
+        size_t open_reach; /* the same for one more tree under these, if it had every directory */
         size_t reach[];
 };
 
@@ -62,13 +63,16 @@ static int merge_level(struct lowers *lowers, size_t parent_length)
                 if (r == 0)
                         continue;
                 if (!S_ISDIR(st.st_mode))
-                        break;
+                        return 0;
 
                 lowers->reach[i] = lowers->length;
-                r = i + 1 < lowers->trees->n_paths ? inode_is_opaque(fd, lowers->user_xattr) : 0;
+                r = inode_is_opaque(fd, lowers->user_xattr);
                 if (r != 0)
                         return MIN(r, 0);
         }
+
+        if (lowers->open_reach == parent_length)
+                lowers->open_reach = lowers->length;
         return 0;
 }
 
@@ -83,6 +87,7 @@ static int enter(struct lowers *lowers, const char *path, size_t length)
         }
         for (size_t i = 0; i < lowers->trees->n_paths; i++)
                 lowers->reach[i] = MIN(lowers->reach[i], lowers->length);
+        lowers->open_reach = MIN(lowers->open_reach, lowers->length);
 
         while (lowers->length < length) {
                 const size_t parent_length = lowers->length;
@@ -118,15 +123,32 @@ int lowers_find(struct lowers *lowers, const char *path, struct stat *ret_st, in
         return r;
 }
 
-int lowers_open_directory(struct lowers *lowers, const char *path, size_t index, int *ret_fd)
+static int enter_directory(struct lowers *lowers, const char *path)
 {
-        struct stat st;
-        int r;
+        return enter(lowers, path, strcmp(path, ".") == 0 ? 0 : strlen(path));
+}
 
-        r = enter(lowers, path, strcmp(path, ".") == 0 ? 0 : strlen(path));
-        if (r < 0 || lowers->reach[index] != lowers->length)
-                return r;
-        return open_in_tree(lowers, index, path, &st, ret_fd);
+int lowers_list(struct lowers *lowers, const char *path, int (*visit)(void *userdata, const char *name),
+                void *userdata)
+{
+        int r = enter_directory(lowers, path);
+
+        for (size_t i = 0; r >= 0 && i < lowers->trees->n_paths; i++) {
+                _cleanup_close_ int fd = -EBADF;
+                struct stat st;
+
+                r = lowers->reach[i] == lowers->length ? open_in_tree(lowers, i, path, &st, &fd) : 0;
+                if (r > 0 && S_ISDIR(st.st_mode))
+                        r = inode_list(fd, visit, userdata);
+        }
+        return MIN(r, 0);
+}
+
+int lowers_hide_below(struct lowers *lowers, const char *path)
+{
+        int r = enter_directory(lowers, path);
+
+        return r < 0 ? r : lowers->open_reach < lowers->length;
 }
 
 int lowers_new(const struct lower_trees *trees, bool user_xattr, struct lowers **ret)

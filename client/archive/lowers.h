@@ -18,8 +18,9 @@ void lowers_freep(struct lowers **lowers);
  */
 int lowers_find(struct lowers *lowers, const char *path, struct stat *ret_st, int *ret_fd);
 
-/*
- * Opens, with O_PATH, the directory that the tree `index` adds to the stack's directory `path`. Returns 0 if
- * it adds none.
- */
-int lowers_open_directory(struct lowers *lowers, const char *path, size_t index, int *ret_fd);
+/* Calls `visit` with the names in each tree that has a part in a directory: whiteouts and repeats too. */
+int lowers_list(struct lowers *lowers, const char *path, int (*visit)(void *userdata, const char *name),
+                void *userdata);
+
+/* Returns 1 if a directory, or one above it, would hide the same one in a tree put under the stack. */
+int lowers_hide_below(struct lowers *lowers, const char *path);

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Writing changes as a layer tar. The same changes give the same bytes. */
+#pragma once
+
+#include "archive/omissions.h"
+#include "change/walk.h"
+
+#define EPOCH_NONE INT64_MAX
+
+struct pack_report {
+        struct omissions left_out;
+        struct omissions changed; /* files that were written to while they were read */
+};
+
+/* No file's time is later than `epoch`. The sink also gets empty writes, at which it may report progress. */
+int changes_pack(const struct change_set *set, int64_t epoch, struct sink *sink, struct pack_report *report);
+
+void pack_report_warn(const struct pack_report *report, lamina_warning_fn warning, void *userdata);
+
+/* The epoch that the caller gave, else $SOURCE_DATE_EPOCH, else EPOCH_NONE. */
+int epoch_choose(bool given, uint64_t value, int64_t *ret);
