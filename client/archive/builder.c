@@ -9,7 +9,7 @@
 #include <sys/xattr.h>
 
 #include "archive/inode.h"
-#include "archive/record.h"
+#include "archive/items.h"
 #include "base/io.h"
 
 #define CREATE_FLAGS (O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC)

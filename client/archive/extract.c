@@ -45,11 +45,10 @@ static int write_framing(struct sink *sink, const void *data, size_t size)
         if (limit > 0 && x->framing_bytes > limit && x->framing_bytes - limit > FRAMING_ALLOWANCE)
                 return too_large(x);
 
-        for (size_t done = 0; r >= 0 && done < size; done += RECORD_DATA_MAX)
-                r = record_write(x->unpack->record,
-                                 &(struct record_item){ .type = RECORD_BYTES,
-                                                        .data = (const char *) data + done,
-                                                        .size = MIN(size - done, RECORD_DATA_MAX) });
+        for (size_t done = 0; r >= 0 && done < size; done += ITEM_DATA_MAX)
+                r = item_write(x->unpack->record, &(struct item){ .type = ITEM_BYTES,
+                                                                  .data = (const char *) data + done,
+                                                                  .size = MIN(size - done, ITEM_DATA_MAX) });
         return r;
 }
 
@@ -174,9 +173,9 @@ static int write_sparsely(int fd, const char *data, size_t size, uint64_t offset
 
 static int record_content(struct extraction *x, const struct tar_extent *extent)
 {
-        const struct record_item item = { .type = RECORD_CONTENT, .a = extent->offset, .b = extent->size };
+        const struct item item = { .type = ITEM_CONTENT, .a = extent->offset, .b = extent->size };
 
-        return extent->size > 0 ? record_write(x->unpack->record, &item) : 0;
+        return extent->size > 0 ? item_write(x->unpack->record, &item) : 0;
 }
 
 static int write_content(struct extraction *x, const struct tar_entry *entry, int fd, uint64_t *ret_checksum)
@@ -218,20 +217,19 @@ static int write_content(struct extraction *x, const struct tar_entry *entry, in
 static int extract_content(struct extraction *x, struct node *node, const struct tar_entry *entry, int fd)
 {
         char path[PATH_MAX];
-        const struct record_item start = { RECORD_FILE, ++x->n_files, 0, node_path(node, path),
-                                           node->path_length };
-        struct record_item end = { .type = RECORD_FILE_END };
+        const struct item start = { ITEM_FILE, ++x->n_files, 0, node_path(node, path), node->path_length };
+        struct item end = { .type = ITEM_FILE_END };
         int r;
 
         node->number = start.a;
         r = write_content(x, entry, fd, &end.a);
         if (r >= 0)
-                r = record_write(x->unpack->record, &start);
+                r = item_write(x->unpack->record, &start);
         if (r >= 0 && !entry->sparse)
                 r = record_content(x, &(struct tar_extent){ 0, entry->size });
         for (size_t i = 0; r >= 0 && i < entry->n_extents; i++)
                 r = record_content(x, &entry->extents[i]);
-        return r < 0 ? r : record_write(x->unpack->record, &end);
+        return r < 0 ? r : item_write(x->unpack->record, &end);
 }
 
 static int extract_file(struct extraction *x, struct node *node, const struct tar_entry *entry)
@@ -360,6 +358,5 @@ int extract(struct unpack *unpack, struct tar_input *input)
                 return r;
 
         unpack->tar_size = tar_position(reader);
-        return record_write(unpack->record,
-                            &(struct record_item){ .type = RECORD_TAR_END, .a = unpack->tar_size });
+        return item_write(unpack->record, &(struct item){ .type = ITEM_TAR_END, .a = unpack->tar_size });
 }

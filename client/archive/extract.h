@@ -3,7 +3,7 @@
 #pragma once
 
 #include "archive/builder.h"
-#include "archive/record.h"
+#include "archive/items.h"
 #include "archive/tar-reader.h"
 
 /* A directory's attributes, kept until its last child has been made. */
@@ -20,7 +20,7 @@ struct unpack {
         struct builder builder;
         struct tree tree;
         struct tree lower_targets; /* the paths in the layers below that hardlinks name */
-        struct record_writer *record;
+        struct item_writer *record;
         struct digest diff_id;
         uint64_t tar_size;
         uint64_t source_size;

@@ -168,8 +168,8 @@ static int close_node(struct finish *f, struct node *node)
 
         if (r < 0 || !node_on_disk(node))
                 return r;
-        return record_write(f->unpack->record, &(struct record_item){ RECORD_NODE, node->fingerprint, 0,
-                                                                      f->path, strlen(f->path) });
+        return item_write(f->unpack->record,
+                          &(struct item){ ITEM_NODE, node->fingerprint, 0, f->path, strlen(f->path) });
 }
 
 /* Never goes below a file, a symlink or a whiteout, so whiteouts that the tar has there do nothing. */
@@ -207,7 +207,7 @@ int unpack_finish(struct unpack *unpack, const struct lower_trees *lowers, struc
         if (r >= 0)
                 r = visit_all(&f, close_node);
         if (r >= 0)
-                r = record_writer_finish(unpack->record);
+                r = item_writer_finish(unpack->record);
 
         lowers_freep(&f.lowers);
         inode_free(&f.inode);

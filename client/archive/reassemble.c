@@ -10,7 +10,7 @@
 
 #include "archive/compress.h"
 #include "archive/inode.h"
-#include "archive/record.h"
+#include "archive/items.h"
 #include "archive/unpack.h"
 #include "base/error.h"
 #include "base/io.h"
@@ -19,7 +19,7 @@
 #define COPY_SIZE (128 << 10)
 
 struct reassembly {
-        struct record_reader *record;
+        struct item_reader *record;
         int tree_fd;
         int displaced_fd; /* negative for most layers, which have none */
         struct sink *sink;
@@ -46,7 +46,7 @@ static int malformed(void)
 
 static void reassembly_close(struct reassembly *a)
 {
-        record_reader_freep(&a->record);
+        item_reader_freep(&a->record);
         closep(&a->tree_fd);
         closep(&a->displaced_fd);
         free(a->buffer);
@@ -64,7 +64,7 @@ static int reassembly_open(struct reassembly *a, int dir_fd)
                 return error_prefix(open_failure(a->tree_fd), "the layer's tree");
         if (a->displaced_fd < 0 && a->displaced_fd != -ENOENT)
                 return error_prefix(open_failure(a->displaced_fd), "the directory of displaced files");
-        return a->buffer ? record_reader_new(dir_fd, &a->record) : error_oom();
+        return a->buffer ? item_reader_new(dir_fd, &a->record) : error_oom();
 }
 
 static int emit(struct reassembly *a, const void *data, size_t size)
@@ -91,7 +91,7 @@ static int open_content(const struct reassembly *a, uint64_t number, const char 
         return S_ISREG(st.st_mode) ? inode_reopen(fd) : error_set(-EBADMSG, "it is no longer a regular file");
 }
 
-static int copy_range(struct reassembly *a, int fd, const char *path, const struct record_item *range,
+static int copy_range(struct reassembly *a, int fd, const char *path, const struct item *range,
                       XXH3_state_t *checksum)
 {
         if (range->a > INT64_MAX || range->b > INT64_MAX - range->a)
@@ -116,10 +116,10 @@ static int copy_range(struct reassembly *a, int fd, const char *path, const stru
         return 0;
 }
 
-static int copy_file(struct reassembly *a, const struct record_item *file)
+static int copy_file(struct reassembly *a, const struct item *file)
 {
         _cleanup_close_ int fd = -EBADF;
-        struct record_item item;
+        struct item item;
         XXH3_state_t checksum;
         char path[PATH_MAX];
         int r;
@@ -130,14 +130,14 @@ static int copy_file(struct reassembly *a, const struct record_item *file)
                 return error_prefix(fd, "file \"%s\"", path);
 
         XXH3_64bits_reset(&checksum);
-        while ((r = record_read(a->record, &item)) >= 0 && item.type == RECORD_CONTENT) {
+        while ((r = item_read(a->record, &item)) >= 0 && item.type == ITEM_CONTENT) {
                 r = copy_range(a, fd, path, &item, &checksum);
                 if (r < 0)
                         return r;
         }
         if (r < 0)
                 return r;
-        if (item.type != RECORD_FILE_END)
+        if (item.type != ITEM_FILE_END)
                 return malformed();
         if (item.a != XXH3_64bits_digest(&checksum))
                 return error_set(-EBADMSG, "file \"%s\": its content has changed since it was imported",
@@ -149,18 +149,18 @@ static int write_tar(struct reassembly *a, struct sink *sink)
 {
         a->sink = sink;
         for (;;) {
-                struct record_item item;
+                struct item item;
                 int r;
 
-                r = record_read(a->record, &item);
+                r = item_read(a->record, &item);
                 if (r < 0)
                         return r;
-                if (item.type == RECORD_TAR_END)
+                if (item.type == ITEM_TAR_END)
                         return item.a == a->written ? 0 : malformed();
 
-                r = item.type == RECORD_BYTES  ? emit(a, item.data, item.size)
-                    : item.type == RECORD_FILE ? copy_file(a, &item)
-                                               : malformed();
+                r = item.type == ITEM_BYTES  ? emit(a, item.data, item.size)
+                    : item.type == ITEM_FILE ? copy_file(a, &item)
+                                             : malformed();
                 if (r < 0)
                         return r;
         }
@@ -199,7 +199,7 @@ static int add_directory_fingerprint(int fd, bool user_xattr, uint32_t *fingerpr
 }
 
 /* Returns 1 if the node has the fingerprint that the record gives it. */
-static int node_matches(const struct reassembly *a, const struct record_item *item, bool user_xattr,
+static int node_matches(const struct reassembly *a, const struct item *item, bool user_xattr,
                         struct inode *inode)
 {
         _cleanup_close_ int fd = inode_open(a->tree_fd, item->data);
@@ -222,10 +222,10 @@ static int verify_nodes(struct reassembly *a, bool user_xattr)
 {
         _cleanup_(inode_free) struct inode inode = { 0 };
         char changed_directory[PATH_MAX] = "";
-        struct record_item item;
+        struct item item;
         int r;
 
-        while ((r = record_read(a->record, &item)) >= 0 && item.type == RECORD_NODE) {
+        while ((r = item_read(a->record, &item)) >= 0 && item.type == ITEM_NODE) {
                 r = node_matches(a, &item, user_xattr, &inode);
                 if (r < 0)
                         return error_prefix(r, "file \"%s\"", item.data);
@@ -245,7 +245,7 @@ static int verify_nodes(struct reassembly *a, bool user_xattr)
                 return error_set(-EBADMSG,
                                  "directory \"%s\": its entries, mode, owner or attributes have changed",
                                  changed_directory);
-        return item.type == RECORD_END ? 0 : malformed();
+        return item.type == ITEM_END ? 0 : malformed();
 }
 
 static int hash_bytes(struct sink *sink, const void *data, size_t size)

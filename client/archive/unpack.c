@@ -61,7 +61,7 @@ int unpack_run(int dir_fd, struct source *source, const struct unpack_options *o
         if (r >= 0)
                 r = tree_init(&unpack->lower_targets);
         if (r >= 0)
-                r = record_writer_new(dir_fd, &unpack->record);
+                r = item_writer_new(dir_fd, &unpack->record);
         if (r >= 0)
                 r = pipeline_run(&job, &unpack->diff_id);
         if (r < 0)
@@ -82,7 +82,7 @@ void unpack_freep(struct unpack **unpack)
         if (!*unpack)
                 return;
 
-        record_writer_freep(&(*unpack)->record);
+        item_writer_freep(&(*unpack)->record);
         tree_free(&(*unpack)->lower_targets);
         tree_free(&(*unpack)->tree);
         builder_free(&(*unpack)->builder);

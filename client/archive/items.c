@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "archive/record.h"
+#include "archive/items.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -23,19 +23,19 @@ struct record_header {
 
 _Static_assert(sizeof(struct record_header) == 16, "the header is part of the on-disk format");
 
-struct record_writer {
+struct item_writer {
         int fd;
         LZ4F_cctx *lz4;
         struct buffer batch;
         struct buffer packed;
 };
 
-struct record_reader {
+struct item_reader {
         struct fd_source file;
         struct decompressor *decompressor;
         size_t start, end;
         uint8_t buffer[BATCH_SIZE];
-        char data[RECORD_DATA_MAX + 1];
+        char data[ITEM_DATA_MAX + 1];
 };
 
 static const LZ4F_preferences_t preferences = {
@@ -43,14 +43,14 @@ static const LZ4F_preferences_t preferences = {
         .autoFlush = 1,
 };
 
-static int write_packed(struct record_writer *writer, size_t size)
+static int write_packed(struct item_writer *writer, size_t size)
 {
         int r = LZ4F_isError(size) ? -EIO : write_all(writer->fd, writer->packed.data, size);
 
         return r < 0 ? error_errno(r, "cannot write the reassembly record") : 0;
 }
 
-static int flush_batch(struct record_writer *writer)
+static int flush_batch(struct item_writer *writer)
 {
         size_t size = LZ4F_compressUpdate(writer->lz4, writer->packed.data, writer->packed.size,
                                           writer->batch.data, writer->batch.size, NULL);
@@ -59,11 +59,11 @@ static int flush_batch(struct record_writer *writer)
         return write_packed(writer, size);
 }
 
-int record_writer_new(int dir_fd, struct record_writer **ret)
+int item_writer_new(int dir_fd, struct item_writer **ret)
 {
-        const struct record_header header = { RECORD_MAGIC, htole32(RECORD_VERSION), 0 };
-        const size_t largest_batch = BATCH_SIZE + 4 * VARINT_MAX + RECORD_DATA_MAX;
-        _cleanup_(record_writer_freep) struct record_writer *writer = calloc(1, sizeof(*writer));
+        const struct record_header header = { REASSEMBLY_MAGIC, htole32(REASSEMBLY_VERSION), 0 };
+        const size_t largest_batch = BATCH_SIZE + 4 * VARINT_MAX + ITEM_DATA_MAX;
+        _cleanup_(item_writer_freep) struct item_writer *writer = calloc(1, sizeof(*writer));
         int r;
 
         if (!writer)
@@ -87,7 +87,7 @@ int record_writer_new(int dir_fd, struct record_writer **ret)
         return 0;
 }
 
-int record_write(struct record_writer *writer, const struct record_item *item)
+int item_write(struct item_writer *writer, const struct item *item)
 {
         const uint64_t numbers[] = { item->type, item->a, item->b, item->size };
         uint8_t head[ELEMENTSOF(numbers) * VARINT_MAX];
@@ -107,9 +107,9 @@ int record_write(struct record_writer *writer, const struct record_item *item)
         return writer->batch.size >= BATCH_SIZE ? flush_batch(writer) : 0;
 }
 
-int record_writer_finish(struct record_writer *writer)
+int item_writer_finish(struct item_writer *writer)
 {
-        int r = record_write(writer, &(struct record_item){ .type = RECORD_END });
+        int r = item_write(writer, &(struct item){ .type = ITEM_END });
 
         if (r >= 0)
                 r = flush_batch(writer);
@@ -118,7 +118,7 @@ int record_writer_finish(struct record_writer *writer)
                                                              writer->packed.size, NULL));
 }
 
-void record_writer_freep(struct record_writer **writer)
+void item_writer_freep(struct item_writer **writer)
 {
         if (!*writer)
                 return;
@@ -135,9 +135,9 @@ static int damaged(const char *how)
         return error_set(-EBADMSG, "the reassembly record is %s", how);
 }
 
-int record_reader_new(int dir_fd, struct record_reader **ret)
+int item_reader_new(int dir_fd, struct item_reader **ret)
 {
-        _cleanup_(record_reader_freep) struct record_reader *reader = calloc(1, sizeof(*reader));
+        _cleanup_(item_reader_freep) struct item_reader *reader = calloc(1, sizeof(*reader));
         struct record_header header;
         ssize_t n;
         int r;
@@ -150,9 +150,9 @@ int record_reader_new(int dir_fd, struct record_reader **ret)
         if (n < 0)
                 return errno == ENOENT ? damaged("missing")
                                        : error_errno(-errno, "cannot read the reassembly record");
-        if (n != sizeof(header) || memcmp(header.magic, RECORD_MAGIC, sizeof(header.magic)) != 0)
+        if (n != sizeof(header) || memcmp(header.magic, REASSEMBLY_MAGIC, sizeof(header.magic)) != 0)
                 return damaged("damaged at its start");
-        if (le32toh(header.version) != RECORD_VERSION)
+        if (le32toh(header.version) != REASSEMBLY_VERSION)
                 return error_set(-EPROTONOSUPPORT, "the reassembly record has version %u (upgrade Lamina)",
                                  le32toh(header.version));
 
@@ -164,7 +164,7 @@ int record_reader_new(int dir_fd, struct record_reader **ret)
         return 0;
 }
 
-static int read_bytes(struct record_reader *reader, void *bytes, size_t size)
+static int read_bytes(struct item_reader *reader, void *bytes, size_t size)
 {
         struct source *source = decompressor_source(reader->decompressor);
 
@@ -188,7 +188,7 @@ static int read_bytes(struct record_reader *reader, void *bytes, size_t size)
         return 0;
 }
 
-static int read_number(struct record_reader *reader, uint64_t *ret)
+static int read_number(struct item_reader *reader, uint64_t *ret)
 {
         *ret = 0;
         for (unsigned shift = 0; shift < 64; shift += 7) {
@@ -204,7 +204,7 @@ static int read_number(struct record_reader *reader, uint64_t *ret)
         return damaged("malformed");
 }
 
-int record_read(struct record_reader *reader, struct record_item *ret)
+int item_read(struct item_reader *reader, struct item *ret)
 {
         uint64_t numbers[4];
         int r;
@@ -214,15 +214,15 @@ int record_read(struct record_reader *reader, struct record_item *ret)
                 if (r < 0)
                         return r;
         }
-        if (numbers[0] < RECORD_BYTES || numbers[0] > RECORD_END || numbers[3] > RECORD_DATA_MAX)
+        if (numbers[0] < ITEM_BYTES || numbers[0] > ITEM_END || numbers[3] > ITEM_DATA_MAX)
                 return damaged("malformed");
 
-        *ret = (struct record_item){ numbers[0], numbers[1], numbers[2], reader->data, numbers[3] };
+        *ret = (struct item){ numbers[0], numbers[1], numbers[2], reader->data, numbers[3] };
         reader->data[ret->size] = '\0';
         return read_bytes(reader, reader->data, ret->size);
 }
 
-void record_reader_freep(struct record_reader **reader)
+void item_reader_freep(struct item_reader **reader)
 {
         if (!*reader)
                 return;
