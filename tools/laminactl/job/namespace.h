@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Both return 0, or say why not and return EXIT_FAILURE. */
+#pragma once
+
+/* From now on the host's mounts and unmounts still arrive, but this process's do not leave. */
+int enter_private_mounts(void);
+
+/* Makes a directory the root, and gives it a /proc and a small /dev. */
+int enter_root(const char *path);
