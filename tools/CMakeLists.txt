@@ -8,3 +8,12 @@ else()
 endif()
 target_include_directories(laminactl PRIVATE laminactl)
 target_link_libraries(laminactl PRIVATE lamina Threads::Threads)
+
+install(FILES completion/laminactl.bash RENAME laminactl
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+# Debian's zsh looks in the first under /usr, and in the second under /usr/local.
+if(CMAKE_INSTALL_PREFIX STREQUAL "/usr" AND EXISTS /etc/debian_version)
+  install(FILES completion/_laminactl DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions)
+else()
+  install(FILES completion/_laminactl DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+endif()

@@ -66,8 +66,8 @@ class Store:
         """Imports bytes, and returns the ChainID."""
         return self.run("import", *arguments, "-", input=data)
 
-    def mount(self, *arguments):
-        return Path(self.run("mount", *arguments))
+    def mount(self, *arguments, **options):
+        return Path(self.run("mount", *arguments, **options))
 
     def inspect(self, ref):
         return self.json("inspect", "--", ref)
