@@ -9,8 +9,8 @@
 #include "base/thread.h"
 
 /* Deep enough that decompressing goes on while the consumer works through a run of small files. */
-#define CHUNKS 32
-#define CHUNK_SIZE (256 << 10)
+#define CHUNKS 40
+#define CHUNK_SIZE (512 << 10)
 #define TICK_NSEC 50000000
 
 struct pipeline {
