@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Labels as a request gives them. */
+#include <string.h>
+
+#include "snapshots.h"
+
+void labels_clear(struct labels *labels)
+{
+        free(labels->items);
+        *labels = (struct labels){};
+}
+
+int labels_from_wire(struct grpc_call *call, Wire__Label *const *wire, size_t n, struct labels *ret)
+{
+        struct labels labels = { .items = calloc(n + 1, sizeof(*labels.items)) };
+
+        if (!labels.items)
+                return grpc_call_out_of_memory(call);
+
+        for (size_t i = 0; i < n; i++)
+                if (wire[i]->value[0])
+                        labels.items[labels.n++] = (struct lamina_label){ wire[i]->key, wire[i]->value };
+
+        *ret = labels;
+        return 0;
+}
+
+const char *labels_get(const struct labels *labels, const char *key)
+{
+        for (size_t i = labels->n; i > 0; i--)
+                if (strcmp(labels->items[i - 1].key, key) == 0)
+                        return labels->items[i - 1].value;
+        return NULL;
+}

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The argument of --snapshotter. */
+#pragma once
+
+#include <lamina.h>
+#include <stdbool.h>
+#include <sys/un.h>
+
+struct settings {
+        struct sockaddr_un address;
+        char keyspace[LAMINA_KEYSPACE_MAX + 1]; /* empty for the default */
+        bool is_volatile;
+};
+
+/* Returns NULL, or what is wrong with `spec`. */
+const char *settings_parse(const char *spec, struct settings *ret);
+
+/* Names the keyspace after the socket, which must exist, unless it has a name. */
+int settings_complete(struct settings *settings);

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * containerd's snapshot calls, in terms of layers. A snapshot is a pinned layer in the keyspace, and the
+ * service remembers nothing between calls: that is why it may be killed at any time.
+ *
+ * Functions that take a call set its status when they fail.
+ */
+#pragma once
+
+#include <lamina.h>
+
+#include "cleanup.h"
+#include "grpc.h"
+#include "key.h"
+#include "snapshots.pb-c.h"
+
+struct snapshots {
+        lamina_store *store;  /* in this containerd's keyspace */
+        lamina_store *native; /* only for finding imported layers to share */
+        const char *keyspace;
+        bool is_volatile;
+        bool metacopy_by_default;
+        bool redirect_by_default;
+};
+
+grpc_handler snapshots_prepare, snapshots_view, snapshots_mounts, snapshots_commit, snapshots_remove,
+        snapshots_stat, snapshots_update, snapshots_list, snapshots_usage, snapshots_cleanup;
+
+static inline void lamina_releasep(lamina_layer **layer)
+{
+        lamina_release(*layer);
+}
+
+#define _cleanup_layer_ _cleanup_(lamina_releasep)
+
+/* lookup.c */
+
+/* Reports the library's last error, whose code was `code`. */
+void snapshots_set_status(struct grpc_call *call, int code);
+#define snapshots_fail(call, code) (snapshots_set_status(call, code), -1)
+
+/* The name for a new snapshot. */
+int snapshots_name(struct grpc_call *call, const char *key, char name[KEY_SIZE]);
+
+/* Finds a snapshot by its exact key, and never a native layer. `ret_layer` may be NULL. */
+int snapshots_find(struct grpc_call *call, const struct snapshots *snapshots, const char *key,
+                   struct lamina_info *info, lamina_layer **ret_layer);
+
+/* labels.c */
+
+struct labels {
+        struct lamina_label *items;
+        size_t n;
+};
+
+#define _cleanup_labels_ _cleanup_(labels_clear)
+
+void labels_clear(struct labels *labels);
+
+/* Borrows the strings, and leaves out empty values, which to containerd are no labels. */
+int labels_from_wire(struct grpc_call *call, Wire__Label *const *wire, size_t n, struct labels *ret);
+
+/* NULL if there is none. */
+const char *labels_get(const struct labels *labels, const char *key);
+
+/* mounts.c */
+
+void snapshots_read_overlay_defaults(struct snapshots *snapshots);
+
+/* Refuses id-mapping labels that are malformed. */
+int snapshots_check_id_maps(struct grpc_call *call, const struct labels *labels);
+
+/* Readies a new snapshot's directories for containerd, and sends its mount. */
+int snapshots_send_first_mount(struct grpc_call *call, const struct snapshots *snapshots, lamina_layer *layer,
+                               const struct labels *labels);

@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "snapshotter.h"
+
+#include <string.h>
+#include <sys/queue.h>
+
+#include "listener.h"
+#include "log.h"
+#include "settings.h"
+#include "snapshots.h"
+
+struct snapshotter {
+        LIST_ENTRY(snapshotter) link;
+        struct settings settings;
+        struct snapshots snapshots;
+        struct grpc_server *server;
+        int listen_fd;
+        bool made_socket;
+};
+
+static const struct grpc_method methods[] = {
+        { "Prepare", &wire__create_request__descriptor, snapshots_prepare },
+        { "View", &wire__create_request__descriptor, snapshots_view },
+        { "Mounts", &wire__key_request__descriptor, snapshots_mounts },
+        { "Commit", &wire__commit_request__descriptor, snapshots_commit },
+        { "Remove", &wire__key_request__descriptor, snapshots_remove },
+        { "Stat", &wire__key_request__descriptor, snapshots_stat },
+        { "Update", &wire__update_request__descriptor, snapshots_update },
+        { "List", &wire__list_request__descriptor, snapshots_list },
+        { "Usage", &wire__key_request__descriptor, snapshots_usage },
+        { "Cleanup", &wire__empty__descriptor, snapshots_cleanup },
+        {},
+};
+
+/* Used by the main thread alone. */
+static LIST_HEAD(, snapshotter) snapshotters;
+
+static int read_settings(const char *spec, int listen_fd, struct settings *settings)
+{
+        const char *reason = spec ? settings_parse(spec, settings) : NULL;
+
+        if (reason) {
+                log_error("invalid --snapshotter \"%s\": %s", spec, reason);
+                return -EINVAL;
+        }
+        if (listen_fd >= 0 && listener_address(listen_fd, &settings->address) < 0) {
+                log_error("descriptor %d is not a listening Unix stream socket with a path", listen_fd);
+                return -ENOTSOCK;
+        }
+        return 0;
+}
+
+static int choose_keyspace(struct snapshotter *snapshotter)
+{
+        struct settings *settings = &snapshotter->settings;
+        struct snapshotter *other;
+        int r;
+
+        r = settings_complete(settings);
+        if (r < 0)
+                return log_error_errno(r, "cannot resolve %s", settings->address.sun_path);
+
+        for (other = LIST_FIRST(&snapshotters); other; other = LIST_NEXT(other, link))
+                if (other != snapshotter && strcmp(other->settings.keyspace, settings->keyspace) == 0) {
+                        log_error(
+                                "cannot serve keyspace \"%s\" on both %s and %s: each containerd would remove the other's snapshots",
+                                settings->keyspace, other->settings.address.sun_path,
+                                settings->address.sun_path);
+                        return -EEXIST;
+                }
+        return 0;
+}
+
+static int open_store(const char *root, const char *keyspace, lamina_store **ret)
+{
+        struct lamina_store_options options = {
+                .struct_size = sizeof(options),
+                .flags = LAMINA_STORE_DIRECT,
+                .keyspace = keyspace,
+        };
+        int r;
+
+        r = lamina_store_open(root, &options, ret);
+        if (r < 0)
+                log_error("%s", lamina_last_error());
+        return r;
+}
+
+static int open_snapshots(const char *root, const struct settings *settings, struct snapshots *snapshots)
+{
+        int r;
+
+        r = open_store(root, settings->keyspace, &snapshots->store);
+        if (r >= 0)
+                r = open_store(root, NULL, &snapshots->native);
+        if (r < 0)
+                return r;
+
+        /* containerd joins and splits mount options at these, and has no escape for them. */
+        root = lamina_store_root(snapshots->store);
+        if (strpbrk(root, ":,\\")) {
+                log_error("cannot serve %s to containerd: the path has a colon, a comma or a backslash",
+                          root);
+                return -EINVAL;
+        }
+
+        snapshots->keyspace = settings->keyspace;
+        snapshots->is_volatile = settings->is_volatile;
+        snapshots_read_overlay_defaults(snapshots);
+        return 0;
+}
+
+static int start(struct snapshotter *snapshotter, const char *root, const char *spec, int listen_fd)
+{
+        const struct grpc_service service = {
+                .name = "containerd.services.snapshots.v1.Snapshots",
+                .methods = methods,
+                .userdata = &snapshotter->snapshots,
+        };
+        struct settings *settings = &snapshotter->settings;
+        int r;
+
+        r = read_settings(spec, listen_fd, settings);
+        if (r < 0)
+                return r;
+
+        if (listen_fd < 0) {
+                listen_fd = snapshotter->listen_fd = listener_open(&settings->address);
+                if (listen_fd < 0)
+                        return listen_fd;
+                snapshotter->made_socket = true;
+        }
+
+        r = choose_keyspace(snapshotter);
+        if (r >= 0)
+                r = open_snapshots(root, settings, &snapshotter->snapshots);
+        if (r < 0)
+                return r;
+
+        r = grpc_server_start(listen_fd, &service, &snapshotter->server);
+        if (r < 0)
+                return log_error_errno(r, "cannot serve %s", settings->address.sun_path);
+
+        snapshotter->listen_fd = listen_fd;
+        log_info("serving containerd on %s, in keyspace %s", settings->address.sun_path, settings->keyspace);
+        return 0;
+}
+
+int snapshotter_start(const char *root, const char *spec, int listen_fd, struct snapshotter **ret)
+{
+        struct snapshotter *snapshotter = calloc(1, sizeof(*snapshotter));
+        int r;
+
+        if (!snapshotter)
+                return log_error_errno(-ENOMEM, "cannot start the snapshotter");
+        snapshotter->listen_fd = -EBADF;
+        LIST_INSERT_HEAD(&snapshotters, snapshotter, link);
+
+        r = start(snapshotter, root, spec, listen_fd);
+        if (r < 0) {
+                snapshotter_stop(snapshotter);
+                return r;
+        }
+
+        *ret = snapshotter;
+        return 0;
+}
+
+void snapshotter_stop(struct snapshotter *snapshotter)
+{
+        if (!snapshotter)
+                return;
+
+        /* While we still listen, no successor can have replaced the file. */
+        if (snapshotter->made_socket)
+                unlink(snapshotter->settings.address.sun_path);
+
+        grpc_server_stop(snapshotter->server);
+        closep(&snapshotter->listen_fd);
+        lamina_store_close(snapshotter->snapshots.native);
+        lamina_store_close(snapshotter->snapshots.store);
+        LIST_REMOVE(snapshotter, link);
+        free(snapshotter);
+}
+
+int snapshotter_socket_matches(const char *spec, int fd)
+{
+        _cleanup_free_ char *wanted = NULL, *bound = NULL;
+        struct sockaddr_un address;
+        struct settings settings;
+
+        if (settings_parse(spec, &settings) || listener_address(fd, &address) < 0)
+                return 0;
+
+        wanted = realpath(settings.address.sun_path, NULL);
+        bound = realpath(address.sun_path, NULL);
+        return wanted && bound && strcmp(wanted, bound) == 0;
+}
