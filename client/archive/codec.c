@@ -79,10 +79,11 @@ static int gzip_decode(void *state, struct codec_io *io)
         inflate->next_out = io->out;
         inflate->avail_out = io->out_size;
         r = sym_isal_inflate(inflate);
-        codec_advance(io, io->in_size - inflate->avail_in, io->out_size - inflate->avail_out);
         if (r < 0)
                 return error_set(-EBADMSG, r == ISAL_INCORRECT_CHECKSUM ? "wrong checksum" : "invalid data");
 
+        /* Only after a success: a failure can leave ISA-L's counts at nonsense. */
+        codec_advance(io, io->in_size - inflate->avail_in, io->out_size - inflate->avail_out);
         gzip->in_member = inflate->block_state != ISAL_BLOCK_FINISH;
         return !gzip->in_member;
 }

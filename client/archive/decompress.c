@@ -159,7 +159,7 @@ static int step_frame(struct decompressor *d)
 
         r = d->codec->decode(d->state, &d->io);
         if (r == -EBADMSG)
-                return error_prefix(r, "the %s stream is damaged near byte %" PRIu64, d->codec->name,
+                return error_prefix(r, "the %s stream is damaged at or after byte %" PRIu64, d->codec->name,
                                     position(d));
         if (r > 0)
                 d->phase = PHASE_BETWEEN_FRAMES;

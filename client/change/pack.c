@@ -19,7 +19,7 @@
 #define EPOCH_MAX INT64_C(253402300799) /* the last second that RFC 3339 can write */
 
 /*
- * Docker and podman unpack a sparse entry, but cannot push or save the layer again. So a file with few holes
+ * Not every tool that handles layers knows sparse entries. So a file with few holes
  * is written out in full, and importing it makes holes of the zeros.
  */
 #define SPARSE_HOLES_MIN (16 << 20)
