@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "shm/flush.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "shm/client.h"
+#include "shm/crash.h"
+#include "shm/layout.h"
+#include "shm/wait.h"
+
+/* Past this a flusher counts as stopped. Mistaking a slow disk for that costs only extra flushes. */
+#define STALL_MSEC 250
+
+void flusher_init(struct flusher *flusher, const struct segment *segment, int fd)
+{
+        const struct header *header = &segment->at->header;
+
+        flusher->fd = fd;
+        flusher->blind = atomic_load(&header->flush_private) != 0;
+        flusher->blind_turn = atomic_load(&header->flush_started) + 1;
+}
+
+uint32_t flush_ticket(const struct segment *segment)
+{
+        return atomic_load(&segment->at->header.flush_failures);
+}
+
+static int flush(struct segment *segment, int fd)
+{
+        uint64_t began = clock_usec(CLOCK_MONOTONIC);
+        int r;
+
+        CRASH_POINT("flush-starting");
+        r = fdatasync(fd) < 0 ? -errno : 0;
+        CRASH_POINT("flush-returned");
+        if (r < 0)
+                atomic_fetch_add(&segment->at->header.flush_failures, 1);
+
+        client_count(segment, COUNTER_FLUSHES, 1);
+        client_count(segment, COUNTER_FLUSH_USEC, clock_usec(CLOCK_MONOTONIC) - began);
+        return r;
+}
+
+static bool take_lead(struct segment *segment, uint64_t from)
+{
+        uint64_t ours = (uint64_t) clock_msec() << 32 | client_current_token(segment, segment->client);
+
+        return atomic_compare_exchange_strong(&segment->at->header.flush_leader, &from, ours);
+}
+
+static void resign(struct header *header)
+{
+        atomic_store(&header->flush_leader, 0);
+        atomic_fetch_add(&header->flush_bell, 1);
+        futex_wake(&header->flush_bell);
+}
+
+static bool is_finished(const struct header *header, uint32_t turn)
+{
+        return (int32_t) (atomic_load(&header->flush_finished) - turn) >= 0;
+}
+
+static int lead(struct segment *segment, const struct flusher *flusher, uint32_t needed)
+{
+        struct header *header = &segment->at->header;
+        int r = 0;
+
+        if (!is_finished(header, needed)) {
+                uint32_t turn = atomic_fetch_add(&header->flush_started, 1) + 1;
+
+                if (flusher->blind && turn == flusher->blind_turn)
+                        atomic_fetch_add(&header->flush_failures, 1);
+
+                r = flush(segment, flusher->fd);
+                atomic_store(&header->flush_finished, turn);
+                CRASH_POINT("flush-finished");
+        }
+
+        resign(header);
+        return r;
+}
+
+/* Returns whether the leader was dead. Its flush may have failed, and only it would have been told. */
+static bool depose(struct segment *segment, uint64_t leader)
+{
+        client_token token = (client_token) leader;
+        client_id id = client_of_token(token);
+
+        if (!client_probe(segment, id) && client_current_token(segment, id) == token)
+                return false;
+
+        if (take_lead(segment, leader)) {
+                atomic_fetch_add(&segment->at->header.flush_failures, 1);
+                resign(&segment->at->header);
+        }
+        return true;
+}
+
+int flush_join(struct segment *segment, const struct flusher *flusher, uint32_t ticket)
+{
+        struct header *header = &segment->at->header;
+        struct waiter waiter = waiter_begin(segment, object_make(OBJECT_FLUSH, 0));
+        int r = 0;
+
+        /* A flush that is already under way may have passed our block. */
+        uint32_t needed = atomic_load(&header->flush_started) + 1;
+
+        while (r >= 0) {
+                uint32_t bell = atomic_load(&header->flush_bell), age;
+                uint64_t leader = atomic_load(&header->flush_leader);
+
+                if (is_finished(header, needed))
+                        break;
+
+                if (leader == 0) {
+                        if (take_lead(segment, 0))
+                                r = lead(segment, flusher, needed);
+                        continue;
+                }
+
+                age = clock_age_msec(leader >> 32);
+                if (age >= WAIT_SLICE_USEC / USEC_PER_MSEC && depose(segment, leader))
+                        continue;
+
+                if (age >= STALL_MSEC)
+                        r = -ETIMEDOUT;
+                else if (futex_sleep(&header->flush_bell, bell, WAIT_SLICE_USEC))
+                        r = waiter_check(&waiter, true, UINT64_MAX);
+        }
+
+        waiter_end(&waiter);
+        return r >= 0 && flush_ticket(segment) != ticket ? -EAGAIN : r;
+}
+
+int flush_alone(struct segment *segment, int fd)
+{
+        int r;
+
+        /* A death in here leaves the count too high, which only makes later clients more careful. */
+        atomic_fetch_add(&segment->at->header.flush_private, 1);
+        r = flush(segment, fd);
+        atomic_fetch_sub(&segment->at->header.flush_private, 1);
+        return r;
+}

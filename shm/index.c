@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "shm/index.h"
+
+#include <errno.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "shm/blob.h"
+#include "shm/crash.h"
+#include "shm/lock.h"
+#include "shm/slot-word.h"
+#include "shm/wait.h"
+
+static uint32_t hash_of(const void *key, size_t key_size)
+{
+        return (uint32_t) XXH3_64bits(key, key_size) | UINT32_C(1) << 31;
+}
+
+static shared32 *bucket_of(const struct segment *segment, uint32_t hash)
+{
+        return &segment->at->buckets[hash % N_BUCKETS];
+}
+
+static struct stripe *stripe_of(const struct segment *segment, uint32_t hash)
+{
+        return &segment->at->stripes[hash % N_STRIPES];
+}
+
+static struct node *node_at(const struct segment *segment, uint32_t number)
+{
+        return &segment->at->slots[number / 2].nodes[number % 2];
+}
+
+static int stripe_lock(struct segment *segment, uint32_t hash)
+{
+        return lock_acquire(segment, &stripe_of(segment, hash)->lock,
+                            object_make(OBJECT_STRIPE, hash % N_STRIPES), segment->timeout_usec);
+}
+
+static bool slot_claims(const struct segment *segment, const struct slot *slot, const void *key,
+                        size_t key_size)
+{
+        char buffer[sizeof(struct blob_header) + BLOB_KEY_MAX];
+        size_t capacity = sizeof(struct blob_header) + key_size;
+        uint64_t version;
+
+        /* In this order: slot_commit() moves the name from the draft to the version. */
+        return blob_has_key(buffer, blob_read(segment, &slot->draft, &version, buffer, capacity), key,
+                            key_size) ||
+               blob_has_key(buffer, blob_read(segment, &slot->version, &version, buffer, capacity), key,
+                            key_size);
+}
+
+int index_insert(struct segment *segment, slot_id id, unsigned position, const void *key, size_t key_size,
+                 slot_id *ret_rival)
+{
+        uint32_t hash = hash_of(key, key_size), ours = slot_id_index(id) * 2 + position;
+        shared32 *bucket = bucket_of(segment, hash);
+        int r;
+
+        r = stripe_lock(segment, hash);
+        if (r < 0)
+                return r;
+        CRASH_POINT("index-inserting");
+
+        r = 0;
+        for (uint32_t at = atomic_load(bucket); at != 0 && r == 0;
+             at = atomic_load(&node_at(segment, at)->next)) {
+                const struct slot *slot = &segment->at->slots[at / 2];
+
+                if (at / 2 != ours / 2 && atomic_load(&node_at(segment, at)->hash) == hash &&
+                    slot_claims(segment, slot, key, key_size)) {
+                        *ret_rival = word_id(atomic_load(&slot->word), at / 2);
+                        r = -EEXIST;
+                }
+        }
+
+        if (r == 0) {
+                atomic_store(&node_at(segment, ours)->hash, hash);
+                atomic_store(&node_at(segment, ours)->next, atomic_load(bucket));
+                CRASH_POINT("index-node-ready");
+                atomic_store(bucket, ours);
+                CRASH_POINT("index-inserted");
+        }
+
+        lock_release(segment, &stripe_of(segment, hash)->lock);
+        return r;
+}
+
+int index_remove(struct segment *segment, slot_id id, unsigned position)
+{
+        uint32_t ours = slot_id_index(id) * 2 + position;
+        struct node *node = node_at(segment, ours);
+        uint32_t hash = atomic_load(&node->hash);
+        shared32 *from = bucket_of(segment, hash);
+        int r;
+
+        if (hash == 0)
+                return 0;
+
+        r = stripe_lock(segment, hash);
+        if (r < 0)
+                return r;
+
+        while (atomic_load(from) != 0 && atomic_load(from) != ours)
+                from = &node_at(segment, atomic_load(from))->next;
+        if (atomic_load(from) == ours)
+                atomic_store(from, atomic_load(&node->next));
+        CRASH_POINT("index-removed");
+
+        /* A reader may stand on the node. Its `next` stays right until it is reused, which is after this. */
+        atomic_fetch_add(&stripe_of(segment, hash)->removals, 1);
+        atomic_store(&node->hash, 0);
+
+        lock_release(segment, &stripe_of(segment, hash)->lock);
+        return 0;
+}
+
+int slot_find(const struct segment *segment, const void *key, size_t key_size, struct slot_view *ret,
+              void *buffer, size_t capacity)
+{
+        uint32_t hash = hash_of(key, key_size), before;
+        const shared32 *removals = &stripe_of(segment, hash)->removals;
+
+        /* A match proves itself. A miss counts only if no node left the chain, and led us astray, meanwhile.
+         */
+        do {
+                before = atomic_load(removals);
+
+                for (uint32_t at = atomic_load(bucket_of(segment, hash));
+                     at != 0 && atomic_load(removals) == before;
+                     at = atomic_load(&node_at(segment, at)->next)) {
+                        slot_id id = word_id(atomic_load(&segment->at->slots[at / 2].word), at / 2);
+
+                        if (atomic_load(&node_at(segment, at)->hash) == hash &&
+                            slot_read(segment, id, ret, buffer, capacity) >= 0 &&
+                            blob_has_key(buffer, ret->size, key, key_size))
+                                return 0;
+                }
+        } while (atomic_load(removals) != before);
+
+        return -ENOENT;
+}

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * There is no free list, which a death could break: an item is free if its own first word says so, and a
+ * cursor sweeps the array. A lap that would yield little grows the array instead, so the cost of an
+ * allocation stays constant.
+ */
+#include "shm/pool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/param.h>
+
+#include "shm/crash.h"
+#include "shm/slot-word.h"
+
+#define GROWTH_FRACTION 16
+
+static const struct {
+        uint32_t step;
+        uint32_t limit;
+} kinds[] = {
+        [POOL_SLOTS] = { 4096, SLOTS_MAX },
+        [POOL_CELLS] = { 4096, CELLS_MAX },
+        [POOL_CLIENTS] = { 256, CLIENTS_MAX },
+};
+
+static struct pool *pool_of(const struct segment *segment, enum pool_kind kind)
+{
+        struct header *header = &segment->at->header;
+
+        return kind == POOL_SLOTS ? &header->slots : kind == POOL_CELLS ? &header->cells : &header->clients;
+}
+
+int pool_back(const struct segment *segment, const void *address, size_t size)
+{
+        off_t offset = (const char *) address - (const char *) segment->at;
+
+        while (fallocate(segment->fd, 0, offset, (off_t) size) < 0)
+                if (errno != EINTR)
+                        return -errno;
+        return 0;
+}
+
+static int back_items(const struct segment *segment, enum pool_kind kind, uint32_t first, size_t n)
+{
+        struct layout *at = segment->at;
+        int r;
+
+        if (kind == POOL_CELLS)
+                return pool_back(segment, &at->cells[first], n * sizeof(struct cell));
+        if (kind == POOL_CLIENTS)
+                return pool_back(segment, &at->clients[first], n * sizeof(struct client));
+
+        r = pool_back(segment, &at->links[first], n * sizeof(struct links));
+        if (r < 0)
+                return r;
+        return pool_back(segment, &at->slots[first], n * sizeof(struct slot));
+}
+
+/* Needs no lock: allocating a range again changes nothing, and zeros are valid free items. */
+int pool_grow(struct segment *segment, enum pool_kind kind, uint32_t index)
+{
+        struct pool *pool = pool_of(segment, kind);
+        uint32_t capacity = atomic_load(&pool->capacity), step = kinds[kind].step;
+
+        if (index >= kinds[kind].limit)
+                return -EOVERFLOW;
+
+        while (capacity <= index) {
+                uint32_t wanted = MAX(index + 1, capacity + capacity / GROWTH_FRACTION);
+                int r;
+
+                wanted = MIN(roundup(wanted, step), kinds[kind].limit);
+                r = back_items(segment, kind, capacity, wanted - capacity);
+                if (r < 0)
+                        return r;
+
+                CRASH_POINT("pool-backed");
+                if (atomic_compare_exchange_strong(&pool->capacity, &capacity, wanted))
+                        break;
+        }
+        return 0;
+}
+
+static bool is_free(const struct segment *segment, enum pool_kind kind, uint32_t index)
+{
+        if (kind == POOL_SLOTS)
+                return word_state(relaxed_load(&segment->at->slots[index].word)) == SLOT_FREE;
+        return relaxed_load(&segment->at->cells[index].owner) == 0;
+}
+
+static bool is_crowded(const struct segment *segment, enum pool_kind kind, uint32_t capacity)
+{
+        uint32_t n_free = 0;
+
+        for (uint32_t i = 1; i < capacity; i++)
+                if (is_free(segment, kind, i) && ++n_free > capacity / GROWTH_FRACTION)
+                        return false;
+        return true;
+}
+
+int pool_claim(struct segment *segment, enum pool_kind kind,
+               bool (*claim)(struct segment *segment, uint32_t index, uint32_t argument), uint32_t argument)
+{
+        struct pool *pool = pool_of(segment, kind);
+        uint32_t i = MAX(relaxed_load(&pool->cursor), 1);
+        int growth = 0;
+
+        for (;;) {
+                uint32_t capacity = atomic_load(&pool->capacity);
+
+                for (; i < capacity; i++)
+                        if (is_free(segment, kind, i) && claim(segment, i, argument)) {
+                                relaxed_store(&pool->cursor, i + 1);
+                                return (int) i;
+                        }
+
+                /* It could not grow, and a whole lap since has found nothing. */
+                if (growth < 0)
+                        return growth;
+
+                if (is_crowded(segment, kind, capacity)) {
+                        growth = pool_grow(segment, kind, capacity);
+                        if (growth >= 0)
+                                continue;
+                }
+                i = 1;
+        }
+}

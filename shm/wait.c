@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "shm/wait.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shm/client.h"
+#include "shm/layout.h"
+
+static _Thread_local uint64_t last_timeout;
+static _Thread_local bool in_upkeep;
+
+uint64_t clock_usec(clockid_t clock)
+{
+        struct timespec now;
+
+        clock_gettime(clock, &now);
+        return (uint64_t) now.tv_sec * USEC_PER_SEC + (uint64_t) now.tv_nsec / 1000;
+}
+
+uint32_t clock_msec(void)
+{
+        return (uint32_t) (clock_usec(CLOCK_MONOTONIC_COARSE) / USEC_PER_MSEC);
+}
+
+uint32_t clock_age_msec(uint32_t since_msec)
+{
+        uint32_t age = clock_msec() - since_msec;
+
+        return age > INT32_MAX ? 0 : age;
+}
+
+bool futex_sleep(const void *address, uint32_t value, uint64_t usec)
+{
+        struct timespec limit = { (time_t) (usec / USEC_PER_SEC), (long) (usec % USEC_PER_SEC * 1000) };
+
+        return syscall(SYS_futex, address, FUTEX_WAIT, value, &limit, NULL, 0) < 0 && errno == ETIMEDOUT;
+}
+
+void futex_wake(const void *address)
+{
+        (void) syscall(SYS_futex, address, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+struct waiter waiter_begin(struct segment *segment, uint64_t object)
+{
+        uint64_t now = clock_usec(CLOCK_MONOTONIC);
+
+        return (struct waiter){ segment, object, now, now, -1 };
+}
+
+/* With the table full, the wait is only not listed. */
+static void announce(struct waiter *waiter)
+{
+        for (int i = 0; i < N_WAITS; i++) {
+                struct wait *wait = &waiter->segment->at->waits[i];
+                uint32_t none = 0;
+
+                if (relaxed_load(&wait->client) == 0 &&
+                    atomic_compare_exchange_strong(&wait->client, &none, waiter->segment->client)) {
+                        atomic_store(&wait->since_msec, (uint32_t) (waiter->began_usec / USEC_PER_MSEC));
+                        atomic_store(&wait->object, waiter->object);
+                        waiter->entry = i;
+                        return;
+                }
+        }
+}
+
+int waiter_check(struct waiter *waiter, bool progress, uint64_t limit_usec)
+{
+        uint64_t now = clock_usec(CLOCK_MONOTONIC);
+
+        if (waiter->entry < 0 && now - waiter->began_usec >= WAIT_SLICE_USEC)
+                announce(waiter);
+
+        if (progress)
+                waiter->progress_usec = now;
+        if (in_upkeep && limit_usec > UPKEEP_LIMIT_USEC)
+                limit_usec = UPKEEP_LIMIT_USEC;
+        if (now - waiter->progress_usec < limit_usec)
+                return 0;
+
+        last_timeout = waiter->object;
+        return -ETIMEDOUT;
+}
+
+void waiter_end(struct waiter *waiter)
+{
+        if (waiter->entry >= 0) {
+                struct wait *wait = &waiter->segment->at->waits[waiter->entry];
+
+                atomic_store(&wait->object, 0);
+                atomic_store(&wait->client, 0);
+        }
+
+        /* Sharing a flush is the design at work, and not contention. */
+        if (waiter->object != object_make(OBJECT_FLUSH, 0)) {
+                client_count(waiter->segment, COUNTER_WAITS, 1);
+                client_count(waiter->segment, COUNTER_WAIT_USEC,
+                             clock_usec(CLOCK_MONOTONIC) - waiter->began_usec);
+        }
+}
+
+bool waiter_set_upkeep(bool upkeep)
+{
+        bool before = in_upkeep;
+
+        in_upkeep = upkeep;
+        return before;
+}
+
+uint64_t waiter_last_timeout(void)
+{
+        return last_timeout;
+}
+
+void waiters_forget(struct segment *segment, client_id client)
+{
+        for (int i = 0; i < N_WAITS; i++) {
+                uint32_t expected = client;
+
+                if (relaxed_load(&segment->at->waits[i].client) == client)
+                        atomic_compare_exchange_strong(&segment->at->waits[i].client, &expected, 0);
+        }
+}

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Clocks, sleeping on a shared word, and the record of who waits for what. */
+#pragma once
+
+#include <stdatomic.h>
+#include <time.h>
+
+#include "shm/segment.h"
+
+#define USEC_PER_MSEC UINT64_C(1000)
+#define USEC_PER_SEC UINT64_C(1000000)
+
+/* Waits are made of slices, so that no lost wake-up and no death goes unnoticed for longer than this. */
+#define WAIT_SLICE_USEC (20 * USEC_PER_MSEC)
+
+/* Upkeep gives up early on a holder that is stopped, since a later sweep can do the work as well. */
+#define UPKEEP_LIMIT_USEC (200 * USEC_PER_MSEC)
+
+uint64_t clock_usec(clockid_t clock);
+
+/* A cheap, coarse and wrapping time, good for differences. */
+uint32_t clock_msec(void);
+
+/* The milliseconds since a clock_msec(), or 0 if that lies ahead. */
+uint32_t clock_age_msec(uint32_t since_msec);
+
+/* Sleeps while the 32 bits at `address` are `value`. Returns whether the time ran out. */
+bool futex_sleep(const void *address, uint32_t value, uint64_t usec);
+void futex_wake(const void *address);
+
+enum object_type {
+        OBJECT_SLOT = 1,    /* a slot's mutex */
+        OBJECT_STRIPE,      /* a stripe's mutex */
+        OBJECT_RESERVATION, /* the ownership of a slot */
+        OBJECT_FLUSH,
+};
+
+static inline uint64_t object_make(enum object_type type, uint32_t index)
+{
+        return (uint64_t) type << 32 | index;
+}
+
+struct waiter {
+        struct segment *segment;
+        uint64_t object;
+        uint64_t began_usec;
+        uint64_t progress_usec;
+        int entry; /* in the table of waits, once it has lasted a slice */
+};
+
+struct waiter waiter_begin(struct segment *segment, uint64_t object);
+
+/* Called after each slice. Gives -ETIMEDOUT once `limit_usec` have passed without progress. */
+int waiter_check(struct waiter *waiter, bool progress, uint64_t limit_usec);
+
+void waiter_end(struct waiter *waiter);
+
+/* Holds all of this thread's waits to UPKEEP_LIMIT_USEC, or not. Returns the previous setting. */
+bool waiter_set_upkeep(bool upkeep);
+
+/* The object for which this thread last waited in vain. */
+uint64_t waiter_last_timeout(void);
+
+void waiters_forget(struct segment *segment, client_id client);
