@@ -60,8 +60,7 @@ LAMINA_API const char *lamina_layer_chain_id(const lamina_layer *layer); /* NULL
 #define LAMINA_INFO_VOLATILE (UINT64_C(1) << 1)   /* gone after a reboot */
 #define LAMINA_INFO_REMOVED (UINT64_C(1) << 2)    /* no ref finds it; a holder or a child still keeps it */
 #define LAMINA_INFO_UNSYNCED (UINT64_C(1) << 3)   /* imported without a flush */
-#define LAMINA_INFO_UNVERIFIED (UINT64_C(1) << 4) /* unsynced at the last reboot; verified at its next use   \
-                                                   */
+#define LAMINA_INFO_UNVERIFIED (UINT64_C(1) << 4) /* unsynced at a reboot; verified at its next use */
 #define LAMINA_INFO_DAMAGED (UINT64_C(1) << 5)    /* cannot be used until it is repaired */
 
 struct lamina_info {
@@ -113,6 +112,7 @@ LAMINA_API int lamina_set_labels(lamina_store *store, uint64_t id, const struct 
 #define LAMINA_REMOVE_FORCE (UINT64_C(1) << 0)     /* detach its mounts; drop the tags that name it */
 #define LAMINA_REMOVE_CHILDLESS (UINT64_C(1) << 1) /* -ENOTEMPTY if it has children */
 #define LAMINA_REMOVE_UNUSED (UINT64_C(1) << 2)    /* -EBUSY if it has a child, a handle or a mount */
+#define LAMINA_REMOVE_DEFER (UINT64_C(1) << 3)     /* delete even a small tree in the background */
 
 struct lamina_remove_options {
         uint64_t struct_size;

@@ -46,8 +46,7 @@ LAMINA_API const char *lamina_mountpoint_path(const lamina_mountpoint *mountpoin
 LAMINA_API int lamina_mountpoint_fd(lamina_mountpoint *mountpoint);
 
 #define LAMINA_UNMOUNT_LAZY (UINT64_C(1) << 0) /* detach it even if files in it are in use */
-#define LAMINA_UNMOUNT_KEEP (UINT64_C(1) << 1) /* only free the object, and leave a lasting mount in place   \
-                                                */
+#define LAMINA_UNMOUNT_KEEP (UINT64_C(1) << 1) /* only free the object; the mount becomes a lasting one */
 
 /* Ends the mount and frees the object. After a failure, such as -EBUSY, both are as before. Accepts NULL. */
 LAMINA_API int lamina_unmount(lamina_mountpoint *mountpoint, uint64_t flags);
@@ -58,6 +57,9 @@ LAMINA_API int lamina_unmount(lamina_mountpoint *mountpoint, uint64_t flags);
  */
 LAMINA_API int lamina_unmount_lasting(lamina_store *store, uint64_t layer_id, const char *target,
                                       uint64_t flags);
+
+/* Ends the lasting mount `mount_id`. */
+LAMINA_API int lamina_unmount_id(lamina_store *store, uint64_t mount_id, uint64_t flags);
 
 struct lamina_mount_info {
         uint64_t struct_size;

@@ -28,8 +28,9 @@ struct lamina_snapshot_options {
 };
 
 /*
- * Turns an active layer that is not mounted into a committed one, in place: flushes its files, then in one
- * atomic step gives it `name` and the labels of `options`. It keeps its id, and has no DiffID or ChainID.
+ * Turns an active layer that is neither mounted nor volatile into a committed one, in place: flushes its
+ * files, then in one atomic step gives it `name` and the labels of `options`. It keeps its id, and has no
+ * DiffID or ChainID.
  */
 LAMINA_API int lamina_seal(lamina_layer *layer, const char *name,
                            const struct lamina_snapshot_options *options);

@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "overlay/mounts.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "overlay/kernel.h"
+#include "shm/client.h"
+#include "shm/crash.h"
+#include "store/event.h"
+#include "store/reap.h"
+
+/* A child that another thread has forked keeps our descriptors, and so the mount busy, until it execs. */
+#define BUSY_ATTEMPTS 20
+#define BUSY_PAUSE_USEC 5000
+
+hold_t *mounts_next(const lamina_store *store, slot_id layer, struct hold_cursor *cursor, struct entry *entry)
+{
+        struct slot_view view;
+        uint32_t holder;
+
+        for (hold_t *hold; (hold = hold_next(store->segment, layer, cursor, &holder));)
+                if ((holder & HOLDER_SLOT) && slot_peek(store->segment, holder & ~HOLDER_SLOT, &view) >= 0 &&
+                    entry_load(store, view.id, entry) >= 0 && entry_type(entry) == RECORD_MOUNT &&
+                    entry->record.parent == layer && entry->record.path)
+                        return hold;
+        return NULL;
+}
+
+/* A place in the store is recorded from layers/, since clients may reach the store by different paths. */
+const char *mounts_path(const lamina_store *store, const struct record *mount, char buffer[static 256])
+{
+        return mount->mount.in_store ? overlay_path(store, mount->path, buffer) : mount->path;
+}
+
+bool mounts_is_here(const lamina_store *store, const struct record *mount)
+{
+        char buffer[256];
+        struct stat st;
+
+        return mount->path[0] && lstat(mounts_path(store, mount, buffer), &st) == 0 &&
+               st.st_dev == mount->mount.device && st.st_ino == mount->mount.inode;
+}
+
+static hold_t *find_hold(const lamina_store *store, const struct entry *mount)
+{
+        struct hold_cursor cursor = { 0 };
+        struct slot_view layer;
+        uint32_t holder;
+
+        if (slot_peek(store->segment, slot_id_index(mount->record.parent), &layer) < 0 ||
+            layer.id != mount->record.parent)
+                return NULL;
+
+        for (hold_t *hold; (hold = hold_next(store->segment, layer.id, &cursor, &holder));)
+                if (holder == (HOLDER_SLOT | slot_id_index(mount->view.id)))
+                        return hold;
+        return NULL;
+}
+
+/* A place in the store is unmounted in all namespaces at once, so there every count matters. */
+static bool is_shared(const lamina_store *store, const struct entry *mount)
+{
+        const struct mount_fields *ours = &mount->record.mount;
+        struct hold_cursor cursor = { 0 };
+        ENTRY(other);
+
+        while (mounts_next(store, mount->record.parent, &cursor, &other)) {
+                const struct mount_fields *theirs = &other.record.mount;
+
+                if (other.view.id != mount->view.id && strcmp(other.record.path, mount->record.path) == 0 &&
+                    (ours->in_store ||
+                     (ours->device == theirs->device && ours->mount_namespace == theirs->mount_namespace)))
+                        return true;
+        }
+        return false;
+}
+
+static int unmount_path(const char *path, uint64_t flags)
+{
+        for (unsigned attempt = 0;; attempt++) {
+                if (umount2(path, UMOUNT_NOFOLLOW | (flags & LAMINA_UNMOUNT_LAZY ? MNT_DETACH : 0)) == 0 ||
+                    errno == EINVAL || errno == ENOENT)
+                        return 0;
+                if (errno != EBUSY)
+                        return error_errno(-errno, "cannot unmount %s", path);
+                if (attempt == BUSY_ATTEMPTS)
+                        return error_set(-EBUSY, "files under %s are in use (close them, or unmount lazily)",
+                                         path);
+                usleep(BUSY_PAUSE_USEC);
+        }
+}
+
+static int unmount(const lamina_store *store, const struct record *mount, uint64_t flags)
+{
+        char buffer[256];
+        int r = 0;
+
+        /* At a caller's target, something else may be by now: it was unmounted by hand, or we see another
+         * tree. */
+        if (mount->mount.in_store || mounts_is_here(store, mount))
+                r = unmount_path(mounts_path(store, mount, buffer), flags);
+
+        /* Removing a mount point detaches it in every namespace that has a copy. */
+        if (r >= 0 && mount->mount.in_store)
+                (void) unlinkat(store->layers_fd, mount->path, AT_REMOVEDIR);
+        return r;
+}
+
+static int detach_owned(lamina_store *store, const struct entry *mount, hold_t *hold, uint64_t flags)
+{
+        struct entry layer;
+        int r;
+
+        if (mount->record.path[0] && !is_shared(store, mount)) {
+                r = unmount(store, &mount->record, flags);
+                if (r < 0)
+                        return r;
+        }
+        CRASH_POINT("mount-detached");
+
+        hold_drop(hold);
+        client_count(store->segment, COUNTER_UNMOUNTS, 1);
+        if ((entry_marks(store, mount->view.id) & MARK_ANNOUNCED) &&
+            entry_peek(store, mount->record.parent, &layer) >= 0)
+                event_emit(store, LAMINA_EVENT_UNMOUNTED, layer.view.id, &layer.record);
+        return 0;
+}
+
+int mounts_detach(lamina_store *store, const struct entry *mount, uint64_t flags)
+{
+        slot_id layer = mount->record.parent;
+        hold_t *hold = mount->record.path ? find_hold(store, mount) : NULL;
+        int r;
+
+        /* Only this entry's owner drops the hold, and while it stands the layer is READY. */
+        if (!hold)
+                return 0;
+
+        r = entry_begin(store, layer, OPERATION_UNMOUNT);
+        if (r < 0)
+                return r;
+
+        r = detach_owned(store, mount, hold, flags);
+        entry_end(store, layer);
+        return r;
+}
+
+static int hide(lamina_store *store, const struct entry *mount)
+{
+        return entry_update(store, mount->view.id, NULL, (mount->view.flags & ~SLOT_PINNED) | SLOT_HIDDEN);
+}
+
+int mounts_settle(lamina_store *store, slot_id id)
+{
+        struct entry entry;
+
+        if (entry_peek(store, id, &entry) < 0 || entry_type(&entry) != RECORD_MOUNT || !entry_shows(&entry) ||
+            find_hold(store, &entry))
+                return 0;
+        return hide(store, &entry);
+}
+
+int mounts_end(lamina_store *store, slot_id id, uint64_t flags)
+{
+        ENTRY(mount);
+        int r;
+
+        r = entry_begin(store, id, OPERATION_UNMOUNT);
+        if (r < 0)
+                return r;
+
+        r = entry_load(store, id, &mount);
+        if (r >= 0 && (entry_type(&mount) != RECORD_MOUNT || !entry_shows(&mount)))
+                r = -ENOENT;
+        if (r >= 0)
+                r = mounts_detach(store, &mount, flags);
+
+        /* It is unmounted, so a failure to write that down is not the caller's. */
+        if (r >= 0 && hide(store, &mount) < 0)
+                reap_later(store, id);
+        else
+                entry_end(store, id);
+        return r;
+}
+
+int mounts_end_all(lamina_store *store, slot_id layer)
+{
+        struct hold_cursor cursor = { 0 };
+        ENTRY(mount);
+
+        while (mounts_next(store, layer, &cursor, &mount)) {
+                int r = mount.view.state == SLOT_READY
+                                ? mounts_end(store, mount.view.id, LAMINA_UNMOUNT_LAZY)
+                                : entry_wait(store, mount.view.id, store->timeout_usec, NULL, NULL);
+
+                if (r < 0 && r != -ENOENT)
+                        return r;
+        }
+        return 0;
+}
+
+int mounts_refuse_busy(const lamina_store *store, slot_id layer)
+{
+        static const char advice[] = "(unmount it, or use --force)";
+        ENTRY(mount);
+
+        if (!mounts_next(store, layer, &(struct hold_cursor){ 0 }, &mount))
+                return 0;
+        if (!mount.record.path[0])
+                return error_set(-EBUSY, "mounted, as a detached mount %s", advice);
+        if (mount.record.mount.in_store)
+                return error_set(-EBUSY, "mounted at %s/" STORE_LAYERS "/%s %s", store->root,
+                                 mount.record.path, advice);
+        return error_set(-EBUSY, "mounted at %s %s", mount.record.path, advice);
+}

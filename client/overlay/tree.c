@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "overlay/tree.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/tree.h"
+#include "overlay/kernel.h"
+#include "overlay/mounts.h"
+#include "records/checksum.h"
+#include "shm/crash.h"
+#include "store/directory.h"
+
+/* A superblock may outlive its last mount for a moment, in a child that has forked and not yet exec'd. */
+#define LINGER_ATTEMPTS 10
+
+uint64_t tree_variant(const struct lamina_mount_options *options)
+{
+        uint64_t parts[3] = { 0 };
+
+        if (!options->selinux_label && options->n_uid_map == 0 && options->n_gid_map == 0)
+                return 0;
+
+        if (options->selinux_label)
+                parts[0] = checksum(options->selinux_label, strlen(options->selinux_label));
+        parts[1] = checksum(options->uid_map, options->n_uid_map * sizeof(*options->uid_map));
+        parts[2] = checksum(options->gid_map, options->n_gid_map * sizeof(*options->gid_map));
+        return checksum(parts, sizeof(parts)) | 1;
+}
+
+static int clone_checked(int dir_fd, const char *path, const struct mount_fields *mount)
+{
+        _cleanup_close_ int fd = open_tree(
+                dir_fd, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
+        struct stat st;
+
+        if (fd < 0 || fstat(fd, &st) < 0 || st.st_dev != mount->device || st.st_ino != mount->inode)
+                return -ENOENT;
+        return TAKE_FD(fd);
+}
+
+/* A detached mount can be reached only by the client that has its descriptor, and only since Linux 6.15. */
+static int clone_detached(lamina_store *store, const struct entry *mount)
+{
+        const lamina_mountpoint *mountpoint;
+        int fd = -ENOENT;
+
+        pthread_mutex_lock(&store->mutex);
+        LIST_FOREACH(mountpoint, &store->mountpoints, siblings)
+        if (mountpoint->id == mount->view.id)
+                fd = clone_checked(mountpoint->fd, "", &mount->record.mount);
+        pthread_mutex_unlock(&store->mutex);
+        return fd;
+}
+
+/* -ENOENT, with no message, if none of its mounts is within reach. */
+static int clone_existing(lamina_store *store, slot_id layer, uint64_t variant)
+{
+        struct hold_cursor cursor = { 0 };
+        int fd = -ENOENT;
+        ENTRY(mount);
+
+        while (fd < 0 && mounts_next(store, layer, &cursor, &mount)) {
+                char buffer[256];
+
+                if (mount.record.mount.variant == variant)
+                        fd = mount.record.path[0]
+                                     ? clone_checked(AT_FDCWD, mounts_path(store, &mount.record, buffer),
+                                                     &mount.record.mount)
+                                     : clone_detached(store, &mount);
+        }
+        return fd;
+}
+
+static int refuse_live(const lamina_store *store, slot_id layer, uint64_t variant)
+{
+        ENTRY(mount);
+
+        if (!mounts_next(store, layer, &(struct hold_cursor){ 0 }, &mount))
+                return error_set(
+                        -EBUSY, "an earlier mount of it is still in use, by an open file or in another mount "
+                                "namespace");
+        if (mount.record.mount.variant != variant)
+                return error_set(-EBUSY, "it is already mounted with another id map or SELinux label");
+        return error_set(-EBUSY, "it is already mounted where this process cannot share the mount: %s",
+                         mount.record.path[0] ? "in another mount namespace" : "as a detached mount");
+}
+
+static int claim_upper(lamina_store *store, slot_id id, uint64_t variant)
+{
+        uint32_t n_handles, n_mounts;
+        int r;
+
+        if (!(entry_marks(store, id) & MARK_MOUNTED)) {
+                entry_mark(store, id, MARK_MOUNTED, 0);
+                return 0;
+        }
+
+        hold_count(store->segment, id, &n_handles, &n_mounts);
+        for (unsigned attempt = 0; (r = overlay_is_live(store, DIRECTORY_PATH(store, id, LAYER_TREE))) > 0;
+             attempt++) {
+                if (n_mounts > 0 || attempt == LINGER_ATTEMPTS)
+                        return refuse_live(store, id, variant);
+                usleep(500U << attempt);
+        }
+
+        /* A volatile mount leaves this, in case the machine crashed under it. After a crash the layer is
+         * gone. */
+        if (r >= 0)
+                (void) tree_remove(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_WORK "/work/incompat"),
+                                   UINT64_MAX);
+        return r;
+}
+
+static int create(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options)
+{
+        char source[32], upper[DIRECTORY_PATH_SIZE], work[DIRECTORY_PATH_SIZE], scratch[DIRECTORY_PATH_SIZE];
+        _cleanup_(stack_done) struct stack lowers = { 0 };
+        slot_id id = layer->view.id;
+        struct overlay overlay = {
+                .source = source,
+                .lowers = &lowers,
+                .selinux_label = options->selinux_label,
+                .scratch = directory_path(store, id, LAYER_MOUNT "-new", scratch),
+        };
+        int r;
+
+        (void) snprintf(source, sizeof(source), "lamina:%" PRIu64, id);
+
+        r = stack_of(store, layer, &lowers);
+        if (r >= 0 && layer->record.kind == LAMINA_KIND_ACTIVE) {
+                overlay.upper = directory_path(store, id, LAYER_TREE, upper);
+                overlay.work = directory_path(store, id, LAYER_WORK, work);
+                overlay.is_volatile = layer->record.flags & RECORD_VOLATILE;
+                r = directory_prepare(store, id, stack_top(&lowers))
+                            ?: claim_upper(store, id, tree_variant(options));
+        } else if (r >= 0) {
+                r = directory_make(store, id);
+
+                /* Without an upper directory it takes two lower ones, and they may not be the same. */
+                if (r >= 0 && lowers.n == 0)
+                        r = directory_prepare(store, id, NULL)
+                                    ?: stack_add(&lowers, DIRECTORY_PATH(store, id, LAYER_TREE));
+        }
+
+        if (r >= 0 && lowers.n < (overlay.upper ? 1U : 2U))
+                r = stack_add(&lowers, STACK_EMPTY);
+        return r < 0 ? r : overlay_create(store, &overlay);
+}
+
+static int apply_flags(int fd, uint64_t flags)
+{
+        struct mount_attr attributes = {
+                .attr_set = (flags & LAMINA_MOUNT_READ_ONLY ? MOUNT_ATTR_RDONLY : 0) |
+                            (flags & LAMINA_MOUNT_NOSUID ? MOUNT_ATTR_NOSUID : 0) |
+                            (flags & LAMINA_MOUNT_NODEV ? MOUNT_ATTR_NODEV : 0) |
+                            (flags & LAMINA_MOUNT_NOEXEC ? MOUNT_ATTR_NOEXEC : 0),
+                .propagation = MS_PRIVATE,
+        };
+
+        /* A clone starts with its original's flags, and as its peer. */
+        attributes.attr_clr = (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC) &
+                              ~attributes.attr_set;
+
+        if (mount_setattr(fd, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) < 0)
+                return error_errno(-errno, "cannot set the mount's flags");
+        return 0;
+}
+
+int tree_open(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options)
+{
+        const uint64_t restrictions =
+                LAMINA_MOUNT_READ_ONLY | LAMINA_MOUNT_NOSUID | LAMINA_MOUNT_NODEV | LAMINA_MOUNT_NOEXEC;
+        _cleanup_close_ int fd = clone_existing(store, layer->view.id, tree_variant(options));
+        bool cloned = fd >= 0;
+        int r = 0;
+
+        if (!cloned)
+                fd = create(store, layer, options);
+        if (fd < 0)
+                return fd;
+        CRASH_POINT("overlay-created");
+
+        if (cloned || (options->flags & restrictions))
+                r = apply_flags(fd, options->flags);
+        return r < 0 ? r : TAKE_FD(fd);
+}

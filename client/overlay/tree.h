@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Getting a layer's tree as a detached mount, with never a second superblock on one upper directory. */
+#pragma once
+
+#include "store/entry.h"
+
+/* A hash of the options that belong to the superblock, so that only mounts that agree on them share one. */
+uint64_t tree_variant(const struct lamina_mount_options *options);
+
+/* For the layer's owner. Returns a descriptor of a detached mount, with the options' flags applied. */
+int tree_open(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options);

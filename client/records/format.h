@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The store's files, as docs/lamina-store.5.scd specifies them. Numbers are little-endian.
+ *
+ * The table has a sector for each slot, twice: eight sectors fill a 4 KiB block, and the next block mirrors
+ * it. The superblock takes the place of slot 0.
+ */
+#pragma once
+
+#include <assert.h>
+#include <stdint.h>
+
+#define STORE_LOCK "lock"
+#define STORE_TABLE "records"
+#define STORE_OVERFLOW "overflow"
+#define STORE_LAYERS "layers"
+#define STORE_EMPTY "empty" /* the lowest layer of a mount that would have too few */
+#define STORE_LAST_USE "last-use"
+#define STORE_SETTINGS "settings"
+
+#define FORMAT_MAGIC "LAMINA\r\n"
+#define FORMAT_VERSION 1
+#define FORMAT_INCOMPATIBLE_KNOWN 0
+
+#define SECTOR_SIZE 512
+#define TABLE_BLOCK 4096
+#define SECTORS_PER_BLOCK (TABLE_BLOCK / SECTOR_SIZE)
+
+static inline uint64_t table_offset(uint32_t index, unsigned copy)
+{
+        return ((uint64_t) index / SECTORS_PER_BLOCK * 2 + copy) * TABLE_BLOCK +
+               (uint64_t) index % SECTORS_PER_BLOCK * SECTOR_SIZE;
+}
+
+#define SUPERBLOCK_ROOTLESS 0x1 /* overlayfs's markers are user.overlay.* */
+#define SUPERBLOCK_HOST 0x2     /* used from the initial PID namespace, so no other may build a segment */
+
+struct superblock {
+        char magic[8];
+        uint32_t version;
+        uint32_t compatible;   /* features that a release may ignore */
+        uint32_t incompatible; /* features without which it must refuse the store */
+        uint32_t flags;
+        uint64_t sequence;
+        uint8_t store_id[16];
+        uint64_t generation_floor;
+        uint64_t id_map; /* a hash of a rootless store's id maps; 0 for none */
+
+        /* What was written without a flush can be trusted only while these two stay the same. */
+        uint8_t boot_id[16];
+        uint64_t filesystem_instance;
+
+        uint8_t segment_nonce[16];
+        char segment_path[256];
+        uint8_t spare[144];
+        uint64_t checksum; /* XXH3-64 of all before it */
+};
+
+enum sector_state {
+        SECTOR_INLINE = 1,    /* the record is in `data` */
+        SECTOR_OVERFLOW = 2,  /* `data` holds the record's XXH3-64, which names its file */
+        SECTOR_TOMBSTONE = 3, /* `id` is dead */
+};
+
+struct sector {
+        uint64_t id;
+        uint32_t sequence; /* of the two copies, the later generation wins, and then the higher sequence */
+        uint32_t size;     /* of the record */
+        uint8_t state;
+        uint8_t flags; /* the slot's */
+        uint8_t spare[6];
+        uint8_t data[480];
+        uint64_t checksum; /* XXH3-64 of all before it */
+};
+
+struct last_use {
+        uint64_t id;
+        uint64_t usec;
+};
+
+static_assert(sizeof(struct superblock) == SECTOR_SIZE, "the format is fixed");
+static_assert(sizeof(struct sector) == SECTOR_SIZE, "the format is fixed");

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A record's labels: each key and each value with its NUL, sorted by key. */
+#pragma once
+
+#include "records/record.h"
+
+int labels_check(const struct lamina_label *labels, size_t n_labels);
+
+/*
+ * Applies changes to `base`: a later one wins over an earlier one, and a NULL value deletes. The result is
+ * for free(), and NULL if it is empty.
+ */
+int labels_merge(struct bytes base, const struct lamina_label *changes, size_t n_changes, void **ret,
+                 size_t *ret_size);
+
+/* Gives an array, with the text behind it, in one allocation. */
+int labels_unpack(struct bytes labels, struct lamina_label **ret, size_t *ret_n);

@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A record: all that is stored about one layer, image, tag or mount. The segment and the disk hold the same
+ * encoding of it, which docs/lamina-store.5.scd specifies.
+ */
+#pragma once
+
+#include <lamina.h>
+#include <stdbool.h>
+
+#include "base/digest.h"
+#include "shm/slot.h"
+
+/* Kept in the slot's flags. */
+enum record_type {
+        RECORD_LAYER = 1,
+        RECORD_IMAGE = 2,
+        RECORD_TAG = 3,
+        RECORD_MOUNT = 4,
+};
+
+/* Names collide only within one space, and there only within one keyspace. */
+enum name_space {
+        SPACE_NONE = 0,
+        SPACE_NAME = 'n',  /* of layers and tags */
+        SPACE_CHAIN = 'c', /* ChainIDs that Lamina has computed */
+        SPACE_IMAGE = 'i', /* config digests */
+        SPACE_CLAIM = 'w', /* layers being unpacked; never on disk */
+};
+
+#define RECORD_VOLATILE 0x01
+#define RECORD_UNSYNCED 0x02
+#define RECORD_UNVERIFIED 0x04
+#define RECORD_DAMAGED 0x08
+#define RECORD_OPAQUE_ROOT 0x10
+#define RECORD_HAS_INIT 0x20
+
+struct mount_fields {
+        uint64_t flags; /* LAMINA_MOUNT_*, but for LAMINA_MOUNT_PERSIST, which is the pin */
+        uint64_t mount_namespace;
+        uint64_t device; /* with `inode`, tells this mount's root from whatever else may be at its path */
+        uint64_t inode;
+        uint64_t variant; /* a hash of the options that belong to the superblock */
+        uint64_t in_store;
+};
+
+struct bytes {
+        const void *data;
+        size_t size;
+};
+
+/* Decoded, its pointers lead into the encoded form. */
+struct record {
+        enum name_space space;
+        const char *keyspace;
+        const char *name;
+
+        uint32_t kind;
+        uint32_t depth;
+        uint32_t flags;
+        slot_id parent; /* a layer's parent, an image's top layer, a tag's image, a mount's layer */
+        uint64_t created_usec;
+
+        slot_id source;
+        uint64_t updated_usec;
+        uint64_t size; /* of a committed layer's files, or of an image's config */
+        uint64_t inodes;
+        uint64_t size_limit;
+        const struct digest *diff_id;
+        struct mount_fields mount;
+        const char *path;
+
+        struct bytes unknown; /* fields of later releases, which are passed on */
+        struct bytes labels;  /* see labels.h */
+};
+
+#define KEY_SIZE_MAX (1 + LAMINA_KEYSPACE_MAX + 1 + LAMINA_NAME_MAX + 1)
+
+/* This much after the name holds all of a layer's, image's or tag's record but for its labels. */
+#define RECORD_FIELDS_SIZE 128
+#define RECORD_START_SIZE (sizeof(struct blob_header) + KEY_SIZE_MAX + RECORD_FIELDS_SIZE)
+
+/* Returns the size of the key, or 0 if the name is too long for one. */
+size_t key_encode(char key[static KEY_SIZE_MAX], enum name_space space, const char *keyspace,
+                  const char *name);
+
+/* The result is for free(). */
+int record_encode(const struct record *record, void **ret, size_t *ret_size);
+
+/*
+ * Decodes as much as the first `available` of the blob's `size` bytes hold. Gives -EBADMSG, and sets no
+ * message, for anything malformed.
+ */
+int record_decode(const void *blob, size_t size, size_t available, struct record *ret);
+
+/* Whether its name is a digest of its content, which it keeps when removed so that an import can revive it.
+ */
+static inline bool record_is_content(const struct record *record)
+{
+        return record->space == SPACE_CHAIN || record->space == SPACE_IMAGE;
+}

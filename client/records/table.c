@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Writing the table. */
+#include "records/table.h"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "base/error.h"
+#include "base/io.h"
+#include "records/checksum.h"
+#include "records/overflow.h"
+#include "records/superblock.h"
+#include "shm/crash.h"
+
+#define GROWTH_BYTES ((size_t) 256 * 1024)
+#define INITIAL_BYTES (16 * GROWTH_BYTES)
+#define SHARED_ATTEMPTS 3
+
+/*
+ * Zeros, not fallocate(): writing into an unwritten extent changes metadata, and each flush would then wait
+ * for the journal. Small writes keep the page cache's folios small, which a write of one sector dirties and
+ * locks.
+ */
+static int append_zeros(int fd)
+{
+        static const char zeros[2 * TABLE_BLOCK];
+
+        for (size_t done = 0; done < GROWTH_BYTES; done += sizeof(zeros)) {
+                int r = write_all(fd, zeros, sizeof(zeros));
+
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+static int fill(int root_fd, int fd, struct superblock *superblock)
+{
+        uint64_t size = INITIAL_BYTES;
+        struct statvfs space;
+        int r = 0;
+
+        if (fstatvfs(root_fd, &space) == 0)
+                size = MIN(size, (uint64_t) space.f_bavail * space.f_frsize / 32);
+
+        for (uint64_t done = 0; r >= 0 && done < MAX(size, 1); done += GROWTH_BYTES)
+                r = append_zeros(fd);
+
+        return r < 0 ? error_errno(r, "cannot write its table") : superblock_write(fd, superblock);
+}
+
+int table_create(int root_fd, struct superblock *superblock)
+{
+        static const char unfinished[] = STORE_TABLE ".new";
+        _cleanup_close_ int fd = openat(root_fd, unfinished, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+        int r;
+
+        if (fd < 0)
+                return error_errno(-errno, "cannot create its table");
+
+        r = fill(root_fd, fd, superblock);
+        if (r >= 0 && (renameat(root_fd, unfinished, root_fd, STORE_TABLE) < 0 || fsync(root_fd) < 0))
+                r = error_errno(-errno, "cannot create its table");
+        if (r < 0)
+                (void) unlinkat(root_fd, unfinished, 0);
+
+        CRASH_POINT("table-created");
+        return r;
+}
+
+/* Growing only ever appends, so it takes no lock, and a grower that was stopped overwrites nothing later. */
+static int grow(struct table *table, uint64_t wanted)
+{
+        _cleanup_close_ int fd = openat(table->root_fd, STORE_TABLE, O_WRONLY | O_APPEND | O_CLOEXEC);
+        struct stat st;
+        int r = 0;
+
+        for (;;) {
+                if (fd < 0 || fstat(fd, &st) < 0)
+                        return -errno;
+
+                atomic_store(table->size, st.st_size);
+                if ((uint64_t) st.st_size >= wanted)
+                        return 0;
+                if (r < 0)
+                        return r;
+
+                r = append_zeros(fd);
+                CRASH_POINT("table-grown");
+        }
+}
+
+int table_reserve(struct table *table, slot_id id)
+{
+        uint64_t needed = roundup(table_offset(slot_id_index(id), 1) + 1, TABLE_BLOCK);
+        uint64_t size = atomic_load(table->size);
+        int r;
+
+        if (needed > size) {
+                r = grow(table, needed);
+                return r < 0 ? error_errno(r, "cannot grow the table of records") : 0;
+        }
+
+        /* One writer grows it ahead of the rest, who would otherwise all do so at once. */
+        if (slot_id_index(id) % SECTORS_PER_BLOCK == 0 && (size - needed) / (2 * TABLE_BLOCK) == 24)
+                (void) grow(table, size + 1);
+        return 0;
+}
+
+static int write_copies(int fd, const struct sector *sector, uint32_t index, unsigned copies)
+{
+        for (unsigned copy = 0; copy < 2; copy++)
+                if (copies & 1U << copy) {
+                        int r = pwrite_all(fd, sector, sizeof(*sector), table_offset(index, copy));
+
+                        if (r < 0)
+                                return r;
+                        CRASH_POINT("sector-written");
+                }
+        return 0;
+}
+
+static int write_flushed(struct table *table, const struct sector *sector, uint32_t index, unsigned copies)
+{
+        _cleanup_close_ int fd = -EBADF;
+        int r = -EAGAIN;
+
+        for (unsigned attempt = 0; r == -EAGAIN && attempt < SHARED_ATTEMPTS; attempt++) {
+                uint32_t ticket = flush_ticket(table->segment);
+
+                r = write_copies(table->fd, sector, index, copies);
+                if (r < 0)
+                        return r;
+                r = flush_join(table->segment, &table->flusher, ticket);
+        }
+        if (r != -EAGAIN && r != -ETIMEDOUT)
+                return r;
+
+        /* A descriptor is told of every failure since it was opened, whoever else is told as well. */
+        fd = openat(table->root_fd, STORE_TABLE, O_WRONLY | O_CLOEXEC);
+        if (fd < 0)
+                return -errno;
+
+        r = write_copies(fd, sector, index, copies);
+        return r < 0 ? r : flush_alone(table->segment, fd);
+}
+
+static void encode(const struct table_row *row, struct sector *sector)
+{
+        *sector = (struct sector){
+                .id = htole64(row->id),
+                .sequence = htole32(row->sequence),
+                .size = htole32(row->blob.size),
+                .flags = row->flags,
+                .state = SECTOR_TOMBSTONE,
+        };
+
+        if (table_overflows(row->blob)) {
+                uint64_t sum = htole64(checksum(row->blob.data, row->blob.size));
+
+                sector->state = SECTOR_OVERFLOW;
+                memcpy(sector->data, &sum, sizeof(sum));
+        } else if (row->blob.data) {
+                sector->state = SECTOR_INLINE;
+                memcpy(sector->data, row->blob.data, row->blob.size);
+        }
+
+        checksum_seal(sector);
+}
+
+int table_write(struct table *table, const struct table_row *row, enum table_write how)
+{
+        /* The copy that goes first alternates: it is the one that the last version may not have reached. */
+        const unsigned both = 3, first = 1U << row->sequence % 2;
+        uint32_t index = slot_id_index(row->id);
+        struct sector sector;
+        int r;
+
+        if (table_overflows(row->blob)) {
+                r = overflow_write(table->root_fd, row->id, row->blob, how != TABLE_UNFLUSHED);
+                if (r < 0)
+                        return r;
+        }
+
+        encode(row, &sector);
+        if (how == TABLE_UNFLUSHED)
+                r = write_copies(table->fd, &sector, index, both);
+        else
+                r = write_flushed(table, &sector, index, how == TABLE_AT_ONCE ? both : first);
+
+        if (r >= 0 && how == TABLE_IN_TURN)
+                r = write_copies(table->fd, &sector, index, both ^ first);
+
+        return r < 0 ? error_errno(r, "cannot write its record") : 0;
+}

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The table of records. A slot's sectors are written only by its owner, in place, so writers share nothing
+ * but the flush, and removing needs no free space.
+ */
+#pragma once
+
+#include "records/format.h"
+#include "records/record.h"
+#include "shm/flush.h"
+
+struct table {
+        int root_fd; /* borrowed */
+        int fd;
+        struct segment *segment;
+        _Atomic uint64_t *size; /* shared: the file is known to be at least this long */
+        struct flusher flusher;
+};
+
+/* One version of a slot's record. Without a blob, a tombstone. */
+struct table_row {
+        slot_id id;
+        uint32_t sequence;
+        unsigned flags;
+        struct bytes blob;
+};
+
+enum table_write {
+        TABLE_UNFLUSHED,
+        TABLE_AT_ONCE, /* flushes both copies together: for a first or last version, where none need survive
+                        */
+        TABLE_IN_TURN, /* flushes one copy before it touches the other */
+};
+
+/* Makes the file, with `superblock`, whole or not at all. */
+int table_create(int root_fd, struct superblock *superblock);
+
+/* Makes room for a slot's sectors, so that writing them cannot fail for lack of space. */
+int table_reserve(struct table *table, slot_id id);
+
+int table_write(struct table *table, const struct table_row *row, enum table_write how);
+
+static inline bool table_overflows(struct bytes blob)
+{
+        return blob.size > sizeof(((struct sector *) NULL)->data);
+}
+
+enum table_finding {
+        TABLE_UNUSED,     /* both copies are zeros */
+        TABLE_SOUND,      /* both are the same */
+        TABLE_ONE_COPY,   /* the other is damaged or older, and should be written again */
+        TABLE_UNREADABLE, /* neither can be used; `row` has only what a sector with a lost file still says */
+};
+
+typedef int (*table_visitor)(void *userdata, uint32_t index, enum table_finding finding,
+                             const struct table_row *row);
+
+/* Reads the slots from `first` to below `end`, or to the end of the file. Live records are known to decode.
+ */
+int table_scan(const struct table *table, uint32_t first, uint32_t end, table_visitor visit, void *userdata);

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Naming the process that is in the way. */
+#pragma once
+
+#include "store/store.h"
+
+/* "pid 12 (dockerd)" and so on, for those who have the lock file locked. Slow: it searches /proc. */
+void blame_lock_file(const lamina_store *store, char *buffer, size_t size);
+
+const char *operation_name(enum operation operation);

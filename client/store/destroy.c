@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Deleting a whole store. */
+#include <fcntl.h>
+
+#include "base/tree.h"
+#include "overlay/mounts.h"
+#include "store/attach.h"
+#include "store/blame.h"
+#include "store/entry.h"
+
+static int end_all_mounts(lamina_store *store)
+{
+        struct entry mount;
+        int r = lamina_store_reap(store);
+
+        for (uint64_t cursor = 0; r >= 0 && entry_next(store, RECORD_MOUNT, &cursor, &mount);) {
+                r = mounts_end(store, mount.view.id, LAMINA_UNMOUNT_LAZY);
+                r = r == -ENOENT ? 0 : r;
+        }
+        return r < 0 ? r : deleter_drain(store);
+}
+
+static int destroy(lamina_store *store)
+{
+        /* The layers go before the table, without which they would not count as a store's. */
+        static const char *const files[] = { STORE_LAYERS,   STORE_OVERFLOW, STORE_EMPTY, STORE_LAST_USE,
+                                             STORE_SETTINGS, STORE_TABLE,    STORE_LOCK };
+        char holders[256];
+        int r;
+
+        r = store_lock(store, F_WRLCK);
+        if (r == -EAGAIN) {
+                (void) store_lock(store, F_UNLCK);
+                blame_lock_file(store, holders, sizeof(holders));
+                return error_set(-EBUSY, "it is in use by %s", holders);
+        }
+        if (r >= 0)
+                r = end_all_mounts(store);
+        if (r < 0)
+                return r;
+
+        (void) unlink(store->segment_path);
+        for (size_t i = 0; i < ELEMENTSOF(files); i++) {
+                r = tree_remove(store->root_fd, files[i], UINT64_MAX);
+                if (r < 0)
+                        return error_errno(r, "cannot delete \"%s\"", files[i]);
+        }
+
+        /* It stays if it is a mount point, or holds files that are not the store's. */
+        (void) rmdir(store->root);
+        return 0;
+}
+
+int lamina_store_destroy(const char *root)
+{
+        const struct lamina_store_options options = {
+                .struct_size = sizeof(options),
+                .flags = LAMINA_STORE_EXISTING | LAMINA_STORE_DIRECT,
+        };
+        lamina_store *store;
+        NO_CANCEL();
+        int r;
+
+        if (!root)
+                return error_set(-EINVAL, "a store is destroyed only by its path");
+
+        r = lamina_store_open(root, &options, &store);
+        if (r < 0)
+                return r;
+
+        r = destroy(store);
+        if (r < 0)
+                r = error_prefix(r, "cannot destroy the store %s", store->root);
+
+        lamina_store_close(store);
+        return r;
+}

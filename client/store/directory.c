@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "store/directory.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "base/walk.h"
+#include "shm/crash.h"
+#include "store/entry.h"
+
+char *directory_path(const lamina_store *store, slot_id id, const char *member,
+                     char buffer[static DIRECTORY_PATH_SIZE])
+{
+        (void) snprintf(buffer, DIRECTORY_PATH_SIZE, "%s%" PRIx64 "%s%s",
+                        entry_marks(store, id) & MARK_VOLATILE ? "v" : "", id, member ? "/" : "",
+                        member ?: "");
+        return buffer;
+}
+
+slot_id directory_parse(const char *name, bool *ret_volatile)
+{
+        const char *hex = name + (name[0] == 'v');
+        size_t length = strspn(hex, "0123456789abcdef");
+        slot_id id = strtoull(hex, NULL, 16);
+
+        if (length > 16 || hex[length] != '\0' || hex[0] == '0' || slot_id_generation(id) == 0 ||
+            slot_id_index(id) == 0)
+                return 0;
+
+        *ret_volatile = hex != name;
+        return id;
+}
+
+int directory_open_member(const lamina_store *store, slot_id id, const char *member)
+{
+        char path[DIRECTORY_PATH_SIZE];
+        int fd = directory_open(store->layers_fd, directory_path(store, id, member, path));
+
+        return fd < 0 ? error_errno(fd, "cannot open %s/" STORE_LAYERS "/%s", store->root, path) : fd;
+}
+
+static int make(const lamina_store *store, const char *path, mode_t mode)
+{
+        if (mkdirat(store->layers_fd, path, mode) < 0 && errno != EEXIST)
+                return error_errno(-errno, "cannot create %s/" STORE_LAYERS "/%s", store->root, path);
+
+        CRASH_POINT("directory-made");
+        return 0;
+}
+
+int directory_make(lamina_store *store, slot_id id)
+{
+        entry_mark(store, id, MARK_DIRECTORY, 0);
+        return make(store, DIRECTORY_PATH(store, id, NULL), 0700);
+}
+
+/* A mount's root has the mode and the owner of the upper directory. */
+static int make_upper(const lamina_store *store, const char *path, const char *lower)
+{
+        struct stat wanted = { .st_mode = S_IFDIR | 0755, .st_uid = geteuid(), .st_gid = getegid() }, st;
+        int fd = store->layers_fd, r;
+
+        if (lower && fstatat(fd, lower, &wanted, AT_SYMLINK_NOFOLLOW) < 0)
+                return error_errno(-errno, "cannot find its parent's files in %s/" STORE_LAYERS "/%s",
+                                   store->root, lower);
+
+        r = make(store, path, wanted.st_mode & 07777);
+        if (r < 0)
+                return r;
+
+        if (fstatat(fd, path, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+            ((st.st_uid != wanted.st_uid || st.st_gid != wanted.st_gid) &&
+             fchownat(fd, path, wanted.st_uid, wanted.st_gid, AT_SYMLINK_NOFOLLOW) < 0) ||
+            (st.st_mode != wanted.st_mode && fchmodat(fd, path, wanted.st_mode & 07777, 0) < 0))
+                return error_errno(-errno, "cannot give its root the mode and owner of its parent's");
+        return 0;
+}
+
+int directory_prepare(lamina_store *store, slot_id id, const char *lower)
+{
+        const char *work = DIRECTORY_PATH(store, id, LAYER_WORK);
+        unsigned marks = entry_marks(store, id);
+        int r = 0;
+
+        if (marks & MARK_PREPARED)
+                return 0;
+
+        if (!(marks & MARK_DIRECTORY) || faccessat(store->layers_fd, work, F_OK, AT_EACCESS) < 0) {
+                r = directory_make(store, id);
+                if (r >= 0)
+                        r = make_upper(store, DIRECTORY_PATH(store, id, LAYER_TREE), lower);
+                if (r >= 0)
+                        r = make(store, work, 0700);
+        }
+
+        if (r >= 0)
+                entry_mark(store, id, MARK_PREPARED, 0);
+        return r;
+}
+
+static int detach_mount(struct walker *walker, int dir_fd, const char *name, unsigned type)
+{
+        char path[sizeof("/proc/self/fd//") + 11 + NAME_MAX];
+
+        (void) walker;
+        (void) snprintf(path, sizeof(path), "/proc/self/fd/%d/%s", dir_fd, name);
+        if (type == DT_DIR && text_after(name, LAYER_MOUNT))
+                while (umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
+                        continue;
+        return WALK_SKIP;
+}
+
+int directory_remove_named(const lamina_store *store, const char *name, uint64_t budget)
+{
+        int r = tree_remove(store->layers_fd, name, budget);
+
+        /* A mount whose record was lost. */
+        if (r == -EBUSY && walk(store->layers_fd, name, &(struct walker){ .visit = detach_mount }) >= 0)
+                r = tree_remove(store->layers_fd, name, budget);
+
+        if (r == -EBUSY || r == -EXDEV)
+                return error_set(-EBUSY, "cannot delete %s/" STORE_LAYERS "/%s: something is mounted in it",
+                                 store->root, name);
+        if (r < 0 && r != -EAGAIN)
+                return error_errno(r, "cannot delete %s/" STORE_LAYERS "/%s", store->root, name);
+        return r;
+}
+
+int directory_remove(lamina_store *store, slot_id id, uint64_t budget)
+{
+        return directory_remove_named(store, DIRECTORY_PATH(store, id, NULL), budget);
+}

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Images: a config, kept in a file, and a link to a top layer. */
+#pragma once
+
+#include "store/store.h"
+
+#define IMAGE_CONFIG_MAX ((size_t) 16 << 20)
+
+/*
+ * As lamina_image_create(), but gives a handle on the image. Without `pin` the image goes with that handle
+ * unless it is tagged first, so that an import that is killed or fails leaves nothing.
+ */
+int image_add(lamina_store *store, lamina_layer *top, const void *config, size_t config_size, bool pin,
+              lamina_layer **ret);
+
+/* OCI's name for this machine's architecture, such as "amd64". */
+const char *image_architecture(void);

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* lamina_import(): one layer from a descriptor, onto a parent given by ref, with an optional tag. */
+#include <sys/stat.h>
+
+#include "base/sized.h"
+#include "bus/remote.h"
+#include "store/handle.h"
+#include "store/image.h"
+#include "store/import.h"
+#include "store/resolve.h"
+#include "store/tag.h"
+
+struct input {
+        struct fd_source source;
+        lamina_layer *parent;
+};
+
+static int open_source(void *userdata, struct source **ret)
+{
+        *ret = &((struct input *) userdata)->source.source;
+        return 0;
+}
+
+static int get_parent(void *userdata, lamina_layer **ret)
+{
+        *ret = ((struct input *) userdata)->parent;
+        return 0;
+}
+
+static int measure_input(int fd, uint64_t *ret)
+{
+        struct stat st;
+        off_t position;
+
+        if (fstat(fd, &st) < 0)
+                return error_errno(-errno, "cannot read the input");
+        if (S_ISDIR(st.st_mode))
+                return error_set(-EISDIR, "the input is a directory, not a tar");
+
+        position = S_ISREG(st.st_mode) ? lseek(fd, 0, SEEK_CUR) : -1;
+        *ret = position >= 0 && position < st.st_size ? st.st_size - position : 0;
+        return 0;
+}
+
+static int hold_parent(lamina_store *store, const char *ref, lamina_layer **ret, struct digest *ret_chain_id)
+{
+        int r = lamina_get(store, ref, ret);
+
+        if (r < 0)
+                return r == -ENOENT ? error_prefix(r, "unknown parent") : r;
+        if (!digest_parse((*ret)->chain_id, ret_chain_id))
+                return error_set(-EINVAL, "its parent \"%s\" has no ChainID (commit it first)", ref);
+        return 0;
+}
+
+/* So that a tag that cannot be set is refused before a long import, and not after. */
+static int check_tag(const lamina_store *store, const char *tag)
+{
+        struct entry entry;
+        int r = name_check(tag);
+
+        if (r >= 0 && entry_find(store, SPACE_NAME, NULL, tag, &entry) >= 0 && entry_shows(&entry) &&
+            entry_type(&entry) != RECORD_TAG)
+                r = error_set(-EEXIST, "a layer of that name already exists");
+        return r < 0 ? error_prefix(r, "cannot set the tag \"%.256s\"", tag) : 0;
+}
+
+static int import(lamina_store *store, int fd, const struct lamina_import_options *options,
+                  lamina_layer **ret)
+{
+        _cleanup_handle_ lamina_layer *parent = NULL, *layer = NULL, *image = NULL;
+        struct digest diff_id, parent_chain_id;
+        struct input input;
+        struct import_request request = {
+                .flags = options->flags | (options->tag ? LAMINA_IMPORT_EPHEMERAL : 0),
+                .labels = options->labels,
+                .n_labels = options->n_labels,
+                .max_size = options->max_size,
+                .diff_id = options->diff_id ? &diff_id : NULL,
+                .parent_chain_id = options->parent ? &parent_chain_id : NULL,
+                .open_source = open_source,
+                .get_parent = get_parent,
+                .userdata = &input,
+                .progress = options->progress,
+                .warning = options->warning,
+                .report_userdata = options->userdata,
+        };
+        int r;
+
+        if (options->diff_id && !digest_parse(options->diff_id, &diff_id))
+                return error_set(-EINVAL, "the expected DiffID \"%.128s\" is not \"sha256:\" and 64 digits",
+                                 options->diff_id);
+
+        r = measure_input(fd, &request.total);
+        if (r >= 0 && options->tag)
+                r = check_tag(store, options->tag);
+        if (r >= 0 && options->parent)
+                r = hold_parent(store, options->parent, &parent, &parent_chain_id);
+        if (r < 0)
+                return r;
+
+        fd_source_init(&input.source, fd);
+        input.parent = parent;
+
+        r = import_layer(store, &request, &layer);
+        if (r >= 0 && options->tag)
+                r = image_add(store, layer, NULL, 0, false, &image);
+        if (r >= 0 && options->tag)
+                r = tag_set(store, image->id, options->tag);
+        return r < 0 ? r : handle_give(&layer, ret);
+}
+
+int lamina_import(lamina_store *store, int fd, const struct lamina_import_options *given, lamina_layer **ret)
+{
+        struct lamina_import_options options;
+        NO_CANCEL();
+        int r;
+
+        r = store_check(store);
+        if (r >= 0)
+                r = options_read(&options, sizeof(options), given,
+                                 LAMINA_IMPORT_NO_SYNC | LAMINA_IMPORT_EPHEMERAL |
+                                         LAMINA_IMPORT_SQUASH_OWNERS);
+        if (r < 0)
+                return r;
+        if (store->remote)
+                return remote_import(store, fd, &options, ret);
+
+        r = import(store, fd, &options, ret);
+        return r < 0 ? error_prefix(r, "cannot import the layer") : 0;
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Making a store's files. */
+#pragma once
+
+#include "store/store.h"
+
+/* Opens `store->root_fd`, and makes `store->root` absolute. Makes the directory only if a store can live
+ * there. */
+int store_open_root(lamina_store *store, bool may_create);
+
+/* Under the exclusive lock: makes what is missing of a new or half-made store, or a lost superblock. */
+int store_initialise(lamina_store *store, bool may_create);

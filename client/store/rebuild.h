@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Building a new segment from the disk. */
+#pragma once
+
+#include "store/host.h"
+#include "store/store.h"
+
+/* Under the exclusive lock. Needs no free space on the disk, and leaves the store attached. */
+int store_rebuild(lamina_store *store, struct superblock *superblock, const struct place *place,
+                  uint64_t pid_namespace);

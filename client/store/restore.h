@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Filling an unpublished segment from the records. Damage costs the damaged entry at most. */
+#pragma once
+
+#include "store/store.h"
+
+/*
+ * With `rebooted`, what was written without a flush is dropped or distrusted. Records that this changes are
+ * written but not flushed. Gives the highest generation that the disk knows.
+ */
+int restore_all(lamina_store *store, bool rebooted, uint64_t *ret_highest);

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Tags: names that link to an image. */
+#pragma once
+
+#include "store/delete.h"
+
+/* Creates or moves a tag. Flushes its record, but not the image's layers. The caller keeps the image alive.
+ */
+int tag_set(lamina_store *store, slot_id image, const char *name);
+
+/* -ENOENT, with no message, if the tag is gone or no longer names `image`. */
+int tag_drop(lamina_store *store, slot_id tag, slot_id image, enum delete_pace pace);

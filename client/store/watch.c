@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Reading events. The ring's bell is a futex, which works through a read-only mapping but cannot be polled,
+ * so a thread turns it into an eventfd.
+ */
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "base/sized.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "shm/ring.h"
+#include "shm/wait.h"
+#include "store/event.h"
+
+/* An entry that stays unfinished this long has lost its writer. */
+#define UNFINISHED_MSEC 500
+
+/* After a batch the thread lets the next one gather, so that busy writers do not wake it for each event. */
+#define GATHER_USEC 2000
+
+struct lamina_watch {
+        lamina_store *store;
+        int fd;
+        pthread_t thread;
+
+        pthread_mutex_t mutex;
+        pthread_cond_t drained;
+        uint64_t position;
+        bool signalled;
+        bool closing;
+        bool stuck;
+        uint32_t stuck_msec;
+};
+
+static void *relay(void *argument)
+{
+        lamina_watch *watch = argument;
+        const struct segment *segment = watch->store->segment;
+
+        pthread_mutex_lock(&watch->mutex);
+        while (!watch->closing) {
+                uint32_t bell = ring_bell(segment);
+                bool pending = ring_head(segment) != watch->position;
+
+                if (pending) {
+                        watch->signalled = true;
+                        (void) eventfd_write(watch->fd, 1);
+                        while (watch->signalled && !watch->closing)
+                                pthread_cond_wait(&watch->drained, &watch->mutex);
+                }
+
+                pthread_mutex_unlock(&watch->mutex);
+                if (pending)
+                        usleep(GATHER_USEC);
+                else
+                        ring_sleep(segment, bell, INT32_MAX * USEC_PER_SEC);
+                pthread_mutex_lock(&watch->mutex);
+        }
+        pthread_mutex_unlock(&watch->mutex);
+        return NULL;
+}
+
+int lamina_watch_open(lamina_store *store, lamina_watch **ret)
+{
+        _cleanup_free_ lamina_watch *watch = NULL;
+        NO_CANCEL();
+        int r;
+
+        r = store_check(store);
+        if (r < 0)
+                return r;
+        if (!ret)
+                return error_set(-EINVAL, "the place for the watch is NULL");
+
+        watch = calloc(1, sizeof(*watch));
+        if (!watch)
+                return error_oom();
+
+        if (!store->remote)
+                ring_enable_bell(store->segment);
+
+        watch->store = store;
+        watch->position = ring_head(store->segment);
+        pthread_mutex_init(&watch->mutex, NULL);
+        pthread_cond_init(&watch->drained, NULL);
+
+        watch->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        if (watch->fd < 0)
+                return error_errno(-errno, "cannot watch events");
+
+        r = thread_start(&watch->thread, relay, watch);
+        if (r < 0) {
+                close(watch->fd);
+                return r;
+        }
+
+        *ret = TAKE_PTR(watch);
+        return 0;
+}
+
+void lamina_watch_close(lamina_watch *watch)
+{
+        NO_CANCEL();
+
+        if (!watch)
+                return;
+
+        if (!watch->store->forked) {
+                pthread_mutex_lock(&watch->mutex);
+                watch->closing = true;
+                pthread_cond_signal(&watch->drained);
+                pthread_mutex_unlock(&watch->mutex);
+
+                /* We may not be able to change the bell, so a wake-up can come just before the sleep. */
+                while (pthread_tryjoin_np(watch->thread, NULL) == EBUSY) {
+                        ring_wake(watch->store->segment);
+                        usleep(200);
+                }
+        }
+
+        close(watch->fd);
+        free(watch);
+}
+
+int lamina_watch_fd(const lamina_watch *watch)
+{
+        return watch ? watch->fd : error_set(-EINVAL, "the watch is NULL");
+}
+
+static bool has_lost_writer(lamina_watch *watch)
+{
+        if (!watch->stuck)
+                watch->stuck_msec = clock_msec();
+        watch->stuck = true;
+        return clock_age_msec(watch->stuck_msec) >= UNFINISHED_MSEC;
+}
+
+static bool read_event(lamina_watch *watch, struct lamina_event *event)
+{
+        char buffer[RING_ENTRY_MAX + 2] = "";
+        struct event_head head = { clock_usec(CLOCK_REALTIME), 0, LAMINA_EVENT_LOST, 0 };
+        const char *keyspace = "", *name = "";
+        ssize_t size;
+
+        event->sequence = watch->position + 1;
+        size = ring_read(watch->store->segment, &watch->position, buffer);
+        if (size == 0 || (size == -EAGAIN && !has_lost_writer(watch)))
+                return false;
+
+        watch->stuck = false;
+        if (size < 0)
+                watch->position = ring_head(watch->store->segment);
+        else {
+                memcpy(&head, buffer, sizeof(head));
+                keyspace = buffer + sizeof(head);
+                name = keyspace + strlen(keyspace) + 1;
+        }
+
+        event->usec = head.usec;
+        event->id = head.id;
+        event->type = head.type;
+        event->kind = head.kind;
+        text_copy(event->keyspace, sizeof(event->keyspace), keyspace);
+        text_copy(event->name, sizeof(event->name), name);
+        return true;
+}
+
+int lamina_watch_next(lamina_watch *watch, struct lamina_event *event)
+{
+        struct lamina_event next = { 0 };
+        eventfd_t ignored;
+        NO_CANCEL();
+        bool found;
+        int r;
+
+        r = watch ? store_check(watch->store) : error_set(-EINVAL, "the watch is NULL");
+        if (r < 0)
+                return r;
+
+        pthread_mutex_lock(&watch->mutex);
+        found = read_event(watch, &next);
+        if (!found && watch->signalled) {
+                (void) eventfd_read(watch->fd, &ignored);
+                watch->signalled = false;
+                pthread_cond_signal(&watch->drained);
+        }
+        pthread_mutex_unlock(&watch->mutex);
+
+        return found ? result_write(event, &next, sizeof(next)) ?: 1 : 0;
+}
