@@ -70,6 +70,7 @@ struct lamina_commit_options {
         lamina_progress_fn progress;
         lamina_warning_fn warning;
         void *userdata;
+        uint64_t image_id; /* whose config to extend; 0 for the image that the layer came from */
 };
 
 /*

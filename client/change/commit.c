@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A commit is an import of the tar of the changes, so it is as safe against a crash, and exports the same
+ * way. */
+#include <time.h>
+
+#include "base/sized.h"
+#include "base/text.h"
+#include "change/config.h"
+#include "change/lineage.h"
+#include "change/pack.h"
+#include "change/producer.h"
+#include "store/entry.h"
+#include "store/handle.h"
+#include "store/image.h"
+#include "store/import.h"
+#include "store/resolve.h"
+#include "store/tag.h"
+
+struct commit {
+        struct lamina_commit_options options;
+        struct lineage lineage;
+        int64_t epoch;
+        size_t n_top;         /* how many of the lineage become the new layer */
+        lamina_layer *parent; /* of the new layer, or NULL */
+        char *old_config;     /* or NULL */
+        size_t old_config_size;
+        struct producer *producer;
+        struct pack_report omissions;
+};
+
+static void commit_free(struct commit *commit)
+{
+        handle_releasep(&commit->parent);
+        lineage_free(&commit->lineage);
+        free(commit->old_config);
+}
+
+static int check_options(const struct lamina_commit_options *options)
+{
+        if (options->squash_onto && (options->flags & LAMINA_COMMIT_FLATTEN))
+                return error_set(-EINVAL, "a commit cannot both flatten and squash onto a layer");
+        if (options->comment && !text_is_utf8(options->comment))
+                return error_set(-EINVAL, "the comment is not UTF-8");
+        return options->tag ? name_check(options->tag) : 0;
+}
+
+static int find_ancestor(const struct lineage *lineage, const char *ref, size_t *ret)
+{
+        struct lamina_info info = { .struct_size = sizeof(info) };
+        int r = lamina_stat(lineage->store, ref, &info);
+
+        if (r < 0)
+                return error_prefix(r, "cannot squash");
+
+        for (*ret = 1; *ret < lineage->n_layers; ++*ret)
+                if (lineage->layers[*ret].id == (info.source_id ?: info.id))
+                        return 0;
+        return error_set(-EINVAL, "cannot squash onto \"%.256s\", which is not below it", ref);
+}
+
+static int choose_parent(struct commit *commit)
+{
+        const struct lineage *lineage = &commit->lineage;
+        int r = 0;
+
+        commit->n_top = 1;
+        if (commit->options.flags & LAMINA_COMMIT_FLATTEN)
+                commit->n_top = lineage->n_layers;
+        else if (commit->options.squash_onto)
+                r = find_ancestor(lineage, commit->options.squash_onto, &commit->n_top);
+        else if (lineage->layers[0].imported)
+                r = error_set(
+                        -EINVAL,
+                        "it is already committed (create a layer on it, or use --squash-onto or --flatten)");
+        if (r < 0 || commit->n_top == lineage->n_layers)
+                return r;
+
+        if (!lineage->layers[commit->n_top].imported)
+                return error_set(
+                        -EINVAL,
+                        "the layer below has no ChainID (use --squash-onto an imported layer, or --flatten)");
+
+        r = handle_take(lineage->store, lineage->layers[commit->n_top].id, HOLD_HIDDEN, &commit->parent);
+        return r == -ENOENT ? error_set(r, "the layer below is gone") : r;
+}
+
+/* For a layer that was created from a ChainID, or whose image is gone: the newest on its nearest ancestor. */
+static slot_id guess_image(const struct lineage *lineage)
+{
+        uint64_t newest_usec = 0;
+        struct entry image;
+        slot_id newest = 0;
+
+        for (size_t i = 0; newest == 0 && i < lineage->n_layers; i++) {
+                for (uint32_t cursor = 0;
+                     lineage->layers[i].imported &&
+                     entry_next_child(lineage->store, lineage->layers[i].id, &cursor, &image);) {
+                        if (entry_type(&image) == RECORD_IMAGE && entry_shows(&image) &&
+                            image.record.created_usec >= newest_usec) {
+                                newest_usec = image.record.created_usec;
+                                newest = image.view.id;
+                        }
+                }
+        }
+        return newest;
+}
+
+static int read_config(struct commit *commit, uint64_t image_id)
+{
+        return lamina_image_config(commit->lineage.store, image_id, &commit->old_config,
+                                   &commit->old_config_size);
+}
+
+static int read_old_config(struct commit *commit)
+{
+        slot_id image;
+        int r;
+
+        if (commit->options.image_id != 0)
+                return read_config(commit, commit->options.image_id);
+
+        r = commit->lineage.image_id != 0 ? read_config(commit, commit->lineage.image_id) : -ENOENT;
+        if (r != -ENOENT)
+                return r;
+
+        image = guess_image(&commit->lineage);
+        return image != 0 ? read_config(commit, image) : 0;
+}
+
+static int produce(void *userdata, struct sink *sink)
+{
+        struct commit *commit = userdata;
+        const struct change_set set = lineage_changes(&commit->lineage, commit->n_top);
+
+        return changes_pack(&set, commit->epoch, sink, &commit->omissions);
+}
+
+static int open_source(void *userdata, struct source **ret)
+{
+        struct commit *commit = userdata;
+        int r = producer_start(produce, commit, &commit->producer);
+
+        if (r >= 0)
+                *ret = producer_source(commit->producer);
+        return r;
+}
+
+static int get_parent(void *userdata, lamina_layer **ret)
+{
+        *ret = ((struct commit *) userdata)->parent;
+        return 0;
+}
+
+/* Without a pin, so that nothing is left if a later step fails. */
+static int import_changes(struct commit *commit, lamina_layer **ret)
+{
+        struct digest parent_chain_id;
+        const struct import_request request = {
+                .flags = LAMINA_IMPORT_EPHEMERAL,
+                .parent_chain_id = commit->parent && digest_parse(commit->parent->chain_id, &parent_chain_id)
+                                           ? &parent_chain_id
+                                           : NULL,
+                .open_source = open_source,
+                .get_parent = get_parent,
+                .userdata = commit,
+                .progress = commit->options.progress,
+                .warning = commit->options.warning,
+                .report_userdata = commit->options.userdata,
+        };
+        int r;
+
+        r = import_layer(commit->lineage.store, &request, ret);
+        producer_freep(&commit->producer);
+        if (r >= 0)
+                pack_report_warn(&commit->omissions, commit->options.warning, commit->options.userdata);
+        return r;
+}
+
+static int make_config(const struct commit *commit, const lamina_layer *top, char **ret, size_t *ret_size)
+{
+        const struct lineage *lineage = &commit->lineage;
+        const size_t n_below = lineage->n_layers - commit->n_top;
+        _cleanup_free_ struct digest *diff_ids = calloc(n_below + 1, sizeof(*diff_ids));
+        const struct config_change change = {
+                .diff_ids = diff_ids,
+                .n_layers = n_below + 1,
+                .time = commit->epoch == EPOCH_NONE ? time(NULL) : commit->epoch,
+                .comment = commit->options.comment,
+        };
+        struct entry entry;
+
+        if (!diff_ids)
+                return error_oom();
+        if (entry_peek(lineage->store, top->id, &entry) < 0 || !entry.record.diff_id)
+                return error_set(-EBADMSG, "the new layer's record is damaged");
+
+        for (size_t i = 0; i < n_below; i++)
+                diff_ids[i] = lineage->layers[lineage->n_layers - 1 - i].diff_id;
+        diff_ids[n_below] = *entry.record.diff_id;
+        return config_extend(commit->old_config, commit->old_config_size, &change, ret, ret_size);
+}
+
+/* A tag keeps the image, which keeps the layer. With no tag each gets a pin. */
+static int make_image(const struct commit *commit, lamina_layer *top, uint64_t *ret_id)
+{
+        _cleanup_handle_ lamina_layer *image = NULL;
+        const char *tag = commit->options.tag;
+        _cleanup_free_ char *config = NULL;
+        size_t size = 0;
+        int r;
+
+        r = make_config(commit, top, &config, &size);
+        if (r >= 0)
+                r = image_add(top->store, top, config, size, !tag, &image);
+        if (r >= 0)
+                r = tag ? tag_set(top->store, image->id, tag)
+                        : entry_change_flags(top->store, top->id, SLOT_PINNED, 0);
+        if (r >= 0 && ret_id)
+                *ret_id = image->id;
+        return r;
+}
+
+int lamina_commit(lamina_layer *layer, const struct lamina_commit_options *options, lamina_layer **ret,
+                  uint64_t *ret_image_id)
+{
+        NO_CANCEL();
+        _cleanup_(commit_free) struct commit commit = { 0 };
+        _cleanup_handle_ lamina_layer *committed = NULL;
+        int r;
+
+        r = options_read(&commit.options, sizeof(commit.options), options,
+                         LAMINA_COMMIT_EPOCH | LAMINA_COMMIT_FLATTEN);
+        if (r >= 0)
+                r = lineage_load(layer, "commit", &commit.lineage);
+        if (r < 0)
+                return r;
+
+        r = check_options(&commit.options);
+        if (r >= 0)
+                r = epoch_choose(commit.options.flags & LAMINA_COMMIT_EPOCH, commit.options.source_date_epoch,
+                                 &commit.epoch);
+        if (r >= 0)
+                r = choose_parent(&commit);
+        if (r >= 0)
+                r = read_old_config(&commit);
+        if (r >= 0)
+                r = import_changes(&commit, &committed);
+        if (r >= 0)
+                r = make_image(&commit, committed, ret_image_id);
+        return r < 0 ? lineage_result(&commit.lineage, "commit", r) : handle_give(&committed, ret);
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The layers whose files make up one layer's tree. A handle on that layer keeps them all. */
+#pragma once
+
+#include "change/walk.h"
+#include "store/directory.h"
+
+/* An alias stands for its source, whose parent comes next. The init layer has no place here. */
+struct ancestor {
+        slot_id id;
+        bool imported; /* so it has a DiffID, and so have all below it */
+        bool opaque_root;
+        struct digest diff_id;
+        char tree[DIRECTORY_PATH_SIZE];
+};
+
+struct lineage {
+        lamina_store *store;
+        struct ancestor *layers; /* the layer itself first */
+        size_t n_layers;
+        const char **trees;
+        struct lamina_directories *directories; /* of an active layer */
+        uint64_t image_id;                      /* that the layer was created from, or 0 */
+        uint32_t kind;
+        char name[LAMINA_NAME_MAX + 1];
+};
+
+/* `lineage` starts as zeros, and can be freed whatever the result. `verb` is for messages. */
+int lineage_load(lamina_layer *layer, const char *verb, struct lineage *lineage);
+void lineage_free(struct lineage *lineage);
+
+/* What the first `n_top` layers change. Valid as long as the lineage. */
+struct change_set lineage_changes(const struct lineage *lineage, size_t n_top);
+
+/* Puts "cannot VERB NAME" before the message of a failure, and passes on any result. */
+int lineage_result(const struct lineage *lineage, const char *verb, int result);

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "laminactl.h"
+
+static int print_json(struct cli *cli, const lamina_layer *committed, uint64_t image_id)
+{
+        struct lamina_image_info image = { .struct_size = sizeof(image) };
+        struct json json = {};
+
+        if (lamina_image_stat_id(cli->store, image_id, &image) < 0)
+                return fail_library();
+
+        json_begin_object(&json, NULL);
+        json_string(&json, "chain_id", lamina_layer_chain_id(committed));
+        json_string(&json, "image", image.digest);
+        json_end_object(&json);
+        return 0;
+}
+
+static int run(struct cli *cli)
+{
+        _cleanup_(lamina_releasep) lamina_layer *layer = NULL, *committed = NULL;
+        struct lamina_commit_options options = {
+                .struct_size = sizeof(options),
+                .flags = option_given(cli, "flatten") ? LAMINA_COMMIT_FLATTEN : 0,
+                .tag = option_value(cli, "tag"),
+                .squash_onto = option_value(cli, "squash-onto"),
+                .comment = option_value(cli, "message"),
+                .progress = progress_report,
+                .warning = progress_warning,
+        };
+        struct lamina_info info = { .struct_size = sizeof(info) };
+        uint64_t image_id;
+        int r;
+
+        if (options.squash_onto && option_given(cli, "flatten"))
+                return fail_usage(cli, "--squash-onto and --flatten exclude each other");
+
+        r = cli_open_store(cli);
+        if (r != 0)
+                return r;
+        if (lamina_get(cli->store, cli->arguments[0], &layer) < 0)
+                return fail_library();
+
+        /* A handle does not say which of the images on a layer the ref named. */
+        if (lamina_stat(cli->store, cli->arguments[0], &info) >= 0 && info.id == lamina_layer_id(layer) &&
+            info.kind == LAMINA_KIND_COMMITTED)
+                options.image_id = info.image_id;
+
+        progress_begin();
+        r = lamina_commit(layer, &options, &committed, &image_id);
+        progress_clear();
+        if (r < 0)
+                return fail_library();
+        if (cli->json)
+                return print_json(cli, committed, image_id);
+
+        print_line(lamina_layer_chain_id(committed));
+        return 0;
+}
+
+static const struct cli_option options[] = {
+        { "tag", 't', "NAME", "Name the new image" },
+        { "message", 'm', "TEXT", "Put a comment in the image's history" },
+        { "squash-onto", 0, "REF", "Make one layer of all that lies above this ancestor" },
+        { "flatten", 0, NULL, "Make one base layer of the whole stack" },
+        {},
+};
+
+static const struct example examples[] = {
+        { "Keep a container's changes as an image", "laminactl commit --tag web:v2 web-1" },
+        { "Renew a nightly cache without growing its stack",
+          "laminactl commit --squash-onto debian --tag cache job-7" },
+        { "Get the same ChainID whenever the work was done",
+          "SOURCE_DATE_EPOCH=1700000000 laminactl commit job-7" },
+        {},
+};
+
+static const struct command command = {
+        .name = "commit",
+        .topic = TOPIC_IMAGES,
+        .arguments = "LAYER",
+        .summary = "Make an image of a layer's changes",
+        .description =
+                "Makes a durable committed layer of the changes, and an image whose config extends the one that LAYER "
+                "came from. Prints the new ChainID. LAYER stays usable and may be mounted, but pause its processes "
+                "if you need a consistent picture.\n"
+                "The same changes give the same ChainID. With SOURCE_DATE_EPOCH set, no file is dated later than "
+                "that, and the image gets that time.",
+        .min_arguments = 1,
+        .max_arguments = 1,
+        .options = { options },
+        .examples = examples,
+        .run = run,
+};
+REGISTER_COMMAND(command)
