@@ -1,14 +1,10 @@
 # Only liblamina and libc are linked, so that a short command costs little more than starting a process.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS laminactl/*.c)
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/client/store/open.c AND NOT EXISTS ${PROJECT_SOURCE_DIR}/client/overlay)
-  add_library(laminactl OBJECT ${sources})
-else()
-  add_executable(laminactl ${sources})
-  install(TARGETS laminactl)
-endif()
+add_executable(laminactl ${sources})
 target_include_directories(laminactl PRIVATE laminactl)
 target_link_libraries(laminactl PRIVATE lamina Threads::Threads)
 
+install(TARGETS laminactl)
 install(FILES completion/laminactl.bash RENAME laminactl
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 # Debian's zsh looks in the first under /usr, and in the second under /usr/local.

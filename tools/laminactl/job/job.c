@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "job/job.h"
+
+#include <sys/prctl.h>
+#include <sys/random.h>
+
+#include "job/namespace.h"
+#include "job/processes.h"
+#include "layers/options.h"
+
+const struct cli_option job_options[] = {
+        { "name", 0, "NAME", "Name the layer, instead of a random name" },
+        {},
+};
+
+struct plan {
+        const struct job_kind *kind;
+        struct create_request create;
+        struct mount_request mount;
+        pid_t front;
+        struct signal_state signals; /* as the user gave them */
+};
+
+static void plan_free(struct plan *plan)
+{
+        create_request_free(&plan->create);
+        mount_request_free(&plan->mount);
+}
+
+static void job_free(struct job *job)
+{
+        lamina_release(job->layer);
+        image_config_free(&job->config);
+        free(job->name);
+}
+
+int job_exec(char *const *words)
+{
+        int error;
+
+        execvp(words[0], words);
+        error = errno;
+        fail_errno(error, "cannot run \"%s\"", words[0]);
+        return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static char *layer_name(const struct cli *cli)
+{
+        uint64_t random;
+
+        if (option_given(cli, "name"))
+                return format_string("%s", option_value(cli, "name"));
+        if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
+                random = now_usec(CLOCK_MONOTONIC) << 22 | (uint64_t) getpid();
+        return format_string("%s-%016" PRIx64, cli->command->name, random);
+}
+
+/* 0 if the ref names no image. Creating the layer says what is wrong with a ref. */
+static uint64_t image_of(lamina_store *store, const char *ref)
+{
+        struct lamina_image_info image = { .struct_size = sizeof(image) };
+
+        return lamina_image_stat(store, ref, &image) < 0 ? 0 : image.id;
+}
+
+static int create_layer(struct job *job, const struct plan *plan)
+{
+        lamina_store *store = job->cli->store;
+        const char *ref = job->cli->arguments[0];
+
+        for (;;) {
+                uint64_t image_id = plan->kind->wants_config ? image_of(store, ref) : 0;
+
+                if (lamina_create(store, job->name, ref, &plan->create.options, &job->layer) < 0)
+                        return fail_library();
+                if (!plan->kind->wants_config)
+                        return 0;
+                if (image_of(store, ref) == image_id)
+                        return image_id != 0 ? image_config_load(store, image_id, ref, &job->config) : 0;
+
+                /* The tag moved meanwhile: one image's config must not run on another's files. */
+                lamina_release(job->layer);
+                job->layer = NULL;
+                if (lamina_store_drain(store) < 0)
+                        return fail_library();
+        }
+}
+
+/* Returns the program's exit status, once none of its processes is left. */
+static int run_program(const struct job *job, const struct plan *plan)
+{
+        pid_t keeper = getpid(), program;
+        int status;
+
+        signals_hold();
+        program = fork();
+        if (program < 0) {
+                fail_errno(errno, "cannot start a process");
+                return EXIT_OWN_FAILURE;
+        }
+        if (program == 0) {
+                if (!follow_parent(keeper, SIGKILL))
+                        _exit(EXIT_OWN_FAILURE);
+                signals_restore(&plan->signals);
+                _exit(plan->kind->become_program(job));
+        }
+
+        setpgid(0, 0);
+        status = keeper_wait(program, plan->front);
+        end_descendants(&(struct pids){});
+        return exit_status_of(status);
+}
+
+static int keep(struct cli *cli, const struct plan *plan)
+{
+        _cleanup_(job_free) struct job job = { .cli = cli, .name = layer_name(cli) };
+        int status;
+
+        /* The store's descriptors must belong to the namespace that the mount is made in. */
+        if (enter_private_mounts() || cli_open_store(cli) || create_layer(&job, plan))
+                return EXIT_OWN_FAILURE;
+        if (lamina_mount(job.layer, &plan->mount.options, &job.mountpoint) < 0) {
+                fail_library();
+                return EXIT_OWN_FAILURE;
+        }
+
+        job.tree = lamina_mountpoint_path(job.mountpoint);
+        job.store_root = lamina_store_root(cli->store);
+        status = run_program(&job, plan);
+
+        /* Lazily, which takes along whatever the program mounted inside. */
+        if (lamina_unmount(job.mountpoint, LAMINA_UNMOUNT_LAZY) < 0)
+                warn("%s", lamina_last_error());
+        return status;
+}
+
+static int become_keeper(struct cli *cli, const struct plan *plan)
+{
+        /* Under another name, so that killing every laminactl leaves it to clean up. */
+        prctl(PR_SET_NAME, "lamina-job");
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+        /* Until there is a program, a signal ends the keeper and the front cleans up. */
+        signals_release(&plan->signals);
+        return follow_parent(plan->front, SIGCHLD) ? keep(cli, plan) : EXIT_OWN_FAILURE;
+}
+
+static int make_plan(const struct cli *cli, struct plan *plan)
+{
+        int r = create_request_parse(cli, &plan->create);
+
+        if (r == 0)
+                r = mount_request_parse(cli, &plan->mount);
+        if (r != 0)
+                return r == EXIT_USAGE ? r : EXIT_OWN_FAILURE;
+
+        plan->create.options.flags |= LAMINA_CREATE_VOLATILE | LAMINA_CREATE_EPHEMERAL;
+        return 0;
+}
+
+/* Returns in the keeper too, which then closes its store as any command does. */
+int job_run(struct cli *cli, const struct job_kind *kind)
+{
+        _cleanup_(plan_free) struct plan plan = { .kind = kind, .front = getpid() };
+        _cleanup_(pids_free) struct pids inherited = {};
+        pid_t keeper;
+        int status;
+
+        status = make_plan(cli, &plan);
+        if (status != 0)
+                return status;
+
+        /* A shell leaves children to the command that it becomes, as for >(tee log). They are not the job's.
+         */
+        list_children(&inherited);
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+        signals_save(&plan.signals);
+        signals_hold();
+
+        keeper = fork();
+        if (keeper < 0) {
+                fail_errno(errno, "cannot start a process");
+                return EXIT_OWN_FAILURE;
+        }
+        if (keeper == 0)
+                return become_keeper(cli, &plan);
+
+        status = front_wait(keeper);
+        if (WIFSIGNALED(status)) {
+                end_descendants(&inherited);
+                cli_open_store_reaped(cli);
+        }
+        return exit_status_of(status);
+}
