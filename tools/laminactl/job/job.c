@@ -10,6 +10,7 @@
 
 const struct cli_option job_options[] = {
         { "name", 0, "NAME", "Name the layer, instead of a random name" },
+        { "commit", 0, "TAG", "If the command succeeds, keep its changes as the image TAG" },
         {},
 };
 
@@ -111,6 +112,31 @@ static int run_program(const struct job *job, const struct plan *plan)
         return exit_status_of(status);
 }
 
+static int commit(const struct job *job, const struct plan *plan)
+{
+        struct lamina_commit_options options = {
+                .struct_size = sizeof(options),
+                .tag = option_value(job->cli, "commit"),
+                .progress = progress_report,
+                .warning = progress_warning,
+        };
+        int r;
+
+        /* The keeper is in the background now, but may still write to the terminal. */
+        signal(SIGTTOU, SIG_IGN);
+        progress_begin();
+        signals_release(&plan->signals);
+        if (!follow_parent(plan->front, SIGTERM))
+                return EXIT_OWN_FAILURE;
+
+        r = lamina_commit(job->layer, &options, NULL, NULL);
+        progress_clear();
+        if (r >= 0)
+                return 0;
+        fail_library();
+        return cancel_signal() ? 128 + cancel_signal() : EXIT_OWN_FAILURE;
+}
+
 static int keep(struct cli *cli, const struct plan *plan)
 {
         _cleanup_(job_free) struct job job = { .cli = cli, .name = layer_name(cli) };
@@ -131,7 +157,7 @@ static int keep(struct cli *cli, const struct plan *plan)
         /* Lazily, which takes along whatever the program mounted inside. */
         if (lamina_unmount(job.mountpoint, LAMINA_UNMOUNT_LAZY) < 0)
                 warn("%s", lamina_last_error());
-        return status;
+        return status == 0 && option_given(cli, "commit") ? commit(&job, plan) : status;
 }
 
 static int become_keeper(struct cli *cli, const struct plan *plan)
@@ -145,14 +171,31 @@ static int become_keeper(struct cli *cli, const struct plan *plan)
         return follow_parent(plan->front, SIGCHLD) ? keep(cli, plan) : EXIT_OWN_FAILURE;
 }
 
+/* The library would refuse it too, but only when the job's work is done and about to be lost. */
+static const char *tag_problem(const char *tag)
+{
+        _cleanup_free_ char *escaped = text_escaped(tag);
+
+        if (!*tag || strlen(tag) > LAMINA_NAME_MAX)
+                return *tag ? "is too long" : "is empty";
+        if (strncmp(tag, "sha256:", strlen("sha256:")) == 0)
+                return "begins with sha256:";
+        return streq(tag, escaped) ? NULL : "has control characters, or is not UTF-8";
+}
+
 static int make_plan(const struct cli *cli, struct plan *plan)
 {
+        const char *tag = option_value(cli, "commit"), *problem = tag ? tag_problem(tag) : NULL;
         int r = create_request_parse(cli, &plan->create);
 
         if (r == 0)
                 r = mount_request_parse(cli, &plan->mount);
         if (r != 0)
                 return r == EXIT_USAGE ? r : EXIT_OWN_FAILURE;
+        if (problem)
+                return fail_usage(cli, "invalid --commit \"%s\": the tag %s", tag, problem);
+        if (tag && option_given(cli, "view"))
+                return fail_usage(cli, "a --view has no changes to --commit");
 
         plan->create.options.flags |= LAMINA_CREATE_VOLATILE | LAMINA_CREATE_EPHEMERAL;
         return 0;
