@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* An image's layers unpack at once. Each needs its parent only to finish, and waits for it then. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "image/crew.h"
+#include "image/feed.h"
+#include "image/hints.h"
+#include "image/install.h"
+
+struct stacking {
+        const struct install *install;
+        const struct manifest *image;
+        struct digest *chain_ids;
+        lamina_layer **handles; /* each is written by its own job, and read once that has succeeded */
+        _Atomic uint64_t size;
+};
+
+struct layer_job {
+        struct source source;
+        struct stacking *stacking;
+        struct crew_job *job;
+        const struct manifest_layer *layer;
+        struct blob_reader *reader;
+        atomic_bool verified;
+};
+
+static ssize_t job_read(struct source *source, void *buffer, size_t size)
+{
+        struct layer_job *job = (struct layer_job *) source;
+        ssize_t n = job->reader->source.read(&job->reader->source, buffer, size);
+
+        if (n == 0)
+                atomic_store(&job->verified, true);
+        return n;
+}
+
+static int job_open(void *userdata, struct source **ret)
+{
+        struct layer_job *job = userdata;
+        struct blob blob = job->layer->blob;
+
+        /* An uncompressed blob's digest is the DiffID, which the import checks. */
+        blob.digest_checked_later = digest_equal(&blob.digest, &job->layer->diff_id);
+
+        *ret = &job->source;
+        return blob_open(job->stacking->install->origin, &blob, &job->reader);
+}
+
+static int job_parent(void *userdata, lamina_layer **ret)
+{
+        struct layer_job *job = userdata;
+        int r;
+
+        do
+                r = crew_await_previous(job->job);
+        while (r == -EAGAIN);
+
+        if (r >= 0)
+                *ret = job->stacking->handles[job->job->index - 1];
+        return r;
+}
+
+static int job_progress(void *userdata, const struct lamina_progress *progress)
+{
+        const struct layer_job *job = userdata;
+        struct origin *origin = job->stacking->install->origin;
+        struct lamina_progress relayed = { sizeof(relayed), progress->step, DIGEST_TEXT(&job->layer->diff_id),
+                                           progress->done, progress->total };
+
+        if (job->reader && strcmp(progress->step, "unpack") == 0) {
+                relayed.step = origin->step;
+                relayed.total = job->reader->size == BLOB_SIZE_UNKNOWN ? 0 : job->reader->size;
+        }
+        return observer_relay_progress(origin->observer, &relayed);
+}
+
+static void job_warning(void *userdata, const char *message)
+{
+        const struct layer_job *job = userdata;
+
+        observer_warn(job->stacking->install->origin->observer, "layer %zu: %s", job->job->index + 1,
+                      message);
+}
+
+static int add_size(struct stacking *stacking, const lamina_layer *handle)
+{
+        struct lamina_info info = { .struct_size = sizeof(info) };
+        uint64_t max_size = stacking->install->max_size;
+
+        if (max_size == 0 || lamina_stat_id(stacking->install->store, lamina_layer_id(handle), &info) < 0 ||
+            atomic_fetch_add(&stacking->size, info.size) + info.size <= max_size)
+                return 0;
+        return error_set(-EFBIG, "with it the image's files come to more than the limit of %" PRIu64 " bytes",
+                         max_size);
+}
+
+static int install_layer(void *userdata, struct crew_job *crew_job)
+{
+        struct stacking *stacking = userdata;
+        const struct install *install = stacking->install;
+        const size_t index = crew_job->index;
+        lamina_layer **handle = &stacking->handles[index];
+        struct layer_job job = {
+                .source.read = job_read,
+                .stacking = stacking,
+                .job = crew_job,
+                .layer = &stacking->image->layers[index],
+        };
+        const struct import_request request = {
+                .flags = install->import_flags | LAMINA_IMPORT_EPHEMERAL,
+                .max_size = install->max_size,
+                .total = job.layer->blob.size == BLOB_SIZE_UNKNOWN ? 0 : job.layer->blob.size,
+                .diff_id = &job.layer->diff_id,
+                .parent_chain_id = index > 0 ? &stacking->chain_ids[index - 1] : NULL,
+                .open_source = job_open,
+                .get_parent = job_parent,
+                .userdata = &job,
+                .progress = job_progress,
+                .warning = job_warning,
+                .report_userdata = &job,
+        };
+        int r;
+
+        r = feed_layer(install->store, &request, handle);
+        blob_reader_freep(&job.reader);
+        if (r >= 0)
+                r = add_size(stacking, *handle);
+        if (r < 0)
+                return r == -ECANCELED
+                               ? r
+                               : error_prefix(r, "layer %zu (%s)", index + 1, BLOB_NAME(&job.layer->blob));
+
+        if (job.verified || install->repository)
+                hints_add(*handle, job.layer, install->repository, job.verified);
+        return 0;
+}
+
+int install_layers(const struct install *install, const struct manifest *image, lamina_layer **ret_top)
+{
+        const size_t n = image->n_layers;
+        _cleanup_free_ struct digest *chain_ids = calloc(n + 1, sizeof(*chain_ids));
+        _cleanup_free_ lamina_layer **handles = calloc(n + 1, sizeof(lamina_layer *));
+        struct stacking stacking = {
+                .install = install, .image = image, .chain_ids = chain_ids, .handles = handles
+        };
+        int r = 0;
+
+        if (!chain_ids || !handles)
+                return error_oom();
+
+        for (size_t i = 0; i < n && r >= 0; i++)
+                r = digest_chain(i > 0 ? &chain_ids[i - 1] : NULL, &image->layers[i].diff_id, &chain_ids[i]);
+        if (r >= 0)
+                r = crew_run(n, install->jobs, install->origin->observer, install_layer, &stacking);
+        if (r >= 0)
+                *ret_top = n > 0 ? TAKE_PTR(handles[n - 1]) : NULL;
+
+        /* The top keeps the others. Without it each goes as its child does. */
+        for (size_t i = n; i > 0; i--)
+                handle_releasep(&handles[i - 1]);
+        return r;
+}

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "image/install.h"
+
+#include <string.h>
+
+#include "records/labels.h"
+#include "store/image.h"
+#include "store/resolve.h"
+#include "store/tag.h"
+
+struct placed {
+        const struct manifest *image;
+        lamina_layer *top;
+        lamina_layer *hold; /* on the image; NULL through the service, where the image is pinned instead */
+        uint64_t id;
+};
+
+int tag_check(const char *name)
+{
+        int r = name_check(name);
+
+        return r < 0 ? error_prefix(r, "\"%.200s\" cannot be a tag", name) : 0;
+}
+
+static int check_tags(lamina_store *store, const struct manifest *image)
+{
+        for (size_t i = 0; i < image->n_tags; i++) {
+                struct lamina_info info = { .struct_size = sizeof(info) };
+                const char *tag = image->tags[i];
+
+                if (lamina_stat(store, tag, &info) >= 0 && strcmp(info.name, tag) == 0)
+                        return error_set(-EEXIST, "cannot tag the image as \"%s\": a layer has that name",
+                                         tag);
+        }
+        return 0;
+}
+
+static int create(const struct install *install, struct placed *placed)
+{
+        const struct manifest *image = placed->image;
+        lamina_store *store = install->store;
+        int r;
+
+        if (store->remote)
+                r = lamina_image_create(store, placed->top, image->config, image->config_size, &placed->id);
+        else
+                r = image_add(store, placed->top, image->config, image->config_size, image->n_tags == 0,
+                              &placed->hold);
+        if (r < 0)
+                return error_prefix(r, "cannot store the image %s", DIGEST_TEXT(&image->config_digest));
+
+        if (placed->hold)
+                placed->id = placed->hold->id;
+        return install->n_labels > 0
+                       ? lamina_set_labels(store, placed->id, install->labels, install->n_labels, 0)
+                       : 0;
+}
+
+static int tag(lamina_store *store, const struct placed *placed)
+{
+        const struct manifest *image = placed->image;
+        int r = 0;
+
+        for (size_t i = 0; i < image->n_tags && r >= 0; i++)
+                r = placed->hold ? tag_set(store, placed->id, image->tags[i])
+                                 : lamina_tag(store, DIGEST_TEXT(&image->config_digest), image->tags[i]);
+        return r;
+}
+
+static void announce(const struct install *install, const struct placed *placed)
+{
+        const struct manifest *image = placed->image;
+        const struct lamina_loaded loaded = {
+                .struct_size = sizeof(loaded),
+                .image_id = placed->id,
+                .layer_id = placed->top ? lamina_layer_id(placed->top) : 0,
+                .chain_id = placed->top ? lamina_layer_chain_id(placed->top) : "",
+                .digest = DIGEST_TEXT(&image->config_digest),
+                .manifest_digest = image->has_digest ? DIGEST_TEXT(&image->digest) : "",
+                .tags = image->tags ? (const char *const *) image->tags : (const char *const[]){ NULL },
+        };
+
+        if (install->loaded)
+                install->loaded(install->userdata, &loaded);
+}
+
+/* Until a tag is set, only our handles keep what is new. So a failure, or our death, takes it away again. */
+static int place(const struct install *install, struct placed *all, size_t n)
+{
+        int r = labels_check(install->labels, install->n_labels);
+
+        for (size_t i = 0; i < n && r >= 0; i++)
+                r = check_tags(install->store, all[i].image);
+        for (size_t i = 0; i < n && r >= 0; i++)
+                r = install_layers(install, all[i].image, &all[i].top);
+        if (r >= 0)
+                r = observer_progress(install->origin->observer, "tag", "", 0, 0);
+        for (size_t i = 0; i < n && r >= 0; i++)
+                r = create(install, &all[i]);
+        for (size_t i = 0; i < n && r >= 0; i++)
+                r = tag(install->store, &all[i]);
+        for (size_t i = 0; i < n && r >= 0; i++)
+                announce(install, &all[i]);
+        return r;
+}
+
+int install_images(const struct install *install, const struct manifest *images, lamina_layer **ret_top)
+{
+        _cleanup_free_ struct placed *all = NULL;
+        size_t n = 0;
+        int r;
+
+        for (const struct manifest *image = images; image; image = image->next)
+                n++;
+
+        all = calloc(n + 1, sizeof(*all));
+        if (!all)
+                return error_oom();
+        for (size_t i = 0; i < n; i++, images = images->next)
+                all[i].image = images;
+
+        r = place(install, all, n);
+        if (r >= 0)
+                handle_give(&all[0].top, ret_top);
+
+        for (size_t i = 0; i < n; i++) {
+                handle_releasep(&all[i].hold);
+                handle_releasep(&all[i].top);
+        }
+        return r < 0 ? r : 0;
+}

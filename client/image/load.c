@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* lamina_load(): see what the input is, then import it as one layer or as images. */
+#include "base/sized.h"
+#include "image/catalog.h"
+#include "image/feed.h"
+#include "image/input.h"
+#include "image/install.h"
+#include "store/store.h"
+
+#define LOAD_FORMATS (LAMINA_LOAD_AS_LAYER | LAMINA_LOAD_AS_IMAGE)
+#define LOAD_FLAGS (LOAD_FORMATS | LAMINA_LOAD_NO_SYNC | LAMINA_LOAD_SQUASH_OWNERS | LAMINA_LOAD_FOLLOW_LINKS)
+
+static uint64_t import_flags(const struct lamina_load_options *options)
+{
+        return (options->flags & LAMINA_LOAD_NO_SYNC ? LAMINA_IMPORT_NO_SYNC : 0) |
+               (options->flags & LAMINA_LOAD_SQUASH_OWNERS ? LAMINA_IMPORT_SQUASH_OWNERS : 0);
+}
+
+static void announce_layer(lamina_store *store, const lamina_layer *layer,
+                           const struct lamina_load_options *options)
+{
+        struct lamina_image_info image = { .struct_size = sizeof(image) };
+        bool tagged = options->tag && lamina_image_stat(store, options->tag, &image) >= 0 &&
+                      image.layer_id == lamina_layer_id(layer);
+
+        options->loaded(options->userdata, &(struct lamina_loaded){
+                                                   .struct_size = sizeof(struct lamina_loaded),
+                                                   .image_id = tagged ? image.id : 0,
+                                                   .layer_id = lamina_layer_id(layer),
+                                                   .chain_id = lamina_layer_chain_id(layer),
+                                                   .digest = tagged ? image.digest : "",
+                                                   .manifest_digest = "",
+                                                   .tags = (const char *const[]){ options->tag, NULL },
+                                           });
+}
+
+static int load_layer(lamina_store *store, struct input *input, const struct lamina_load_options *options)
+{
+        _cleanup_(handle_releasep) lamina_layer *layer = NULL;
+        const struct lamina_import_options import = {
+                .struct_size = sizeof(import),
+                .flags = import_flags(options),
+                .parent = options->parent,
+                .tag = options->tag,
+                .labels = options->labels,
+                .n_labels = options->n_labels,
+                .max_size = options->max_size,
+                .progress = options->progress,
+                .warning = options->warning,
+                .userdata = options->userdata,
+        };
+        int r;
+
+        if (options->image)
+                return error_set(-EINVAL, "it is a layer tar, which has no images to choose from");
+
+        r = input->rewound ? lamina_import(store, input->raw.fd, &import, &layer)
+                           : import_through_pipe(store, &input->layer, &import, &layer);
+        if (r >= 0 && options->loaded)
+                announce_layer(store, layer, options);
+        return r;
+}
+
+static int load_images(lamina_store *store, struct bundle *bundle, const struct lamina_load_options *options)
+{
+        _cleanup_manifest_ struct manifest *images = NULL;
+        const struct install install = {
+                .store = store,
+                .origin = &bundle->origin,
+                .import_flags = import_flags(options),
+                .max_size = options->max_size,
+                .jobs = options->jobs,
+                .labels = options->labels,
+                .n_labels = options->n_labels,
+                .loaded = options->loaded,
+                .userdata = options->userdata,
+        };
+        int r;
+
+        if (options->parent)
+                return error_set(-EINVAL,
+                                 "it is an image, which cannot have a parent (to take its files as a layer, "
+                                 "use --format layer)");
+
+        r = catalog_read(bundle, options->platform, options->image, &images);
+        if (r < 0)
+                return r;
+        if (options->tag && images->next)
+                return error_set(-EINVAL,
+                                 "it holds several images, and a tag names one (choose it with --image)");
+
+        r = options->tag ? manifest_add_tag(images, options->tag) : 0;
+        return r < 0 ? r : install_images(&install, images, NULL);
+}
+
+static int check_options(const struct lamina_load_options *options)
+{
+        struct platform platform;
+        int r;
+
+        if ((options->flags & LOAD_FORMATS) == LOAD_FORMATS)
+                return error_set(-EINVAL, "the flags say that the input is both a layer and an image");
+
+        r = options->tag ? tag_check(options->tag) : 0;
+        return r < 0 || !options->platform ? r : platform_parse(options->platform, &platform);
+}
+
+int lamina_load(lamina_store *store, int fd, const struct lamina_load_options *given)
+{
+        struct lamina_load_options options;
+        struct observer observer;
+        struct input input;
+        int r;
+        NO_CANCEL();
+
+        r = store_check(store);
+        if (r >= 0)
+                r = options_read(&options, sizeof(options), given, LOAD_FLAGS);
+        if (r >= 0)
+                r = check_options(&options);
+        if (r < 0)
+                return r;
+
+        observer = (struct observer) OBSERVER_INIT(options);
+        r = input_open(&input, store, fd, &options, &observer);
+        if (r >= 0)
+                r = input.is_image ? load_images(store, &input.bundle, &options)
+                                   : load_layer(store, &input, &options);
+        input_done(&input);
+        return r;
+}

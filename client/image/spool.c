@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "image/spool.h"
+
+#include <fcntl.h>
+#include <sys/param.h>
+
+#include "base/error.h"
+#include "base/io.h"
+
+static int spool_write(struct sink *sink, const void *data, size_t size)
+{
+        struct spool *spool = (struct spool *) sink;
+        int r;
+
+        r = write_all(spool->fd, data, size);
+        if (r < 0)
+                return error_errno(r, "cannot write a temporary copy");
+
+        spool->size += size;
+        return 0;
+}
+
+void spool_init(struct spool *spool, int fd)
+{
+        *spool = (struct spool){ .sink.write = spool_write, .fd = fd };
+}
+
+int spool_open(struct spool *spool, const lamina_store *store)
+{
+        const int flags = O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC;
+        const char *directory = lamina_store_root(store);
+        int fd = open(directory, flags, 0600);
+
+        if (fd < 0 && errno != ENOSPC && errno != EDQUOT) {
+                directory = secure_getenv("TMPDIR");
+                if (!directory || !*directory)
+                        directory = "/var/tmp";
+                fd = open(directory, flags, 0600);
+        }
+        if (fd < 0)
+                return error_errno(-errno, "cannot make a temporary file in \"%s\"", directory);
+
+        spool_init(spool, fd);
+        return 0;
+}
+
+void spool_close(struct spool *spool)
+{
+        closep(&spool->fd);
+}
+
+static ssize_t slice_read(struct source *source, void *buffer, size_t size)
+{
+        struct slice *slice = (struct slice *) source;
+        ssize_t n = pread_all(slice->fd, buffer, MIN(size, slice->end - slice->offset), slice->offset);
+
+        if (n < 0)
+                return error_errno((int) n, "cannot read the input");
+
+        slice->offset += n;
+        return n;
+}
+
+void slice_init(struct slice *slice, int fd, uint64_t offset, uint64_t size)
+{
+        *slice =
+                (struct slice){ .source.read = slice_read, .fd = fd, .offset = offset, .end = offset + size };
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The options and the output that import, pull and push share. */
+#pragma once
+
+#include "laminactl.h"
+
+/* Of import and pull. Functions here return 0 or an exit status. */
+extern const struct cli_option arrival_options[];
+
+struct arrival {
+        const struct cli *cli;
+        struct labels labels;
+        uint64_t max_size;
+        uint64_t jobs;
+};
+
+int arrival_read_options(struct arrival *arrival);
+void arrival_done(struct arrival *arrival);
+
+/* A lamina_loaded_fn, whose `userdata` is the arrival. */
+void arrival_print(void *userdata, const struct lamina_loaded *loaded);
+
+/* Of pull and push. */
+extern const struct cli_option registry_options[];
+
+struct registry_access {
+        struct lamina_registry_options options;
+        char *password;
+};
+
+int registry_access_read(const struct cli *cli, struct registry_access *access);
+void registry_access_done(struct registry_access *access);
+
+int option_jobs(const struct cli *cli, uint64_t *ret);
