@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Reading a manifest or a blob from the first endpoint that has it, and resuming where a connection is cut.
+ */
+#pragma once
+
+#include "registry/endpoint.h"
+
+/*
+ * `name` is a digest or, for a manifest, a tag. Where the server states the content's digest, `blob` gets it
+ * if it has none. The reader verifies nothing.
+ */
+int download_open(struct endpoint *endpoints, const char *name, struct blob *blob, struct blob_reader **ret);

@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A registry as the origin of an image's blobs. Unpacking them is the same as for an archive. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/sized.h"
+#include "image/bounds.h"
+#include "image/choice.h"
+#include "image/install.h"
+#include "registry/download.h"
+#include "store/store.h"
+
+struct puller {
+        struct origin origin;
+        lamina_store *store;
+        struct endpoint *endpoints;
+};
+
+struct memory_reader {
+        struct blob_reader reader;
+        char *data;
+        size_t offset;
+};
+
+static ssize_t memory_read(struct source *source, void *buffer, size_t size)
+{
+        struct memory_reader *memory = (struct memory_reader *) source;
+        size_t n = MIN(size, memory->reader.size - memory->offset);
+
+        memcpy(buffer, memory->data + memory->offset, n);
+        memory->offset += n;
+        return (ssize_t) n;
+}
+
+static void memory_free(struct blob_reader *reader)
+{
+        free(((struct memory_reader *) reader)->data);
+        free(reader);
+}
+
+/* So that pulling an image that the store has costs one request. */
+static bool open_stored_config(lamina_store *store, const struct blob *blob, struct blob_reader **ret)
+{
+        _cleanup_free_ struct memory_reader *memory = calloc(1, sizeof(*memory));
+        struct lamina_image_info info = { .struct_size = sizeof(info) };
+        size_t size;
+
+        if (!memory || lamina_image_stat(store, DIGEST_TEXT(&blob->digest), &info) < 0 ||
+            lamina_image_config(store, info.id, &memory->data, &size) < 0)
+                return false;
+
+        memory->reader =
+                (struct blob_reader){ .source.read = memory_read, .size = size, .free = memory_free };
+        *ret = &TAKE_PTR(memory)->reader;
+        return true;
+}
+
+static int puller_open(struct origin *origin, const struct blob *blob, struct blob_reader **ret)
+{
+        const struct puller *puller = (struct puller *) origin;
+        struct blob copy = *blob;
+
+        if (blob->kind == BLOB_CONFIG && open_stored_config(puller->store, blob, ret))
+                return 0;
+        return download_open(puller->endpoints, DIGEST_TEXT(&blob->digest), &copy, ret);
+}
+
+/* Fetches what the name leads to. For a tag there is only the server's own word to check it against. */
+static int read_root(struct puller *puller, const struct reference *reference, json_t **ret,
+                     struct digest *ret_digest)
+{
+        struct blob blob = {
+                .kind = BLOB_MANIFEST,
+                .has_digest = reference->has_digest,
+                .digest = reference->digest,
+                .size = BLOB_SIZE_UNKNOWN,
+        };
+        _cleanup_(blob_reader_freep) struct blob_reader *reader = NULL;
+        _cleanup_free_ char *text = NULL;
+        size_t size = 0;
+        int r;
+
+        r = download_open(puller->endpoints,
+                          reference->has_digest ? DIGEST_TEXT(&reference->digest) : reference->tag, &blob,
+                          &reader);
+        if (r < 0)
+                return r;
+
+        r = source_read_whole(&reader->source, MANIFEST_SIZE_MAX, puller->origin.observer, &text, &size);
+        if (r >= 0)
+                r = digest_compute(text, size, ret_digest);
+
+        /* The digest of a schema 1 manifest leaves out its signatures. That one is refused for what it is. */
+        if (r >= 0 && blob.has_digest && !digest_equal(ret_digest, &blob.digest) &&
+            (reference->has_digest || !strstr(text, "\"fsLayers\"")))
+                r = error_set(-EBADMSG, "wrong digest: it should be %s, but the content is %s",
+                              DIGEST_TEXT(&blob.digest), DIGEST_TEXT(ret_digest));
+        if (r >= 0)
+                r = json_parse(text, size, ret);
+        return r < 0 ? error_prefix(r, "its manifest") : 0;
+}
+
+static int resolve(struct puller *puller, const struct reference *reference, const char *platform,
+                   struct manifest **ret)
+{
+        _cleanup_json_ json_t *root = NULL;
+        struct chooser chooser;
+        struct digest digest;
+        int r;
+
+        r = chooser_init(&chooser, &puller->origin, platform);
+        if (r >= 0)
+                r = read_root(puller, reference, &root, &digest);
+        if (r < 0)
+                return r;
+        if (document_is_index(root))
+                return chooser_pick(&chooser, json_member(root, "manifests"), ret);
+
+        r = manifest_parse(&puller->origin, root, ret);
+        if (r < 0)
+                return error_prefix(r, "its manifest");
+
+        (*ret)->digest = digest;
+        (*ret)->has_digest = true;
+        return chooser_accept(&chooser, *ret);
+}
+
+static int pull(lamina_store *store, const struct endpoint_setup *setup,
+                const struct lamina_pull_options *options, lamina_layer **ret)
+{
+        _cleanup_(endpoints_freep) struct endpoint *endpoints = NULL;
+        _cleanup_manifest_ struct manifest *image = NULL;
+        char name[REFERENCE_TEXT_SIZE], repository[REFERENCE_TEXT_SIZE];
+        struct puller puller = { { .open = puller_open, .step = "download", .observer = setup->observer },
+                                 store,
+                                 NULL };
+        const struct install install = {
+                .store = store,
+                .origin = &puller.origin,
+                .repository = reference_format_name(&setup->reference, repository),
+                .import_flags =
+                        (options->flags & LAMINA_PULL_NO_SYNC ? LAMINA_IMPORT_NO_SYNC : 0) |
+                        (options->flags & LAMINA_PULL_SQUASH_OWNERS ? LAMINA_IMPORT_SQUASH_OWNERS : 0),
+                .max_size = options->max_size,
+                .jobs = options->jobs,
+                .labels = options->labels,
+                .n_labels = options->n_labels,
+                .loaded = options->loaded,
+                .userdata = options->userdata,
+        };
+        int r;
+
+        r = options->tag ? tag_check(options->tag) : 0;
+        if (r >= 0)
+                r = endpoints_new(setup, &endpoints);
+        if (r < 0)
+                return r;
+
+        puller.endpoints = endpoints;
+        r = resolve(&puller, &setup->reference, options->platform, &image);
+        if (r >= 0)
+                r = manifest_add_tag(image, reference_format(&setup->reference, name));
+        if (r >= 0 && options->tag)
+                r = manifest_add_tag(image, options->tag);
+        return r < 0 ? r : install_images(&install, image, ret);
+}
+
+int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull_options *given,
+                lamina_layer **ret)
+{
+        struct lamina_pull_options options;
+        struct observer observer;
+        struct endpoint_setup setup = { .observer = &observer };
+        char name[REFERENCE_TEXT_SIZE];
+        int r;
+        NO_CANCEL();
+
+        r = store_check(store);
+        if (r >= 0)
+                r = options_read(&options, sizeof(options), given,
+                                 LAMINA_PULL_NO_SYNC | LAMINA_PULL_SQUASH_OWNERS);
+        if (r >= 0)
+                r = endpoint_setup_init(&setup, image, options.registry);
+        if (r < 0)
+                return error_prefix(r, "cannot pull");
+
+        observer = (struct observer) OBSERVER_INIT(options);
+        r = pull(store, &setup, &options, ret);
+        return r < 0 ? error_prefix(r, "cannot pull \"%s\"", reference_format(&setup.reference, name)) : 0;
+}
