@@ -3,6 +3,7 @@
 
 #include <endian.h>
 #include <fcntl.h>
+#include <sys/param.h>
 
 #include "base/io.h"
 #include "shm/wait.h"
@@ -34,6 +35,35 @@ void last_use_touch(lamina_store *store, slot_id id, bool durable_too)
         slot_set_note(store->segment, id, NOTE_USED_USEC, now);
         if (durable_too)
                 (void) pwrite_all(file_of(store), &row, sizeof(row), slot_id_index(id) * sizeof(row));
+}
+
+/* One word: the monotonic millisecond of the last pull, above the count. */
+#define EXPECTED_BITS 16
+#define EXPECTED_MAX ((UINT64_C(1) << EXPECTED_BITS) - 1)
+#define NOTE_EXPECTED NOTE_PROGRESS_TOTAL
+
+void last_use_expect(lamina_store *store, slot_id id)
+{
+        uint64_t now = clock_usec(CLOCK_MONOTONIC) / 1000;
+        uint64_t count = slot_note(store->segment, id, NOTE_EXPECTED) & EXPECTED_MAX;
+
+        slot_set_note(store->segment, id, NOTE_EXPECTED, now << EXPECTED_BITS | MIN(count + 1, EXPECTED_MAX));
+}
+
+void last_use_fulfil(lamina_store *store, slot_id id)
+{
+        uint64_t word = slot_note(store->segment, id, NOTE_EXPECTED);
+
+        if (word & EXPECTED_MAX)
+                slot_set_note(store->segment, id, NOTE_EXPECTED, word - 1);
+}
+
+uint64_t last_use_expected_for(const lamina_store *store, slot_id id, uint64_t grace_usec)
+{
+        uint64_t word = slot_note(store->segment, id, NOTE_EXPECTED);
+        uint64_t age = clock_usec(CLOCK_MONOTONIC) - (word >> EXPECTED_BITS) * 1000;
+
+        return (word & EXPECTED_MAX) && age < grace_usec ? grace_usec - age : 0;
 }
 
 void last_use_restore(lamina_store *store)

@@ -4,7 +4,17 @@
 
 #include "store/store.h"
 
-/* The caller keeps the layer alive. */
+/* For all of these, the caller keeps the layer alive. */
 void last_use_touch(lamina_store *store, slot_id id, bool durable_too);
+
+/*
+ * A pull and the create that follows it are two processes, so no handle spans them. Each pull counts one
+ * expected use of its top layer, before it lets go, and each create on that layer takes one off.
+ */
+void last_use_expect(lamina_store *store, slot_id id);
+void last_use_fulfil(lamina_store *store, slot_id id);
+
+/* How much longer a use is expected, if each is waited for `grace_usec`; 0 if none is. */
+uint64_t last_use_expected_for(const lamina_store *store, slot_id id, uint64_t grace_usec);
 
 void last_use_restore(lamina_store *store);
