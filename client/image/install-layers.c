@@ -8,6 +8,7 @@
 #include "image/feed.h"
 #include "image/hints.h"
 #include "image/install.h"
+#include "image/twin.h"
 
 struct stacking {
         const struct install *install;
@@ -24,6 +25,8 @@ struct layer_job {
         const struct manifest_layer *layer;
         struct blob_reader *reader;
         atomic_bool verified;
+        bool try_twin;
+        struct twin twin;
 };
 
 static ssize_t job_read(struct source *source, void *buffer, size_t size)
@@ -40,6 +43,11 @@ static int job_open(void *userdata, struct source **ret)
 {
         struct layer_job *job = userdata;
         struct blob blob = job->layer->blob;
+
+        *ret = job->try_twin ? twin_open(&job->twin, job->stacking->install->store, &job->layer->diff_id)
+                             : NULL;
+        if (*ret)
+                return 0;
 
         /* An uncompressed blob's digest is the DiffID, which the import checks. */
         blob.digest_checked_later = digest_equal(&blob.digest, &job->layer->diff_id);
@@ -69,6 +77,8 @@ static int job_progress(void *userdata, const struct lamina_progress *progress)
         struct lamina_progress relayed = { sizeof(relayed), progress->step, DIGEST_TEXT(&job->layer->diff_id),
                                            progress->done, progress->total };
 
+        if (job->twin.producer)
+                relayed.total = 0;
         if (job->reader && strcmp(progress->step, "unpack") == 0) {
                 relayed.step = origin->step;
                 relayed.total = job->reader->size == BLOB_SIZE_UNKNOWN ? 0 : job->reader->size;
@@ -96,6 +106,32 @@ static int add_size(struct stacking *stacking, const lamina_layer *handle)
                          max_size);
 }
 
+static int feed(struct layer_job *job, const struct import_request *request, lamina_layer **ret)
+{
+        lamina_store *store = job->stacking->install->store;
+        bool from_twin;
+        int r = 0;
+
+        /* A layer that the image repeats has a twin as soon as the layers below are in. */
+        if (job->try_twin && manifest_first_like(job->stacking->image, job->job->index) < job->job->index)
+                while ((r = crew_await_previous(job->job)) == -EAGAIN)
+                        continue;
+        if (r >= 0)
+                r = feed_layer(store, request, ret);
+
+        from_twin = job->twin.producer != NULL;
+        twin_close(&job->twin);
+
+        /* The twin may be damaged, and nobody know it yet. */
+        if (r < 0 && r != -ECANCELED && from_twin) {
+                job->try_twin = false;
+                r = feed_layer(store, request, ret);
+        }
+
+        blob_reader_freep(&job->reader);
+        return r;
+}
+
 static int install_layer(void *userdata, struct crew_job *crew_job)
 {
         struct stacking *stacking = userdata;
@@ -107,6 +143,7 @@ static int install_layer(void *userdata, struct crew_job *crew_job)
                 .stacking = stacking,
                 .job = crew_job,
                 .layer = &stacking->image->layers[index],
+                .try_twin = install->repository != NULL,
         };
         const struct import_request request = {
                 .flags = install->import_flags | LAMINA_IMPORT_EPHEMERAL,
@@ -123,8 +160,7 @@ static int install_layer(void *userdata, struct crew_job *crew_job)
         };
         int r;
 
-        r = feed_layer(install->store, &request, handle);
-        blob_reader_freep(&job.reader);
+        r = feed(&job, &request, handle);
         if (r >= 0)
                 r = add_size(stacking, *handle);
         if (r < 0)

@@ -184,7 +184,16 @@ int manifest_format(const struct manifest *manifest, char **ret, struct blob *re
         return 0;
 }
 
-bool manifest_has_tag(const struct manifest *manifest, const char *tag)
+size_t manifest_first_like(const struct manifest *manifest, size_t index)
+{
+        size_t first = 0;
+
+        while (!digest_equal(&manifest->layers[first].diff_id, &manifest->layers[index].diff_id))
+                first++;
+        return first;
+}
+
+static bool manifest_has_tag(const struct manifest *manifest, const char *tag)
 {
         for (size_t i = 0; i < manifest->n_tags; i++)
                 if (reference_same(manifest->tags[i], tag))

@@ -47,9 +47,11 @@ int manifest_parse(struct origin *origin, json_t *document, struct manifest **re
 /* Writes an OCI image manifest. Every layer has a digest, a size and a media type. */
 int manifest_format(const struct manifest *manifest, char **ret, struct blob *ret_blob);
 
+/* The position of the lowest layer with the same DiffID as the one at `index`. */
+size_t manifest_first_like(const struct manifest *manifest, size_t index);
+
 /* Ignores a tag that the image already has, in any form. */
 int manifest_add_tag(struct manifest *manifest, const char *tag);
-bool manifest_has_tag(const struct manifest *manifest, const char *tag);
 
 /* Moves `manifest` to the end of a list, or only its tags if the list has that image. */
 int manifest_list_add(struct manifest **list, struct manifest **manifest);

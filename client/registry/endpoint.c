@@ -65,9 +65,6 @@ static int client_init(struct endpoint *endpoint, const struct endpoint_setup *s
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
         };
 
-        /* A plain registry may still refer us to a server with TLS. */
-        if (!site->secure && !options->ca_file && !environment_get("SSL_CERT_FILE"))
-                return 0;
         return trust_load(&endpoint->client.trust,
                           endpoint->mirror_of ? site->host : setup->reference.registry, options->ca_file,
                           !(options->flags & LAMINA_REGISTRY_NO_CONFIG));

@@ -8,7 +8,7 @@
 #include "image/choice.h"
 #include "image/install.h"
 #include "registry/download.h"
-#include "store/store.h"
+#include "store/last-use.h"
 
 struct puller {
         struct origin origin;
@@ -130,6 +130,7 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
 {
         _cleanup_(endpoints_freep) struct endpoint *endpoints = NULL;
         _cleanup_manifest_ struct manifest *image = NULL;
+        _cleanup_handle_ lamina_layer *top = NULL;
         char name[REFERENCE_TEXT_SIZE], repository[REFERENCE_TEXT_SIZE];
         struct puller puller = { { .open = puller_open, .step = "download", .observer = setup->observer },
                                  store,
@@ -162,7 +163,15 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
                 r = manifest_add_tag(image, reference_format(&setup->reference, name));
         if (r >= 0 && options->tag)
                 r = manifest_add_tag(image, options->tag);
-        return r < 0 ? r : install_images(&install, image, ret);
+        if (r >= 0)
+                r = install_images(&install, image, &top);
+        if (r < 0)
+                return r;
+
+        /* Whoever pulls is about to create, and a full disk must not take the image away in between. */
+        if (top && !store->remote)
+                last_use_expect(store, top->id);
+        return handle_give(&top, ret);
 }
 
 int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull_options *given,

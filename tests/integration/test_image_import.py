@@ -11,8 +11,8 @@ import pytest
 
 from support import tars
 from support.images import (DOCKER, FULL_NAME, HOST, INDEX, MANIFEST, NAME, OCI, Image, blob_path, descriptor,
-                            docker_archive, encode, files_of, index, layer, layout, pack, refuses, tags_of,
-                            tool, unfold)
+                            docker_archive, encode, files_of, index, layer, layout, pack, refuses, state_of,
+                            tags_of, tool, unfold)
 from support.system import wait_until
 from support.tars import digest
 
@@ -306,7 +306,7 @@ def test_size_limit_is_for_the_whole_image(store):
 
 
 def test_interrupt_while_spooling(store):
-    before = store.contents(), sorted(os.listdir(store.root))
+    before = state_of(store)
     reader, writer = os.pipe()
     with store.start("import", "-", stdin=reader) as process, open(writer, "wb", buffering=0) as pipe:
         os.close(reader)
@@ -318,7 +318,7 @@ def test_interrupt_while_spooling(store):
         wait_until(spool, "a nameless file in the store")
         process.send_signal(signal.SIGINT)
         assert process.wait() == -signal.SIGINT
-    assert (store.contents(), sorted(os.listdir(store.root))) == before
+    assert state_of(store) == before
 
 
 def test_ten_importers(store, scratch):

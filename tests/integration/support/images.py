@@ -158,12 +158,14 @@ def files_of(store, ref):
     return names
 
 
+def state_of(store):
+    """Its contents and its files, but for the one that any use may make."""
+    return store.contents(), set(os.listdir(store.root)) - {"last-use"}, set(os.listdir(store.root / "layers"))
+
+
 def refuses(store, *arguments, cause, **options):
     """The command must fail, and leave no trace in the store. Returns the message."""
-    def state():
-        return store.contents(), sorted(os.listdir(store.root)), sorted(os.listdir(store.root / "layers"))
-
-    before = state()
+    before = state_of(store)
     message = store.fails(*arguments, cause=cause, **options)
-    assert state() == before
+    assert (after := state_of(store)) == before, f"{before} became {after}"
     return message

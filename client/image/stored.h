@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* An image in the store, held while it is written out. */
+#pragma once
+
+#include "image/manifest.h"
+
+struct stored_image {
+        struct manifest *manifest; /* its layers' blobs are for the caller to fill in */
+        lamina_layer **layers;     /* a handle for each, the lowest first */
+        bool named_by_tag;         /* which is then its one tag; otherwise it has all of them */
+};
+
+/* An imported layer gives the image whose top it is, or a minimal one if there is none. */
+int stored_image_open(struct stored_image *image, lamina_store *store, const char *ref);
+
+/* Accepts a zeroed struct, and one that failed to open. */
+void stored_image_done(struct stored_image *image);
+
+/* Writes a layer's tar. Progress is reported as `step`, against `total`, which may be 0. */
+int stored_layer_write(lamina_layer *layer, struct sink *sink, struct observer *observer, const char *step,
+                       const char *subject, uint64_t total);
+
+/* The size of an imported layer's tar. */
+int stored_layer_size(lamina_layer *layer, struct observer *observer, uint64_t *ret);
