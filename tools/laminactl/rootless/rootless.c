@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "rootless/rootless.h"
+
+#include <libgen.h>
+#include <sys/stat.h>
+
+#include "output/message.h"
+#include "rootless/user-namespace.h"
+
+static bool may_create(const char *path)
+{
+        _cleanup_free_ char *copy = format_string("%s", path);
+        const char *parent = dirname(copy);
+
+        return access(parent, W_OK) == 0 || (errno == ENOENT && !streq(parent, path) && may_create(parent));
+}
+
+/* Any other store is reached through its service, which must see who we really are. */
+static bool has_own_store(const struct cli *cli)
+{
+        const char *root = cli->root ? cli->root : getenv("LAMINA_ROOT");
+        struct stat status;
+
+        if (cli->store_options.flags & LAMINA_STORE_BUS)
+                return false;
+        if (!root || !*root)
+                return true;
+        if (stat(root, &status) < 0)
+                return errno == ENOENT && may_create(root);
+        return status.st_uid == geteuid();
+}
+
+static bool needs_namespace(const struct cli *cli)
+{
+        const char *name = cli->command->name;
+
+        if (geteuid() == 0 || cli->command->topic == TOPIC_HIDDEN || streq(name, "help"))
+                return false;
+
+        /* Even a listing cleans up after dead clients, whose files may have any of the mapped owners. */
+        return streq(name, "unshare") || streq(name, "bench") || has_own_store(cli);
+}
+
+int rootless_prepare(const struct cli *cli)
+{
+        if (!needs_namespace(cli))
+                return 0;
+        if (streq(cli->command->name, "mount"))
+                return fail(
+                        "cannot mount \"%s\": without root, the mount would end with this command (mount it "
+                        "in the shell that `laminactl unshare` gives)",
+                        cli->arguments[0]);
+
+        if (user_namespace_enter() == 0)
+                return 0;
+        return cli->command->runs_program ? EXIT_OWN_FAILURE : EXIT_FAILURE;
+}
