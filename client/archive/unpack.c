@@ -9,6 +9,22 @@
 #include "archive/pipeline.h"
 #include "shm/crash.h"
 
+/* An input that asks for room on the disk before it passes anything on. */
+struct gate {
+        struct tar_input input;
+        struct tar_input *from;
+        const struct unpack_options *options;
+};
+
+static ssize_t gate_next(struct tar_input *input, const void **ret)
+{
+        const struct gate *gate = (const struct gate *) input;
+        const ssize_t n = gate->from->next(gate->from, ret);
+        const int r = n > 0 ? gate->options->make_room(gate->options->userdata, n) : 0;
+
+        return r < 0 ? r : n;
+}
+
 int unpack_report(const struct unpack *unpack)
 {
         const struct unpack_options *options = &unpack->builder.options;
@@ -28,6 +44,7 @@ static int tick(void *userdata, uint64_t done)
 static int consume(void *userdata, struct tar_input *input)
 {
         struct unpack *unpack = userdata;
+        struct gate gate = { { gate_next }, input, &unpack->builder.options };
         int r;
 
         /* With a umask of its own this thread saves a chmod for each file, and the program's stays as it is.
@@ -36,7 +53,7 @@ static int consume(void *userdata, struct tar_input *input)
         if (unpack->builder.no_umask)
                 umask(0);
 
-        r = extract(unpack, input);
+        r = extract(unpack, gate.options->make_room ? &gate.input : input);
         unpack->builder.no_umask = false;
         return r;
 }

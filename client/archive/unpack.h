@@ -27,6 +27,12 @@ struct unpack_options {
          */
         int (*progress)(void *userdata, uint64_t done);
         void (*warning)(void *userdata, const char *message);
+
+        /*
+         * Called on the thread that writes, before it takes each next `size` bytes of the tar. It may block,
+         * while `progress` goes on. A negative result ends the unpacking. May be NULL.
+         */
+        int (*make_room)(void *userdata, uint64_t size);
         void *userdata;
 };
 

@@ -12,6 +12,7 @@
 #include "archive/buffer.h"
 #include "archive/tar-writer.h"
 #include "archive/unpack.h"
+#include "base/error.h"
 #include "base/io.h"
 #include "support/test.h"
 #include "support/workers.h"
@@ -128,6 +129,25 @@ static void test_stalled_input_can_be_cancelled(void **state)
         assert_int_equal(calls, 3);
         close(fds[0]);
         close(fds[1]);
+}
+
+static int refuse_room(void *userdata, uint64_t size)
+{
+        (void) userdata;
+        return error_set(-ENOSPC, "no room for %u bytes", (unsigned) size);
+}
+
+static void test_room_is_asked_for_before_writing(void **state)
+{
+        struct unpack_result result;
+        TAR(tar);
+
+        (void) state;
+        ADD(&tar, "text", .path = "f", .mode = S_IFREG, .size = 4);
+        assert_fails(
+                unpack_tar(&tar, "layer", NULL, (struct unpack_options){ .make_room = refuse_room }, &result),
+                -ENOSPC, "no room for 1024 bytes");
+        assert_int_equal(access("layer/fs/f", F_OK), -1);
 }
 
 static int overwrite(const char *path, off_t offset)
@@ -275,6 +295,7 @@ int main(void)
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test_setup(test_sizes_count_what_stays, enter_scratch),
                 cmocka_unit_test_setup(test_stalled_input_can_be_cancelled, enter_scratch),
+                cmocka_unit_test_setup(test_room_is_asked_for_before_writing, enter_scratch),
                 cmocka_unit_test_setup(test_verifying_names_the_damage, enter_scratch),
                 cmocka_unit_test_setup(test_in_a_user_namespace, enter_scratch),
         };
