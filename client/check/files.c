@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Whether an entry's files are there, and for a deep check, whether they hold what they should. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "check/check.h"
+#include "store/directory.h"
+#include "store/handle.h"
+#include "store/image.h"
+#include "store/trust.h"
+
+static bool has(const lamina_store *store, const struct entry *entry, const char *member, mode_t type)
+{
+        const char *path = DIRECTORY_PATH(store, entry->view.id, member);
+        struct stat st;
+
+        return fstatat(store->layers_fd, path, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+               (st.st_mode & S_IFMT) == type;
+}
+
+/* An active layer gets its directories when it first needs them, and `work` vouches for its tree. */
+static bool needs_tree(const lamina_store *store, const struct entry *layer)
+{
+        if (layer->record.kind == LAMINA_KIND_COMMITTED)
+                return layer->record.source == 0 && layer->record.size_limit == 0;
+
+        return layer->record.kind == LAMINA_KIND_ACTIVE && layer->record.size_limit == 0 &&
+               ((entry_marks(store, layer->view.id) & MARK_PREPARED) ||
+                has(store, layer, LAYER_WORK, S_IFDIR));
+}
+
+static const char *missing_member(const lamina_store *store, const struct entry *layer)
+{
+        if (needs_tree(store, layer) && !has(store, layer, LAYER_TREE, S_IFDIR))
+                return LAYER_TREE;
+        if (layer->record.diff_id && !has(store, layer, LAYER_REASSEMBLY, S_IFREG))
+                return LAYER_REASSEMBLY;
+        if (layer->record.kind != LAMINA_KIND_COMMITTED && (layer->record.flags & RECORD_HAS_INIT) &&
+            !has(store, layer, LAYER_INIT, S_IFDIR))
+                return LAYER_INIT;
+        return NULL;
+}
+
+static const char *advice_for(const struct entry *layer)
+{
+        return layer->record.diff_id ? "import it again" : "save what you need of it, and remove it";
+}
+
+/* The mark mends nothing, but keeps the layer from use, and makes the next import replace its files. */
+static void found_damage(struct check *check, const struct entry *layer, const char *type)
+{
+        struct saved_error cause;
+        enum mending marked;
+
+        error_save(&cause);
+        marked = MEND(check, trust_set_flags(check->store, layer->view.id, RECORD_DAMAGED, 0));
+        check_found(check, type, marked == MENDING_FAILED ? marked : NOT_MENDED, "%s (%s%s)", cause.message,
+                    marked == MENDED ? "marked as damaged: " : "repair the store, then ", advice_for(layer));
+}
+
+/* A deep check reads such a layer, and so has the last word on it. */
+static bool is_read_later(const struct check *check, const struct entry *layer)
+{
+        return (check->options.flags & LAMINA_CHECK_DEEP) && layer->record.diff_id;
+}
+
+int check_files(struct check *check, const struct entry *entry, void *userdata)
+{
+        lamina_store *store = check->store;
+        const char *missing;
+
+        (void) userdata;
+        if (entry_type(entry) == RECORD_IMAGE && !has(store, entry, IMAGE_CONFIG, S_IFREG))
+                check_found(check, "files", NOT_MENDED, "the image's config is missing (import it again)");
+        if (entry_type(entry) != RECORD_LAYER || is_read_later(check, entry))
+                return 0;
+
+        if (entry->record.flags & RECORD_DAMAGED) {
+                check_found(check, "damaged", NOT_MENDED, "it is marked as damaged (%s)", advice_for(entry));
+                return 0;
+        }
+
+        /* Nothing was promised of an unverified layer's files, and nothing uses them before they are read. */
+        missing = entry->record.flags & RECORD_UNVERIFIED ? NULL : missing_member(store, entry);
+        if (missing) {
+                (void) error_set(-EBADMSG, STORE_LAYERS "/%s is missing",
+                                 DIRECTORY_PATH(store, entry->view.id, missing));
+                found_damage(check, entry, "files");
+        }
+        return 0;
+}
+
+static int read_layer(struct check *check, const struct entry *layer, void *userdata)
+{
+        int r = trust_compare(check->store, layer->view.id);
+
+        (void) userdata;
+        if (r == -EBADMSG || r == -EIO || r == -EUCLEAN) {
+                found_damage(check, layer, "content");
+                return 0;
+        }
+
+        if (r >= 0 && (layer->record.flags & RECORD_DAMAGED))
+                check_found(check, "damaged",
+                            MEND(check, trust_set_flags(check->store, layer->view.id, 0, RECORD_DAMAGED)),
+                            "it is marked as damaged, but its files are sound");
+        return r;
+}
+
+static int read_config(struct check *check, const struct entry *image, void *userdata)
+{
+        lamina_store *store = check->store;
+        _cleanup_free_ char *config = NULL;
+        struct digest digest;
+        size_t size;
+        int r;
+
+        (void) userdata;
+        r = file_read(store->layers_fd, DIRECTORY_PATH(store, image->view.id, IMAGE_CONFIG), IMAGE_CONFIG_MAX,
+                      &config, &size);
+        if (r < 0) {
+                if (has(store, image, IMAGE_CONFIG, S_IFREG))
+                        check_found(check, "content", NOT_MENDED,
+                                    "the image's config is unreadable: %s (import it again)",
+                                    strerrordesc_np(-r));
+                return 0;
+        }
+
+        r = digest_compute(config, size, &digest);
+        if (r >= 0 && strcmp(DIGEST_TEXT(&digest), image->record.name) != 0)
+                check_found(check, "content", NOT_MENDED,
+                            "the image's config differs from its digest (import it again)");
+        return r;
+}
+
+/* Reading is slow, so the handle and not ownership keeps the files in place. */
+static int read_held(struct check *check, slot_id id, examine_fn examine)
+{
+        _cleanup_handle_ lamina_layer *handle = NULL;
+        int r = handle_take(check->store, id, HOLD_HIDDEN, &handle);
+
+        if (r < 0)
+                return r == -ENOENT ? 0 : r;
+
+        /* So that an import or a mount that has it just now does not make us pass it over. */
+        (void) entry_wait(check->store, id, check->store->timeout_usec, NULL, NULL);
+        return check_entry(check, id, examine, NULL);
+}
+
+int check_contents(struct check *check)
+{
+        uint64_t done = 0, total = 0;
+        struct entry entry;
+        int r = 0;
+
+        for (uint64_t cursor = 0; entry_next(check->store, RECORD_LAYER, &cursor, &entry);)
+                total += entry.record.diff_id ? entry.record.size : 0;
+
+        for (uint64_t cursor = 0; r >= 0 && entry_next(check->store, RECORD_LAYER, &cursor, &entry);)
+                if (entry.record.diff_id) {
+                        r = check_progress(check, "verify", done, total)
+                                    ?: read_held(check, entry.view.id, read_layer);
+                        done += entry.record.size;
+                }
+
+        for (uint64_t cursor = 0; r >= 0 && entry_next(check->store, RECORD_IMAGE, &cursor, &entry);)
+                r = read_held(check, entry.view.id, read_config);
+        return r;
+}

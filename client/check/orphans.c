@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Files in layers/ and overflow/ that belong to no entry. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "base/walk.h"
+#include "check/check.h"
+#include "records/checksum.h"
+#include "store/directory.h"
+
+#define LOST_AND_FOUND "lost+found"
+
+struct listing {
+        struct walker walker;
+        struct check *check;
+        const char *directory;
+        int result;
+        char path[sizeof(STORE_OVERFLOW "/") + NAME_MAX]; /* of the current file, from the store's root */
+};
+
+static bool exists(int dir_fd, const char *path)
+{
+        return faccessat(dir_fd, path, F_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* An entry's files are made after its slot and deleted before it, and ids are not reused. Hence this order.
+ */
+static bool is_orphan(struct listing *listing, const char *name, slot_id id)
+{
+        struct check *check = listing->check;
+        struct slot_view view;
+
+        (void) snprintf(listing->path, sizeof(listing->path), "%s/%s", listing->directory, name);
+        check->certain = true;
+        check->id = 0;
+        check->subject = listing->path;
+
+        if (slot_peek(check->store->segment, slot_id_index(id), &view) >= 0 && view.id == id)
+                return false;
+        return exists(check->store->root_fd, listing->path);
+}
+
+/* Only what can be imported again is deleted. */
+static bool is_replaceable(int layers_fd, const char *name)
+{
+        _cleanup_close_ int fd = directory_open(layers_fd, name);
+
+        return fd >= 0 && !exists(fd, LAYER_WORK) &&
+               (exists(fd, LAYER_REASSEMBLY) || exists(fd, IMAGE_CONFIG));
+}
+
+static int set_aside(const lamina_store *store, const char *name)
+{
+        char path[sizeof(LOST_AND_FOUND "/") + NAME_MAX];
+
+        (void) snprintf(path, sizeof(path), LOST_AND_FOUND "/%s", name);
+        if ((mkdirat(store->root_fd, LOST_AND_FOUND, 0700) < 0 && errno != EEXIST) ||
+            renameat2(store->layers_fd, name, store->root_fd, path, RENAME_NOREPLACE) < 0)
+                return error_errno(-errno, "cannot move it to %s", path);
+        return 0;
+}
+
+static int visit_layer(struct walker *walker, int dir_fd, const char *name, unsigned type)
+{
+        struct listing *listing = (struct listing *) walker;
+        struct check *check = listing->check;
+        enum mending mending;
+        bool is_volatile;
+
+        (void) type;
+        if (!is_orphan(listing, name, directory_parse(name, &is_volatile)))
+                return WALK_SKIP;
+
+        if (is_replaceable(dir_fd, name)) {
+                mending = MEND(check, directory_remove_named(check->store, name, UINT64_MAX));
+                check_found(check, "orphan", mending, "it belongs to no layer or image");
+        } else {
+                mending = MEND(check, set_aside(check->store, name));
+                check_found(check, "orphan", mending,
+                            "it belongs to no layer, and may hold a user's data (%s)",
+                            mending == MENDED ? "moved to " LOST_AND_FOUND
+                                              : "a repair moves it to " LOST_AND_FOUND);
+        }
+
+        check->orphans_stay |= mending != MENDED;
+        return WALK_SKIP;
+}
+
+static void found_overflow(struct check *check, const char *path)
+{
+        check_found(check, "orphan",
+                    MEND(check, unlinkat(check->store->root_fd, path, 0) < 0
+                                        ? error_errno(-errno, "cannot delete it")
+                                        : 0),
+                    "the file %s belongs to no record", path);
+}
+
+struct overflow_file {
+        const char *path;
+        uint64_t sum;
+};
+
+static int examine_overflow(struct check *check, const struct entry *entry, void *userdata)
+{
+        const struct overflow_file *file = userdata;
+
+        if (file->sum != checksum(entry->blob.data, entry->blob.size) &&
+            exists(check->store->root_fd, file->path))
+                found_overflow(check, file->path);
+        return 0;
+}
+
+static int visit_overflow(struct walker *walker, int dir_fd, const char *name, unsigned type)
+{
+        struct listing *listing = (struct listing *) walker;
+        char *end;
+        slot_id id = strtoull(name, &end, 16);
+        struct overflow_file file = { listing->path, *end == '.' ? strtoull(end + 1, NULL, 16) : 0 };
+
+        (void) dir_fd, (void) type;
+        if (is_orphan(listing, name, id))
+                found_overflow(listing->check, listing->path);
+        else
+                listing->result = check_entry(listing->check, id, examine_overflow, &file);
+        return listing->result < 0 ? -ECANCELED : WALK_SKIP;
+}
+
+static int list(struct listing *listing)
+{
+        int r = walk(listing->check->store->root_fd, listing->directory, &listing->walker);
+
+        listing->check->subject = NULL;
+        if (listing->result < 0)
+                return listing->result;
+        return r < 0 && r != -ENOENT ? error_errno(r, "cannot list \"%s\"", listing->directory) : 0;
+}
+
+static int make_directory(const lamina_store *store, const char *name, mode_t mode)
+{
+        if (mkdirat(store->root_fd, name, mode) < 0 || fchmodat(store->root_fd, name, mode, 0) < 0)
+                return error_errno(-errno, "cannot create it");
+        return 0;
+}
+
+static void require_directory(struct check *check, const char *name, mode_t mode)
+{
+        check->certain = true;
+        check->id = 0;
+        check->subject = name;
+        if (!exists(check->store->root_fd, name))
+                check_found(check, "files", MEND(check, make_directory(check->store, name, mode)),
+                            "this directory of the store is missing");
+}
+
+int check_orphans(struct check *check)
+{
+        struct listing layers = { .walker.visit = visit_layer, .check = check, .directory = STORE_LAYERS };
+        struct listing files = { .walker.visit = visit_overflow,
+                                 .check = check,
+                                 .directory = STORE_OVERFLOW };
+
+        require_directory(check, STORE_OVERFLOW, 0700);
+        require_directory(check, STORE_EMPTY, 0755);
+        return list(&layers) ?: list(&files);
+}
