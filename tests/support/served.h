@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* A scratch store with laminad on a private bus. */
+#pragma once
+
+#include <unistd.h>
+
+#include "support/scratch.h"
+
+struct served {
+        struct scratch *scratch; /* its store is attached directly */
+        lamina_store *store;     /* through the service, or with direct_setup() the scratch's own */
+        char address[128];
+        pid_t bus;
+        pid_t service; /* 0 while it is not running */
+};
+
+/* `*state` is a struct served. The teardown fails unless the service stops cleanly. */
+int served_setup(void **state);
+int direct_setup(void **state);
+int served_teardown(void **state);
+
+#define served_test(function) cmocka_unit_test_setup_teardown(function, served_setup, served_teardown)
+
+/* Two tests: one of a direct client, and one of a client of the service. */
+#define both_paths_test(function)                                                                            \
+        { #function "_direct", function, direct_setup, served_teardown, NULL }, served_test(function)
+
+/* Attaches through the service once more. */
+lamina_store *served_open(const struct served *served, uint64_t timeout_usec);
+
+void service_start(struct served *served);
+void service_stop(struct served *served);
+
+/* Waits for what the service does by itself, for a minute at most. */
+#define eventually(condition)                                                                                \
+        for (int tries_ = 0; !(condition); usleep(2000))                                                     \
+                if (++tries_ > 30000)                                                                        \
+        test_fail("timed out waiting for %s", #condition)
