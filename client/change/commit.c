@@ -5,6 +5,7 @@
 
 #include "base/sized.h"
 #include "base/text.h"
+#include "bus/remote-change.h"
 #include "change/config.h"
 #include "change/lineage.h"
 #include "change/pack.h"
@@ -230,6 +231,8 @@ int lamina_commit(lamina_layer *layer, const struct lamina_commit_options *optio
 
         r = options_read(&commit.options, sizeof(commit.options), options,
                          LAMINA_COMMIT_EPOCH | LAMINA_COMMIT_FLATTEN);
+        if (r >= 0 && handle_is_remote(layer))
+                return remote_commit(layer, &commit.options, ret, ret_image_id);
         if (r >= 0)
                 r = lineage_load(layer, "commit", &commit.lineage);
         if (r < 0)

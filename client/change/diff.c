@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/sized.h"
+#include "bus/remote-change.h"
 #include "change/lineage.h"
 
 struct visitor {
@@ -31,6 +32,8 @@ int lamina_diff(lamina_layer *layer, const struct lamina_diff_options *options, 
 
         r = visit ? options_read(&known, sizeof(known), options, 0)
                   : error_set(-EINVAL, "the callback is NULL");
+        if (r >= 0 && handle_is_remote(layer))
+                return remote_diff(layer, visit, userdata);
         if (r >= 0)
                 r = lineage_load(layer, "diff", &lineage);
         if (r < 0)

@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include "base/sized.h"
+#include "bus/remote-change.h"
 #include "change/lineage.h"
 #include "change/pack.h"
 #include "shm/wait.h"
@@ -90,6 +91,8 @@ int lamina_export_layer(lamina_layer *layer, int fd, const struct lamina_export_
         int r;
 
         r = options_read(&known, sizeof(known), options, LAMINA_EXPORT_LAYER_EPOCH);
+        if (r >= 0 && handle_is_remote(layer))
+                return remote_export_layer(layer, fd, &known);
         if (r >= 0)
                 r = lineage_load(layer, "export", &lineage);
         if (r < 0)

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Stand-ins for the calls in change.h, on the terms of remote.h. */
+#pragma once
+
+#include "store/store.h"
+
+static inline bool handle_is_remote(const lamina_layer *layer)
+{
+        return layer && layer->store->remote;
+}
+
+int remote_diff(lamina_layer *layer, lamina_change_fn visit, void *userdata);
+
+int remote_export_layer(lamina_layer *layer, int fd, const struct lamina_export_layer_options *options);
+int remote_commit(lamina_layer *layer, const struct lamina_commit_options *options, lamina_layer **ret,
+                  uint64_t *ret_image_id);
