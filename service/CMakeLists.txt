@@ -1,0 +1,24 @@
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd>=247)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c bus/*.c)
+add_executable(laminad ${sources})
+target_include_directories(laminad PRIVATE .)
+target_link_libraries(laminad PRIVATE lamina PkgConfig::SYSTEMD Threads::Threads)
+install(TARGETS laminad)
+
+add_executable(service-load EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/bench/service/load.c)
+target_link_libraries(service-load PRIVATE lamina PkgConfig::SYSTEMD Threads::Threads)
+
+# Under /usr and /usr/local, systemd and the bus look in these places by themselves.
+set(LAMINA_UNIT_DIR lib/systemd/system CACHE STRING "Where systemd's system units go")
+
+add_subdirectory(snapshotter)
+
+foreach(template laminad.service org.lamina.Registry1.service)
+  configure_file(data/${template}.in ${template} @ONLY)
+endforeach()
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/laminad.service DESTINATION ${LAMINA_UNIT_DIR})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/org.lamina.Registry1.service
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/dbus-1/system-services)
+install(FILES data/org.lamina.Registry1.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/dbus-1/system.d)
+install(FILES data/org.lamina.registry1.policy DESTINATION ${CMAKE_INSTALL_DATADIR}/polkit-1/actions)

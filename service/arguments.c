@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "arguments.h"
+
+#include <getopt.h>
+#include <lamina.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "log.h"
+
+static const char usage[] =
+        "Usage: laminad [--root DIR] [--bus system|user|none|ADDRESS] [--snapshotter SOCKET]...\n"
+        "\n"
+        "Serves a Lamina layer store on D-Bus and to containerd, and cleans up after dead clients.\n"
+        "\n"
+        "      --root DIR            The store (default: $LAMINA_ROOT, else /var/lib/lamina for root\n"
+        "                            and $XDG_DATA_HOME/lamina for others)\n"
+        "      --bus BUS             Where to take the name org.lamina.Registry1 (default: $LAMINA_BUS,\n"
+        "                            else system for root and user for others)\n"
+        "      --snapshotter SOCKET[,SETTING...]\n"
+        "                            Serve containerd's snapshotter interface; may be repeated\n"
+        "  -h, --help                Show this help\n"
+        "      --version             Show the version\n"
+        "\n"
+        "See laminad(8).\n";
+
+#define usage_error(format, ...)                                                                             \
+        ({                                                                                                   \
+                log_error(format " (see laminad --help)", __VA_ARGS__);                                      \
+                -EINVAL;                                                                                     \
+        })
+
+static const char *default_bus(void)
+{
+        const char *bus = getenv("LAMINA_BUS");
+
+        if (bus && *bus)
+                return bus;
+        return geteuid() == 0 ? "system" : "user";
+}
+
+static bool bus_is_valid(const char *bus)
+{
+        return strchr(bus, ':') || strcmp(bus, "system") == 0 || strcmp(bus, "user") == 0 ||
+               strcmp(bus, "none") == 0;
+}
+
+int arguments_parse(int argc, char **argv, struct arguments *ret)
+{
+        static const struct option options[] = {
+                { "root", required_argument, NULL, 'r' },        { "bus", required_argument, NULL, 'b' },
+                { "snapshotter", required_argument, NULL, 's' }, { "help", no_argument, NULL, 'h' },
+                { "version", no_argument, NULL, 'v' },           { 0 },
+        };
+        struct arguments arguments = { .bus = default_bus() };
+        int option;
+
+        while ((option = getopt_long(argc, argv, ":h", options, NULL)) >= 0)
+                switch (option) {
+                case 'r':
+                        arguments.root = optarg;
+                        break;
+                case 'b':
+                        arguments.bus = optarg;
+                        break;
+                case 's':
+                        if (arguments.n_snapshotters == SNAPSHOTTERS_MAX)
+                                return usage_error("more than %d snapshotters", SNAPSHOTTERS_MAX);
+                        arguments.snapshotters[arguments.n_snapshotters++] = optarg;
+                        break;
+                case 'h':
+                        (void) fputs(usage, stdout);
+                        return 0;
+                case 'v':
+                        printf("laminad %s\n", lamina_version());
+                        return 0;
+                case ':':
+                        return usage_error("%s needs an argument", argv[optind - 1]);
+                default:
+                        if (optopt != 0)
+                                return usage_error("unknown option -%c", optopt);
+                        return usage_error("unknown option %s", argv[optind - 1]);
+                }
+
+        if (optind < argc)
+                return usage_error("unexpected argument \"%s\"", argv[optind]);
+        if (!bus_is_valid(arguments.bus))
+                return usage_error("the bus \"%s\" is not system, user, none or an address", arguments.bus);
+
+        *ret = arguments;
+        return 1;
+}

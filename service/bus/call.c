@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "bus/call.h"
+
+#include <inttypes.h>
+#include <stdalign.h>
+#include <string.h>
+
+#include "bus/consent.h"
+#include "bus/job.h"
+#include "log.h"
+
+struct allocation {
+        struct allocation *next;
+        alignas(max_align_t) char data[];
+};
+
+static void call_free(struct call *call)
+{
+        sd_bus_error_free(&call->error);
+        sd_bus_message_unref(call->reply);
+        sd_bus_message_unref(call->message);
+        peer_unref(call->peer);
+        free(call);
+}
+
+void call_refuse(struct call *call)
+{
+        log_debug("%s for %s: %s", sd_bus_message_get_member(call->message), call->peer->name,
+                  call->error.message);
+        (void) sd_bus_reply_method_error(call->message, &call->error);
+        call_free(call);
+}
+
+static void call_run(struct work *work)
+{
+        struct call *call = CONTAINER_OF(work, struct call, work);
+        int r = call->method->run(call);
+
+        /* The signature was checked, so this is sd-bus refusing a string that the bus let through. */
+        if (r == -EBADMSG && !sd_bus_error_is_set(&call->error))
+                r = call_fail(call, -EINVAL, "an argument is not valid text");
+        if (r < 0 && !sd_bus_error_is_set(&call->error))
+                call_fail(call, r, "%s failed: %s", sd_bus_message_get_member(call->message),
+                          strerrordesc_np(-r) ?: "unknown error");
+        call->result = r;
+
+        if (tie_put(call->borrowed) < 0 || lamina_release(call->layer) < 0)
+                log_warning("%s", lamina_last_error());
+        while (call->allocations)
+                free(TAKE_VALUE(call->allocations, call->allocations->next));
+}
+
+static void call_done(struct work *work)
+{
+        struct call *call = CONTAINER_OF(work, struct call, work);
+        bool answered = call->job && job_finish(call->job);
+
+        if (!answered && call->result < 0) {
+                call_refuse(call);
+                return;
+        }
+
+        if (!answered)
+                (void) sd_bus_send(NULL, call->reply, NULL);
+        call_free(call);
+}
+
+void call_proceed(struct call *call)
+{
+        struct server *server = call->server;
+        struct worker_pool *workers = server->workers;
+
+        if (call->method->is_job) {
+                if (job_new(call) < 0) {
+                        call_refuse(call);
+                        return;
+                }
+                workers = server->job_workers;
+        } else if (call->method->access == ACCESS_METADATA && !call->peer->trusted) {
+                workers = server->guest_workers;
+        }
+
+        call->work = (struct work){ .run = call_run, .done = call_done };
+        worker_submit(workers, &call->work);
+}
+
+int call_start(struct server *server, sd_bus_message *message, const struct method *method,
+               sd_bus_error *error)
+{
+        const char *sender = sd_bus_message_get_sender(message);
+        struct call *call = malloc(sizeof(*call));
+        int r;
+
+        if (!call)
+                return -ENOMEM;
+        *call = (struct call){
+                .method = method,
+                .server = server,
+                .store = server->store,
+                .message = sd_bus_message_ref(message),
+        };
+
+        r = sender ? peer_get(server, sender, &call->peer) : -ENXIO;
+        if (r < 0) {
+                call_free(call);
+                return error_set(error, -EACCES, "the bus cannot tell who is calling: %s",
+                                 strerrordesc_np(-r));
+        }
+
+        r = sd_bus_message_new_method_return(message, &call->reply);
+        if (r < 0) {
+                call_free(call);
+                return r;
+        }
+
+        if (call->peer->trusted || !access_needs_consent(method->access))
+                call_proceed(call);
+        else
+                consent_ask(call);
+        return 1;
+}
+
+void *call_allocate(struct call *call, size_t count, size_t size)
+{
+        struct allocation *allocation;
+
+        /* Counts come from a message, whose size is limited to far less than could overflow here. */
+        allocation = calloc(1, sizeof(*allocation) + count * size);
+        if (!allocation)
+                return NULL;
+
+        allocation->next = call->allocations;
+        call->allocations = allocation;
+        return allocation->data;
+}
+
+static int check_naming(struct call *call, const char *ref, uint64_t id, uint64_t found)
+{
+        if (found == 0)
+                return call_fail(call, -EINVAL, "no layer is named: the ref is empty, and there is no id");
+        if (id != 0 && id != found)
+                return call_fail(call, -ESTALE, "\"%s\" is layer %" PRIu64 ", not %" PRIu64, ref, found, id);
+        return 0;
+}
+
+int call_find_layer(struct call *call, const char *ref, uint64_t id, uint64_t *ret_id)
+{
+        struct lamina_info info = { .struct_size = sizeof(info), .id = id };
+        int r;
+
+        r = *ref ? call_library(call, lamina_stat(call->store, ref, &info)) : 0;
+        if (r < 0)
+                return r;
+
+        *ret_id = info.id;
+        return check_naming(call, ref, id, info.id);
+}
+
+int call_get_layer(struct call *call, const char *ref, uint64_t id, lamina_layer **ret)
+{
+        int r;
+
+        if (!*ref && id == 0)
+                return check_naming(call, ref, id, 0);
+
+        r = *ref ? lamina_get(call->store, ref, &call->layer) : lamina_get_id(call->store, id, &call->layer);
+        if (r < 0)
+                return call_library(call, r);
+
+        *ret = call->layer;
+        return check_naming(call, ref, id, lamina_layer_id(call->layer));
+}
+
+int call_use_layer(struct call *call, const char *ref, uint64_t id, lamina_layer **ret)
+{
+        call->borrowed = *ref ? NULL : ties_borrow_layer(&call->peer->ties, id);
+        if (!call->borrowed)
+                return call_get_layer(call, ref, id, ret);
+
+        *ret = call->borrowed->layer;
+        return 0;
+}
+
+int call_keep_layer(struct call *call, lamina_layer *layer, bool hold)
+{
+        return hold ? ties_add_layer(&call->peer->ties, layer) : call_library(call, lamina_release(layer));
+}

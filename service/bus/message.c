@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "bus/message.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+/* The most that a length, a NUL and padding add to a value. */
+#define VALUE_OVERHEAD 12
+
+const char *object_path(const char *prefix, uint64_t id, char buffer[static OBJECT_PATH_SIZE])
+{
+        if (id == 0)
+                return "/";
+
+        (void) snprintf(buffer, OBJECT_PATH_SIZE, "%s/%" PRIu64, prefix, id);
+        return buffer;
+}
+
+uint64_t object_path_id(const char *prefix, const char *path)
+{
+        uint64_t id = strtoull(strrchr(path, '/') + 1, NULL, 10);
+
+        return strcmp(path, OBJECT_PATH(prefix, id)) == 0 ? id : 0;
+}
+
+/* The length of the character at `text`; 0 for a control character, a noncharacter, or invalid UTF-8. */
+static size_t plain_length(const unsigned char *text)
+{
+        static const uint32_t lowest[] = { [2] = 0xa0, [3] = 0x800, [4] = 0x10000 };
+        size_t length = 0;
+        uint32_t code;
+
+        if (text[0] < 0x80)
+                return text[0] >= ' ' && text[0] != 0x7f;
+
+        while (length < 5 && text[0] & (0x80 >> length))
+                length++;
+        if (length < 2 || length > 4)
+                return 0;
+
+        code = text[0] & (0x7f >> length);
+        for (size_t i = 1; i < length; i++) {
+                if (text[i] >> 6 != 2)
+                        return 0;
+                code = code << 6 | (text[i] & 0x3f);
+        }
+
+        if (code < lowest[length] || code > 0x10ffff || code >> 11 == 0xd800 >> 11)
+                return 0;
+        return (code >= 0xfdd0 && code <= 0xfdef) || (code & 0xfffe) == 0xfffe ? 0 : length;
+}
+
+const char *text_plain(const char *text, char buffer[static LAMINA_PATH_SIZE])
+{
+        const unsigned char *next = (const unsigned char *) text;
+        char *end = buffer;
+
+        while (*next && end < buffer + LAMINA_PATH_SIZE - sizeof("\\xNN")) {
+                size_t length = plain_length(next);
+
+                if (length > 0)
+                        end = mempcpy(end, next, length);
+                else
+                        end += sprintf(end, "\\x%02x", *next);
+                next += length ?: 1;
+        }
+        *end = '\0';
+        return buffer;
+}
+
+int error_set(sd_bus_error *error, int code, const char *format, ...)
+{
+        char name[LAMINA_BUS_ERROR_SIZE], message[LAMINA_PATH_SIZE];
+        va_list arguments;
+
+        va_start(arguments, format);
+        (void) vsnprintf(message, sizeof(message), format, arguments);
+        va_end(arguments);
+
+        sd_bus_error_free(error);
+        (void) sd_bus_error_set(error, lamina_bus_error_name(code, name), PLAIN(message));
+        return code;
+}
+
+int error_from_library(sd_bus_error *error, int result)
+{
+        return result < 0 ? error_set(error, result, "%s", lamina_last_error()) : result;
+}
+
+int reply_reserve(size_t *used, size_t size, sd_bus_error *error)
+{
+        *used += size + VALUE_OVERHEAD;
+        if (*used > LAMINA_BUS_MESSAGE_MAX)
+                return error_set(
+                        error, -EMSGSIZE,
+                        "the reply would exceed %d MiB (page through ListLayers, or use OpenSegment)",
+                        LAMINA_BUS_MESSAGE_MAX >> 20);
+        return 0;
+}
+
+/* Here and for tags, something that was deleted since it was found just has none. */
+int message_append_labels(sd_bus_message *message, lamina_store *store, uint64_t id, size_t *used,
+                          sd_bus_error *error)
+{
+        _cleanup_free_ struct lamina_label *labels = NULL;
+        size_t n_labels = 0;
+        int r;
+
+        r = lamina_get_labels(store, id, &labels, &n_labels);
+        if (r < 0 && r != -ENOENT)
+                return error_from_library(error, r);
+
+        r = sd_bus_message_open_container(message, 'a', "{ss}");
+        for (size_t i = 0; i < n_labels && r >= 0; i++) {
+                r = reply_reserve(used, strlen(labels[i].key) + strlen(labels[i].value) + VALUE_OVERHEAD,
+                                  error);
+                if (r >= 0)
+                        r = sd_bus_message_append(message, "{ss}", labels[i].key, labels[i].value);
+        }
+        return r < 0 ? r : sd_bus_message_close_container(message);
+}
+
+int message_append_tags(sd_bus_message *message, lamina_store *store, uint64_t id, size_t *used,
+                        sd_bus_error *error)
+{
+        _cleanup_free_ char **tags = NULL;
+        int r;
+
+        r = lamina_get_tags(store, id, &tags);
+        if (r < 0 && r != -ENOENT)
+                return error_from_library(error, r);
+
+        for (char **tag = tags; tag && *tag; tag++) {
+                r = reply_reserve(used, strlen(*tag), error);
+                if (r < 0)
+                        return r;
+        }
+        return sd_bus_message_append_strv(message, tags);
+}
+
+int property_get_text(GETTER_PARAMETERS)
+{
+        return sd_bus_message_append(reply, "s", PLAIN(userdata));
+}
+
+int message_open_entry(sd_bus_message *message, const char *name, const char *signature)
+{
+        int r = sd_bus_message_open_container(message, 'e', "sv");
+
+        if (r >= 0)
+                r = sd_bus_message_append_basic(message, 's', name);
+        return r < 0 ? r : sd_bus_message_open_container(message, 'v', signature);
+}
+
+int message_close_entry(sd_bus_message *message)
+{
+        int r = sd_bus_message_close_container(message);
+
+        return r < 0 ? r : sd_bus_message_close_container(message);
+}
+
+int message_open_list(sd_bus_message *message, const char *name, const char *signature)
+{
+        int r = message_open_entry(message, name, signature);
+
+        return r < 0 ? r : sd_bus_message_open_container(message, 'a', signature + 1);
+}
+
+int message_close_list(sd_bus_message *message)
+{
+        int r = sd_bus_message_close_container(message);
+
+        return r < 0 ? r : message_close_entry(message);
+}

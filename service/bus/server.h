@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The registry on D-Bus. */
+#pragma once
+
+#include <lamina.h>
+#include <systemd/sd-bus.h>
+
+#include "worker.h"
+
+struct server {
+        sd_event *event;
+        sd_bus *bus;
+        lamina_store *store;
+        char segment[LAMINA_PATH_SIZE];
+        uid_t store_owner;
+        uint64_t root_device;
+        uint64_t root_inode;
+        uint64_t mount_namespace; /* 0 if there is no /proc to tell */
+
+        struct worker_pool *workers;       /* for callers who are trusted or have consent */
+        struct worker_pool *guest_workers; /* for what anyone may ask, so that it crowds out nobody else */
+        struct worker_pool *job_workers;   /* a thread each, since a caller can stall a job for ever */
+
+        /* The rest belongs to the loop's thread. */
+        void *peers;                /* a tsearch() tree of struct peer, by name */
+        struct call *consent_queue; /* calls that wait for polkit */
+        struct job *jobs;
+        uint64_t last_job_id;
+        struct announcer *announcer;
+        struct layer_object *layer_object; /* the one that sd-bus is asking about */
+        bool stopping;
+};
+
+/* Connects to "system", "user" or an address, and takes the name. Logs its failure. */
+int server_new(sd_event *event, lamina_store *store, const char *bus, struct server **ret);
+
+bool server_is_connected(const struct server *server);
+
+/* To end: stop it, run the loop until it is idle, hand over, and free it. */
+void server_stop(struct server *server);
+bool server_is_idle(const struct server *server);
+void server_hand_over(struct server *server);
+void server_free(struct server *server);

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* org.lamina.Registry1: jobs that move layers and images in and out, through the caller's descriptors. */
+#include <fcntl.h>
+
+#include "bus/job.h"
+#include "bus/objects.h"
+#include "bus/options.h"
+
+static int import_layer(struct call *call)
+{
+        struct lamina_import_options options = { .struct_size = sizeof(options), JOB_CALLBACKS(call) };
+        int hold = false, fd, r;
+        const struct bus_option table[] = {
+                OPTION_SWITCH("hold", hold),
+                OPTION_FLAG("no-sync", options.flags, LAMINA_IMPORT_NO_SYNC),
+                OPTION_FLAG("ephemeral", options.flags, LAMINA_IMPORT_EPHEMERAL),
+                OPTION_FLAG("squash-owners", options.flags, LAMINA_IMPORT_SQUASH_OWNERS),
+                OPTION_TEXT("parent", options.parent),
+                OPTION_TEXT("tag", options.tag),
+                OPTION_LABELS("labels", options.labels, options.n_labels),
+                OPTION_TEXT("diff-id", options.diff_id),
+                OPTION_NUMBER("max-size", options.max_size),
+                { 0 },
+        };
+        lamina_layer *layer;
+
+        r = call_read_stream(call, O_RDONLY, &fd);
+        if (r >= 0)
+                r = call_read_options(call, table);
+        if (r >= 0)
+                r = job_begin(call);
+        if (r < 0)
+                return r;
+
+        r = lamina_import(call->store, fd, &options, &layer);
+        return r < 0 ? call_library(call, r) : job_return_layer(call, layer, hold);
+}
+CALL_HANDLER(import_layer, ACCESS_MANAGE, .is_job = true)
+
+/* The library passes one userdata to all callbacks, so this stands in for the job. */
+struct loading {
+        struct call *call;
+        int result;
+};
+
+static int loading_progress(void *loading, const struct lamina_progress *progress)
+{
+        return job_progress(((struct loading *) loading)->call->job, progress);
+}
+
+static void loading_warning(void *loading, const char *message)
+{
+        job_warning(((struct loading *) loading)->call->job, message);
+}
+
+static void append_loaded(void *userdata, const struct lamina_loaded *loaded)
+{
+        struct loading *loading = userdata;
+        struct call *call = loading->call;
+        int r = loading->result;
+
+        if (r >= 0)
+                r = reply_reserve(&call->reply_size, 3 * LAMINA_DIGEST_SIZE, &call->error);
+        if (r >= 0)
+                r = sd_bus_message_append(job_results(call->job), "(tsos)", loaded->image_id, loaded->digest,
+                                          LAYER_PATH(loaded->layer_id), loaded->chain_id);
+        loading->result = r;
+}
+
+static int import_images(struct call *call)
+{
+        struct loading loading = { .call = call };
+        struct lamina_load_options options = {
+                .struct_size = sizeof(options),
+                .flags = LAMINA_LOAD_AS_IMAGE,
+                .loaded = append_loaded,
+                .progress = loading_progress,
+                .warning = loading_warning,
+                .userdata = &loading,
+        };
+        const struct bus_option table[] = {
+                OPTION_FLAG("no-sync", options.flags, LAMINA_LOAD_NO_SYNC),
+                OPTION_FLAG("squash-owners", options.flags, LAMINA_LOAD_SQUASH_OWNERS),
+                OPTION_TEXT("tag", options.tag),
+                OPTION_TEXT("image", options.image),
+                OPTION_TEXT("platform", options.platform),
+                OPTION_LABELS("labels", options.labels, options.n_labels),
+                OPTION_NUMBER("max-size", options.max_size),
+                { 0 },
+        };
+        sd_bus_message *results = job_results(call->job);
+        int fd, r;
+
+        r = call_read_stream(call, O_RDONLY, &fd);
+        if (r >= 0)
+                r = call_read_options(call, table);
+        if (r >= 0)
+                r = message_open_list(results, "images", "a(tsos)");
+        if (r >= 0)
+                r = job_begin(call);
+        if (r >= 0)
+                r = call_library(call, lamina_load(call->store, fd, &options));
+        if (r >= 0)
+                r = loading.result;
+        return r < 0 ? r : message_close_list(results);
+}
+CALL_HANDLER(import_images, ACCESS_MANAGE, .is_job = true)
+
+static int export_images(struct call *call)
+{
+        struct lamina_save_options options = { .struct_size = sizeof(options), JOB_CALLBACKS(call) };
+        const struct bus_option table[] = {
+                OPTION_FLAG("docker", options.flags, LAMINA_SAVE_DOCKER),
+                OPTION_FLAG("gzip", options.flags, LAMINA_SAVE_GZIP),
+                OPTION_FLAG("zstd", options.flags, LAMINA_SAVE_ZSTD),
+                OPTION_FLAG("lz4", options.flags, LAMINA_SAVE_LZ4),
+                { 0 },
+        };
+        const char *const *refs;
+        size_t n_refs;
+        int fd, r;
+
+        r = option_read_texts(call, &(struct bus_option) OPTION_TEXTS("refs", refs, n_refs));
+        if (r >= 0)
+                r = call_read_stream(call, O_WRONLY, &fd);
+        if (r >= 0)
+                r = call_read_options(call, table);
+        if (r >= 0)
+                r = job_begin(call);
+        return r < 0 ? r : call_library(call, lamina_save(call->store, refs, fd, &options));
+}
+CALL_HANDLER(export_images, ACCESS_READ, .is_job = true)
+
+const sd_bus_vtable transfer_methods_vtable[] = {
+        SD_BUS_VTABLE_START(0),
+        METHOD("ImportLayer", ("h", tar, "a{sv}", options), ("o", job), on_import_layer),
+        METHOD("ImportImages", ("h", archive, "a{sv}", options), ("o", job), on_import_images),
+        METHOD("ExportImages", ("as", refs, "h", archive, "a{sv}", options), ("o", job), on_export_images),
+        SD_BUS_VTABLE_END,
+};

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Threads for whatever may block, so that the event loop never does. */
+#pragma once
+
+#include <stdbool.h>
+#include <systemd/sd-event.h>
+
+struct work {
+        void (*run)(struct work *work);  /* on a worker */
+        void (*done)(struct work *work); /* afterwards, on the loop; may free the work */
+        struct work *next;
+};
+
+struct worker_pool;
+
+/* Threads start when all others are busy, and end when they have been idle for a while. */
+int worker_pool_new(sd_event *event, unsigned max_threads, struct worker_pool **ret);
+
+/* Only for an idle pool. Accepts NULL. */
+void worker_pool_free(struct worker_pool *pool);
+
+/* These two are for the loop's thread. */
+void worker_submit(struct worker_pool *pool, struct work *work);
+bool worker_pool_is_idle(const struct worker_pool *pool);
+
+/* From inside run(): has the loop call done() of `notice`, which has no run(), before that of the work. */
+void worker_notify(struct worker_pool *pool, struct work *notice);
