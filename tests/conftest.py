@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: Apache-2.0
-pytest_plugins = ["support.fixtures"]
+pytest_plugins = ["support.fixtures", "support.bus"]
