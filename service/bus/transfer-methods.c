@@ -113,7 +113,6 @@ static int export_images(struct call *call)
                 OPTION_FLAG("docker", options.flags, LAMINA_SAVE_DOCKER),
                 OPTION_FLAG("gzip", options.flags, LAMINA_SAVE_GZIP),
                 OPTION_FLAG("zstd", options.flags, LAMINA_SAVE_ZSTD),
-                OPTION_FLAG("lz4", options.flags, LAMINA_SAVE_LZ4),
                 { 0 },
         };
         const char *const *refs;
