@@ -63,7 +63,8 @@ struct slot {
         shared32 witness;    /* a slot that was seen to link to this one */
         shared32 sequence;
         shared32 marks;
-        uint64_t spare[2];
+        shared32 beats; /* rises while the owner is busy but has no progress to show */
+        uint32_t spare[3];
 
         struct lock lock;
         shared32 lock_ready; /* a new slot's mutex is set up by its first owner */

@@ -280,16 +280,27 @@ void slot_free(struct segment *segment, slot_id id)
         let_go(segment, id, word_make(id, SLOT_FREE, 0, OPERATION_NONE));
 }
 
+void slot_beat(struct segment *segment, slot_id id)
+{
+        atomic_fetch_add(&slot_at(segment, id)->beats, 1);
+}
+
+/* Changes whenever the owner does anything. */
+static uint64_t signs_of_life(const struct slot *slot)
+{
+        return relaxed_load(&slot->since_msec) + relaxed_load(&slot->progress) + relaxed_load(&slot->beats);
+}
+
 int slot_wait(struct segment *segment, slot_id id, uint64_t limit_usec, int (*tick)(void *userdata),
               void *userdata)
 {
         struct waiter waiter = waiter_begin(segment, object_make(OBJECT_RESERVATION, slot_id_index(id)));
         struct slot *slot = slot_at(segment, id);
+        uint64_t signs = signs_of_life(slot);
         int r = 0;
 
         while (r >= 0) {
-                uint64_t word = word_load(segment, id), progress;
-                uint32_t since;
+                uint64_t word = word_load(segment, id), before = signs;
 
                 if (!word_owner(word))
                         break;
@@ -298,15 +309,11 @@ int slot_wait(struct segment *segment, slot_id id, uint64_t limit_usec, int (*ti
                         break;
                 }
 
-                since = relaxed_load(&slot->since_msec);
-                progress = relaxed_load(&slot->progress);
                 if (atomic_compare_exchange_strong(&slot->word, &word, word | WORD_WAITERS))
                         futex_sleep(futex_of(slot), (uint32_t) (word | WORD_WAITERS), WAIT_SLICE_USEC);
 
-                r = waiter_check(&waiter,
-                                 since != relaxed_load(&slot->since_msec) ||
-                                         progress != relaxed_load(&slot->progress),
-                                 limit_usec);
+                signs = signs_of_life(slot);
+                r = waiter_check(&waiter, signs != before || !word_owner(word_load(segment, id)), limit_usec);
                 if (r >= 0 && tick)
                         r = tick(userdata);
         }

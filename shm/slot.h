@@ -117,6 +117,9 @@ int slot_tidy(struct segment *segment, slot_id id);
 /* Frees the name, and leaves the data as it is. */
 int slot_unname(struct segment *segment, slot_id id);
 
+/* Tells those who wait that the owner is not stalled. */
+void slot_beat(struct segment *segment, slot_id id);
+
 void slot_publish(struct segment *segment, slot_id id);
 void slot_condemn(struct segment *segment, slot_id id);
 

@@ -30,6 +30,7 @@ enum tag {
         TAG_DIFF_ID = 6,
         TAG_MOUNT = 7,
         TAG_PATH = 8,
+        TAG_IMAGE = 9,
         TAG_LABELS = 255,
 };
 
@@ -115,6 +116,7 @@ int record_encode(const struct record *record, void **ret, size_t *ret_size)
         at = put_number(at, TAG_SIZE_LIMIT, record->size_limit);
         at = put_field(at, TAG_DIFF_ID, record->diff_id, record->diff_id ? sizeof(struct digest) : 0);
         at = put_mount(at, record);
+        at = put_number(at, TAG_IMAGE, record->image);
         if (record->unknown.size > 0)
                 at = mempcpy(at, record->unknown.data, record->unknown.size);
         at = put_field(at, TAG_LABELS, record->labels.data, record->labels.size);
@@ -183,6 +185,8 @@ static bool decode_field(unsigned tag, const char *data, size_t size, struct rec
         case TAG_PATH:
                 record->path = data;
                 return size > 0 && size <= LAMINA_PATH_SIZE && data[size - 1] == '\0';
+        case TAG_IMAGE:
+                return get_numbers(data, size, &record->image, 1);
         case TAG_LABELS:
                 record->labels = (struct bytes){ data, size };
                 return size > 0 && data[size - 1] == '\0';

@@ -69,6 +69,7 @@ struct record {
         const struct digest *diff_id;
         struct mount_fields mount;
         const char *path;
+        slot_id image; /* that a layer was created from; no link, so it may be gone */
 
         struct bytes unknown; /* fields of later releases, which are passed on */
         struct bytes labels;  /* see labels.h */
@@ -77,7 +78,7 @@ struct record {
 #define KEY_SIZE_MAX (1 + LAMINA_KEYSPACE_MAX + 1 + LAMINA_NAME_MAX + 1)
 
 /* This much after the name holds all of a layer's, image's or tag's record but for its labels. */
-#define RECORD_FIELDS_SIZE 128
+#define RECORD_FIELDS_SIZE 160
 #define RECORD_START_SIZE (sizeof(struct blob_header) + KEY_SIZE_MAX + RECORD_FIELDS_SIZE)
 
 /* Returns the size of the key, or 0 if the name is too long for one. */

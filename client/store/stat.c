@@ -39,7 +39,7 @@ static void fill(const lamina_store *store, const struct entry *entry, slot_id i
         info->flags = flags_of(entry);
         info->id = id;
         info->parent_id = record->parent;
-        info->image_id = image;
+        info->image_id = image ?: record->image;
         info->source_id = record->source;
         info->size = record->size;
         info->inodes = record->inodes;

@@ -136,6 +136,17 @@ static int set(lamina_store *store, slot_id image, const char *name)
         }
 }
 
+int tag_check(const lamina_store *store, const char *name)
+{
+        struct entry entry;
+        int r = name_check(name);
+
+        if (r >= 0 && entry_find(store, SPACE_NAME, NULL, name, &entry) >= 0 && entry_shows(&entry) &&
+            entry_type(&entry) != RECORD_TAG)
+                r = error_set(-EEXIST, "a layer of that name already exists");
+        return r < 0 ? error_prefix(r, "cannot set the tag \"%.256s\"", name ?: "") : 0;
+}
+
 int tag_set(lamina_store *store, slot_id image, const char *name)
 {
         int r = name_check(name) ?: set(store, image, name);
@@ -164,6 +175,20 @@ int tag_drop(lamina_store *store, slot_id id, slot_id image, enum delete_pace pa
         return r;
 }
 
+static slot_id newest_image_on(const lamina_store *store, slot_id layer)
+{
+        uint64_t newest_usec = 0;
+        struct entry child;
+        slot_id newest = 0;
+
+        for (uint32_t cursor = 0; entry_next_child(store, layer, &cursor, &child);)
+                if (entry_type(&child) == RECORD_IMAGE && child.record.created_usec >= newest_usec) {
+                        newest = child.view.id;
+                        newest_usec = child.record.created_usec;
+                }
+        return newest;
+}
+
 static int hold_image(lamina_store *store, const char *ref, lamina_layer **ret)
 {
         struct resolved found;
@@ -175,6 +200,9 @@ static int hold_image(lamina_store *store, const char *ref, lamina_layer **ret)
                 r = resolve(store, ref, &found);
                 if (r < 0)
                         return r;
+
+                if (found.image == 0 && found.entry.record.space == SPACE_CHAIN)
+                        found.image = newest_image_on(store, found.layer);
 
                 r = handle_take(store, found.image ?: found.layer, HOLD_VISIBLE, found.image ? ret : &top);
                 if (r >= 0 && top)

@@ -4,6 +4,9 @@
 
 #include "store/delete.h"
 
+/* Refuses a tag that could not be set, so that this is said before slow work and not after. */
+int tag_check(const lamina_store *store, const char *name);
+
 /* Creates or moves a tag. Flushes its record, but not the image's layers. The caller keeps the image alive.
  */
 int tag_set(lamina_store *store, slot_id image, const char *name);

@@ -37,8 +37,9 @@ LAMINA_API int lamina_image_next(lamina_store *store, uint64_t *cursor, struct l
 LAMINA_API int lamina_image_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size);
 
 /*
- * Makes `name` a tag of the image `ref`; an imported layer gets an image with a minimal config first. An
- * existing tag moves atomically, and its old image stays, untagged, until it is removed or pruned.
+ * Makes `name` a tag of the image `ref`; a layer stands for the newest image on it, or gets one with a
+ * minimal config. An existing tag moves atomically, and its old image stays, untagged, until it is removed or
+ * pruned.
  */
 LAMINA_API int lamina_tag(lamina_store *store, const char *ref, const char *name);
 

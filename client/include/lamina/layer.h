@@ -68,7 +68,7 @@ struct lamina_info {
         uint64_t flags;
         uint64_t id;           /* never 0, never reused, and shared by no image or mount */
         uint64_t parent_id;    /* 0 for none */
-        uint64_t image_id;     /* the image that the ref named, if it named one */
+        uint64_t image_id;     /* the image that the ref named, or that the layer was created from */
         uint64_t source_id;    /* the layer whose files this one uses, if not its own */
         uint64_t size;         /* bytes in a committed layer's own files; see lamina_usage() for others */
         uint64_t inodes;       /* likewise */
