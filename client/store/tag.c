@@ -136,7 +136,7 @@ static int set(lamina_store *store, slot_id image, const char *name)
         }
 }
 
-int tag_check(const lamina_store *store, const char *name)
+int tag_check_usable(const lamina_store *store, const char *name)
 {
         struct entry entry;
         int r = name_check(name);

@@ -5,7 +5,7 @@
 #include "store/delete.h"
 
 /* Refuses a tag that could not be set, so that this is said before slow work and not after. */
-int tag_check(const lamina_store *store, const char *name);
+int tag_check_usable(const lamina_store *store, const char *name);
 
 /* Creates or moves a tag. Flushes its record, but not the image's layers. The caller keeps the image alive.
  */
