@@ -10,6 +10,16 @@ static void do_nothing(int number)
         (void) number;
 }
 
+/* A command goes on to release what it holds. Unlike SIG_IGN, a handler does not pass to a job's program. */
+static void survive_closed_pipes(void)
+{
+        const struct sigaction action = { .sa_handler = do_nothing, .sa_flags = SA_RESTART };
+        struct sigaction old;
+
+        if (sigaction(SIGPIPE, &action, &old) == 0 && old.sa_handler == SIG_IGN)
+                sigaction(SIGPIPE, &old, NULL);
+}
+
 static int dispatch(struct cli *cli)
 {
         int r;
@@ -36,12 +46,10 @@ static int dispatch(struct cli *cli)
 
 int main(int argc, char **argv)
 {
-        /* A command goes on to release what it holds. Unlike SIG_IGN, a handler does not outlast exec. */
-        const struct sigaction survive = { .sa_handler = do_nothing, .sa_flags = SA_RESTART };
         struct cli cli = {};
         int status;
 
-        sigaction(SIGPIPE, &survive, NULL);
+        survive_closed_pipes();
 
         status = arguments_parse(&cli, argc, argv);
         if (status == 0)

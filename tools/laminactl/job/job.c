@@ -94,6 +94,9 @@ static int run_program(const struct job *job, const struct plan *plan)
         int status;
 
         signals_hold();
+        if (getppid() != plan->front)
+                return EXIT_OWN_FAILURE;
+
         program = fork();
         if (program < 0) {
                 fail_errno(errno, "cannot start a process");
@@ -137,13 +140,25 @@ static int commit(const struct job *job, const struct plan *plan)
         return cancel_signal() ? 128 + cancel_signal() : EXIT_OWN_FAILURE;
 }
 
+/* Like tag_problem(), for what takes the store to know. */
+static int check_tag_is_no_layer(const struct cli *cli)
+{
+        struct lamina_info info = { .struct_size = sizeof(info) };
+        const char *tag = option_value(cli, "commit");
+
+        if (tag && lamina_stat(cli->store, tag, &info) >= 0 && streq(info.name, tag))
+                return fail("cannot commit to \"%s\": a layer has that name", tag);
+        return 0;
+}
+
 static int keep(struct cli *cli, const struct plan *plan)
 {
         _cleanup_(job_free) struct job job = { .cli = cli, .name = layer_name(cli) };
         int status;
 
         /* The store's descriptors must belong to the namespace that the mount is made in. */
-        if (enter_private_mounts() || cli_open_store(cli) || create_layer(&job, plan))
+        if (enter_private_mounts() || cli_open_store(cli) || create_layer(&job, plan) ||
+            check_tag_is_no_layer(cli))
                 return EXIT_OWN_FAILURE;
         if (lamina_mount(job.layer, &plan->mount.options, &job.mountpoint) < 0) {
                 fail_library();
