@@ -34,7 +34,8 @@ _last-use_
 	16 bytes for each slot: an id, and when it was last used, in microseconds. Never flushed.
 
 _settings_
-	The store's settings, if any were made.
+	Text, one _NAME_=_DECIMAL_ a line, if any settings were made. Unknown lines are kept. It is replaced by
+	renaming _settings.new_.
 
 An entry's directory may hold:
 

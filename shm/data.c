@@ -141,44 +141,45 @@ void slot_free_strays(struct segment *segment, slot_id id)
                          version_cell(atomic_load(&slot_at(segment, id)->version)));
 }
 
-uint64_t slot_note(const struct segment *segment, slot_id id, enum slot_note note)
+static shared32 *narrow_note(struct slot *slot, enum slot_note note)
 {
-        const struct slot *slot = slot_at(segment, id);
+        return note == NOTE_SEQUENCE ? &slot->sequence : &slot->marks;
+}
 
+static shared64 *wide_note(struct slot *slot, enum slot_note note)
+{
         switch (note) {
         case NOTE_USED_USEC:
-                return relaxed_load(&slot->used_usec);
+                return &slot->used_usec;
         case NOTE_PROGRESS:
-                return relaxed_load(&slot->progress);
+                return &slot->progress;
         case NOTE_PROGRESS_TOTAL:
-                return relaxed_load(&slot->progress_total);
-        case NOTE_SEQUENCE:
-                return atomic_load(&slot->sequence);
-        case NOTE_MARKS:
-                return atomic_load(&slot->marks);
+                return &slot->progress_total;
+        default:
+                return &slot->expected;
         }
-        return 0;
+}
+
+uint64_t slot_note(const struct segment *segment, slot_id id, enum slot_note note)
+{
+        struct slot *slot = slot_at(segment, id);
+
+        return note >= NOTE_SEQUENCE ? atomic_load(narrow_note(slot, note))
+                                     : atomic_load(wide_note(slot, note));
 }
 
 void slot_set_note(struct segment *segment, slot_id id, enum slot_note note, uint64_t value)
 {
         struct slot *slot = slot_at(segment, id);
 
-        switch (note) {
-        case NOTE_USED_USEC:
-                relaxed_store(&slot->used_usec, value);
-                break;
-        case NOTE_PROGRESS:
-                relaxed_store(&slot->progress, value);
-                break;
-        case NOTE_PROGRESS_TOTAL:
-                relaxed_store(&slot->progress_total, value);
-                break;
-        case NOTE_SEQUENCE:
-                atomic_store(&slot->sequence, value);
-                break;
-        case NOTE_MARKS:
-                atomic_store(&slot->marks, value);
-                break;
-        }
+        if (note >= NOTE_SEQUENCE)
+                atomic_store(narrow_note(slot, note), value);
+        else
+                relaxed_store(wide_note(slot, note), value);
+}
+
+bool slot_swap_note(struct segment *segment, slot_id id, enum slot_note note, uint64_t *expected,
+                    uint64_t value)
+{
+        return atomic_compare_exchange_strong(wide_note(slot_at(segment, id), note), expected, value);
 }

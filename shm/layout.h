@@ -64,7 +64,8 @@ struct slot {
         shared32 sequence;
         shared32 marks;
         shared32 beats; /* rises while the owner is busy but has no progress to show */
-        uint32_t spare[3];
+        uint32_t spare;
+        shared64 expected;
 
         struct lock lock;
         shared32 lock_ready; /* a new slot's mutex is set up by its first owner */

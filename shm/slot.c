@@ -274,6 +274,7 @@ void slot_free(struct segment *segment, slot_id id)
         relaxed_store(&slot->used_usec, 0);
         relaxed_store(&slot->progress, 0);
         relaxed_store(&slot->progress_total, 0);
+        relaxed_store(&slot->expected, 0);
         relaxed_store(&slot->witness, 0);
         relaxed_store(&slot->sequence, 0);
         relaxed_store(&slot->marks, 0);

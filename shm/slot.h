@@ -136,9 +136,14 @@ enum slot_note {
         NOTE_USED_USEC,
         NOTE_PROGRESS, /* a change in it also tells those who wait that the owner is not stalled */
         NOTE_PROGRESS_TOTAL,
+        NOTE_EXPECTED,
         NOTE_SEQUENCE, /* 32 bits */
         NOTE_MARKS,    /* 32 bits */
 };
 
 uint64_t slot_note(const struct segment *segment, slot_id id, enum slot_note note);
 void slot_set_note(struct segment *segment, slot_id id, enum slot_note note, uint64_t value);
+
+/* Compares and swaps one of the 64-bit notes. After a failure, `*expected` is what was there. */
+bool slot_swap_note(struct segment *segment, slot_id id, enum slot_note note, uint64_t *expected,
+                    uint64_t value);

@@ -89,6 +89,7 @@ int entry_link(lamina_store *store, slot_id id, unsigned position, slot_id targe
 static bool is_leaving(const struct entry *rival)
 {
         return rival->view.state == SLOT_DYING ||
+               (rival->view.state == SLOT_RESERVED && rival->view.operation == OPERATION_RECOVER) ||
                ((rival->view.flags & SLOT_HIDDEN) && !record_is_content(&rival->record));
 }
 
