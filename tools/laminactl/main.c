@@ -4,6 +4,7 @@
 #include "cli/arguments.h"
 #include "cli/help.h"
 #include "laminactl.h"
+#include "rootless/rootless.h"
 
 static void do_nothing(int number)
 {
@@ -41,6 +42,8 @@ static int dispatch(struct cli *cli)
         }
 
         r = arguments_apply(cli);
+        if (r == 0)
+                r = rootless_prepare(cli);
         return r != 0 ? r : cli->command->run(cli);
 }
 
