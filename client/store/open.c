@@ -14,6 +14,7 @@
 #include "store/attach.h"
 #include "store/handle.h"
 #include "store/initialise.h"
+#include "store/owners.h"
 #include "store/reap.h"
 
 #define DEFAULT_TIMEOUT_USEC (30 * USEC_PER_SEC)
@@ -66,13 +67,27 @@ static int configure(lamina_store *store, const char *root, const struct lamina_
         return choose_root(root, &store->root);
 }
 
+static int attach(lamina_store *store, bool may_create)
+{
+        int r;
+
+        r = store_attach(store, may_create);
+        if (r < 0)
+                return r;
+
+        r = owners_check_maps(store);
+        if (r < 0)
+                client_detach(store->segment, true);
+        return r;
+}
+
 static int open_directly(lamina_store *store, bool may_create)
 {
         int r;
 
         r = store_open_root(store, may_create);
         if (r >= 0)
-                r = store_attach(store, may_create);
+                r = owners_check_user(store) ?: attach(store, may_create);
         if (r >= 0) {
                 reap_some(store);
                 return 0;
