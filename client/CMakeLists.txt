@@ -1,6 +1,6 @@
 # All but liblz4 are loaded when first needed, so only their headers are used here.
 pkg_check_modules(LZ4 REQUIRED IMPORTED_TARGET liblz4)
-pkg_check_modules(LAZY REQUIRED dbus-1 jansson libarchive libcrypto libcurl libisal libzstd)
+pkg_check_modules(LAZY REQUIRED dbus-1 ext2fs jansson libarchive libcrypto libcurl libisal libzstd)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
 add_library(lamina-client OBJECT ${sources})

@@ -59,8 +59,8 @@ static int load_ancestors(struct lineage *lineage, slot_id id)
 
         for (size_t i = 0; i < lineage->n_layers; i++)
                 lineage->trees[i] = lineage->layers[i].tree;
-        if (lineage->directories)
-                lineage->trees[0] = lineage->directories->upper;
+        if (lineage->kind == LAMINA_KIND_ACTIVE)
+                lineage->trees[0] = lineage->upper.path;
         return 0;
 }
 
@@ -82,7 +82,7 @@ int lineage_load(lamina_layer *layer, const char *verb, struct lineage *lineage)
         lineage->kind = info.kind;
         text_copy(lineage->name, sizeof(lineage->name), info.name);
 
-        r = info.kind == LAMINA_KIND_ACTIVE ? lamina_layer_directories(layer, &lineage->directories) : 0;
+        r = info.kind == LAMINA_KIND_ACTIVE ? upper_open(layer->store, layer->id, &lineage->upper) : 0;
         if (r >= 0)
                 r = load_ancestors(lineage, layer->id);
         return lineage_result(lineage, verb, r);
@@ -92,7 +92,7 @@ void lineage_free(struct lineage *lineage)
 {
         free(lineage->layers);
         free((void *) lineage->trees);
-        free(lineage->directories);
+        upper_done(&lineage->upper);
 }
 
 /* The trees from `start` up to `end`, or up to the first that hides all below it. */

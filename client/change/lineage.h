@@ -3,7 +3,7 @@
 #pragma once
 
 #include "change/walk.h"
-#include "store/directory.h"
+#include "store/upper.h"
 
 /* An alias stands for its source, whose parent comes next. The init layer has no place here. */
 struct ancestor {
@@ -19,8 +19,8 @@ struct lineage {
         struct ancestor *layers; /* the layer itself first */
         size_t n_layers;
         const char **trees;
-        struct lamina_directories *directories; /* of an active layer */
-        uint64_t image_id;                      /* that the layer was created from, or 0 */
+        struct upper upper; /* of an active layer */
+        uint64_t image_id;  /* that the layer was created from, or 0 */
         uint32_t kind;
         char name[LAMINA_NAME_MAX + 1];
 };

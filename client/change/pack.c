@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "overlay/id-map.h"
 
 #define COPY_SIZE (128 << 10)
 #define EPOCH_MAX INT64_C(253402300799) /* the last second that RFC 3339 can write */
@@ -207,6 +208,10 @@ static int pack_change(void *userdata, const struct change *change)
 
         entry = change->inode->entry;
         entry.path = change->path;
+
+        /* What the host's root wrote through an id map is the layer's root's. */
+        entry.uid = entry.uid == ID_MAP_MOUNTER ? 0 : entry.uid;
+        entry.gid = entry.gid == ID_MAP_MOUNTER ? 0 : entry.gid;
         if (pack->epoch != EPOCH_NONE && entry.mtime.tv_sec >= pack->epoch)
                 entry.mtime = (struct timespec){ pack->epoch, 0 };
 

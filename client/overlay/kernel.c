@@ -25,6 +25,18 @@ char *overlay_path(const lamina_store *store, const char *path, char buffer[stat
         return buffer;
 }
 
+const char *overlay_tree_path(const lamina_store *store, const struct overlay *overlay, const char *path,
+                              char buffer[static 256])
+{
+        if (path[0] == '/')
+                return path;
+        if (!overlay->layers)
+                return overlay_path(store, path, buffer);
+
+        (void) snprintf(buffer, 256, "%s/%s", overlay->layers, path);
+        return buffer;
+}
+
 static int set(int fs_fd, const char *key, const char *value)
 {
         return fsconfig(fs_fd, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0) < 0 ? -errno
@@ -63,7 +75,7 @@ static int explain(int fs_fd, int code)
 
 /* `lowerdir+` came with Linux 6.8. Before 6.5 any option is taken, and only fails later, so ask with a bad
  * one. */
-static bool has_new_options(void)
+bool overlay_has_new_options(void)
 {
         static atomic_int known;
         const char *forced = secure_getenv("LAMINA_LEGACY_MOUNT");
@@ -97,11 +109,11 @@ static int configure(const lamina_store *store, int fd, const struct overlay *ov
                 r = r ?: set(fd, "context", overlay->selinux_label);
 
         for (size_t i = 0; i < overlay->lowers->n; i++)
-                r = r ?: set(fd, "lowerdir+", OVERLAY_PATH(store, overlay->lowers->paths[i]));
+                r = r ?: set(fd, "lowerdir+", OVERLAY_TREE_PATH(store, overlay, overlay->lowers->paths[i]));
 
         if (overlay->upper) {
-                r = r ?: set(fd, "upperdir", OVERLAY_PATH(store, overlay->upper));
-                r = r ?: set(fd, "workdir", OVERLAY_PATH(store, overlay->work));
+                r = r ?: set(fd, "upperdir", OVERLAY_TREE_PATH(store, overlay, overlay->upper));
+                r = r ?: set(fd, "workdir", OVERLAY_TREE_PATH(store, overlay, overlay->work));
                 r = r ?: set(fd, "uuid", "null");
         }
         if (overlay->is_volatile)
@@ -129,7 +141,8 @@ static int create(const lamina_store *store, const struct overlay *overlay)
 
 int overlay_create(const lamina_store *store, const struct overlay *overlay)
 {
-        _cleanup_close_ int fd = has_new_options() ? create(store, overlay) : legacy_create(store, overlay);
+        _cleanup_close_ int fd =
+                overlay_has_new_options() ? create(store, overlay) : legacy_create(store, overlay);
         struct statvfs st;
 
         /* When it cannot make its work directory, overlayfs says so only in the log, and mounts read-only. */
@@ -146,7 +159,7 @@ int overlay_create(const lamina_store *store, const struct overlay *overlay)
  * With index=on, overlayfs refuses an upper directory that is in use, with EBUSY. The work directory is on
  * another mount, which it objects to only afterwards, with EINVAL, so nothing is mounted either way.
  */
-int overlay_is_live(const lamina_store *store, const char *upper)
+int overlay_is_live(const lamina_store *store, const struct overlay *overlay)
 {
         _cleanup_close_ int fs_fd = open_context(), elsewhere = -EBADF;
         const char *empty = OVERLAY_PATH(store, STACK_EMPTY);
@@ -163,7 +176,7 @@ int overlay_is_live(const lamina_store *store, const char *upper)
         (void) snprintf(work, sizeof(work), "/proc/self/fd/%d", elsewhere);
 
         r = set(fs_fd, "index", "on") ?: set(fs_fd, "lowerdir", empty);
-        r = r ?: set(fs_fd, "upperdir", OVERLAY_PATH(store, upper)) ?: set(fs_fd, "workdir", work);
+        r = r ?: set(fs_fd, "upperdir", OVERLAY_TREE_PATH(store, overlay, overlay->upper)) ?: set(fs_fd, "workdir", work);
         if (store->rootless)
                 r = r ?: set(fs_fd, "userxattr", NULL);
         if (r < 0)

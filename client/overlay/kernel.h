@@ -4,9 +4,10 @@
 
 #include "overlay/stack.h"
 
-/* Paths are from the store's `layers_fd`. */
+/* Paths that are not absolute are from the store's `layers_fd`, or from `layers` if that is set. */
 struct overlay {
         const char *source; /* what the mount table shows */
+        const char *layers; /* another mount of layers/ */
         const struct stack *lowers;
         const char *upper; /* NULL for a read-only overlay */
         const char *work;
@@ -18,8 +19,12 @@ struct overlay {
 /* Makes a new superblock, and returns a descriptor of a detached mount of it. */
 int overlay_create(const lamina_store *store, const struct overlay *overlay);
 
-/* Returns 1 if some superblock, in any namespace or none, still uses `upper`, and 0 if none does. */
-int overlay_is_live(const lamina_store *store, const char *upper);
+/* Whether the kernel has the options of Linux 6.8, and $LAMINA_LEGACY_MOUNT does not ask to do without. */
+bool overlay_has_new_options(void);
+
+/* Returns 1 if some superblock, in any namespace or none, still uses its upper directory, and 0 if none does.
+ */
+int overlay_is_live(const lamina_store *store, const struct overlay *overlay);
 
 /*
  * An absolute path for mount calls, which refuse descriptors from before an unshare() and strings of more
@@ -27,4 +32,9 @@ int overlay_is_live(const lamina_store *store, const char *upper);
  */
 char *overlay_path(const lamina_store *store, const char *path, char buffer[static 256]);
 
+/* The same for one of an overlay's trees. */
+const char *overlay_tree_path(const lamina_store *store, const struct overlay *overlay, const char *path,
+                              char buffer[static 256]);
+
+#define OVERLAY_TREE_PATH(store, overlay, path) overlay_tree_path(store, overlay, path, (char[256]){ 0 })
 #define OVERLAY_PATH(store, path) overlay_path(store, path, (char[256]){ 0 })

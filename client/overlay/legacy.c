@@ -14,15 +14,29 @@
 struct job {
         const lamina_store *store;
         const struct overlay *overlay;
-        const char *options;
+        char *options;
+        int lower_fds[LAMINA_DEPTH_MAX]; /* where even relative paths are too long, these are its names */
+        size_t n_lower_fds;
         int result;
 };
 
-static int format_options(const lamina_store *store, const struct overlay *overlay, char **ret)
+static void job_done(struct job *job)
 {
-        size_t size;
-        FILE *stream = open_memstream(ret, &size);
+        while (job->n_lower_fds > 0)
+                close(job->lower_fds[--job->n_lower_fds]);
+        free(job->options);
+}
 
+/* -E2BIG, with no message, if they do not fit in a page. */
+static int format_options(struct job *job)
+{
+        const struct overlay *overlay = job->overlay;
+        const lamina_store *store = job->store;
+        FILE *stream;
+        size_t size;
+
+        free(TAKE_PTR(job->options));
+        stream = open_memstream(&job->options, &size);
         if (!stream)
                 return error_oom();
 
@@ -31,32 +45,57 @@ static int format_options(const lamina_store *store, const struct overlay *overl
         if (overlay->selinux_label)
                 (void) fprintf(stream, ",context=\"%s\"", overlay->selinux_label);
         if (overlay->upper)
-                (void) fprintf(stream, ",upperdir=%s,workdir=%s", overlay->upper, overlay->work);
+                (void) fprintf(stream, ",upperdir=%s,workdir=%s",
+                               OVERLAY_TREE_PATH(store, overlay, overlay->upper),
+                               OVERLAY_TREE_PATH(store, overlay, overlay->work));
         if (overlay->is_volatile)
                 (void) fputs(",volatile", stream);
-        for (size_t i = 0; i < overlay->lowers->n; i++)
-                (void) fprintf(stream, "%s%s", i == 0 ? ",lowerdir=" : ":", overlay->lowers->paths[i]);
+
+        for (size_t i = 0; i < overlay->lowers->n; i++) {
+                (void) fputs(i == 0 ? ",lowerdir=" : ":", stream);
+                if (job->n_lower_fds > 0)
+                        (void) fprintf(stream, "%d", job->lower_fds[i]);
+                else
+                        (void) fputs(overlay->lowers->paths[i], stream);
+        }
 
         if (fclose(stream) != 0)
                 return error_oom();
-        if (size >= (size_t) getpagesize())
+        return size < (size_t) getpagesize() ? 0 : -E2BIG;
+}
+
+static int name_by_descriptors(struct job *job)
+{
+        const struct stack *lowers = job->overlay->lowers;
+        int r;
+
+        for (size_t i = 0; i < lowers->n; i++) {
+                int fd = open(OVERLAY_TREE_PATH(job->store, job->overlay, lowers->paths[i]),
+                              O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+                if (fd < 0)
+                        return error_errno(-errno, "cannot open each of its %zu layers", lowers->n);
+                job->lower_fds[job->n_lower_fds++] = fd;
+        }
+
+        r = format_options(job);
+        if (r == -E2BIG)
                 return error_set(
-                        -E2BIG,
-                        "its %zu layers do not fit in one page of mount options (Linux 6.8 lifts this "
-                        "limit)",
-                        overlay->lowers->n);
-        return 0;
+                        r,
+                        "its %zu layers do not fit in one page of mount options (Linux 6.8 lifts this limit)",
+                        lowers->n);
+        return r;
 }
 
 static int mount_and_detach(const struct job *job)
 {
-        const char *scratch = job->overlay->scratch;
+        const char *from =
+                job->n_lower_fds > 0 ? "/proc/self/fd" : OVERLAY_TREE_PATH(job->store, job->overlay, ".");
+        const char *scratch = OVERLAY_PATH(job->store, job->overlay->scratch);
         int r;
 
-        /* The paths are short because they are relative, so this thread needs a working directory of its own.
-         */
-        if (unshare(CLONE_FS) < 0 || chdir(OVERLAY_PATH(job->store, ".")) < 0 ||
-            (mkdir(scratch, 0700) < 0 && errno != EEXIST))
+        /* Relative paths are short, but need a thread with a working directory of its own. */
+        if (unshare(CLONE_FS) < 0 || chdir(from) < 0 || (mkdir(scratch, 0700) < 0 && errno != EEXIST))
                 return -errno;
 
         /* Whoever died here before has left its mount. */
@@ -72,6 +111,9 @@ static int mount_and_detach(const struct job *job)
         }
 
         (void) rmdir(scratch);
+
+        /* The thread's directory outlasts a join by a moment, and would keep a mount busy. */
+        (void) !chdir("/");
         return r;
 }
 
@@ -85,17 +127,15 @@ static void *work(void *argument)
 
 int legacy_create(const lamina_store *store, const struct overlay *overlay)
 {
-        _cleanup_free_ char *options = NULL;
-        struct job job = { store, overlay, NULL, 0 };
+        _cleanup_(job_done) struct job job = { .store = store, .overlay = overlay };
         pthread_t thread;
         int r;
 
-        r = format_options(store, overlay, &options);
-        if (r < 0)
-                return r;
-        job.options = options;
-
-        r = thread_start(&thread, work, &job);
+        r = format_options(&job);
+        if (r == -E2BIG)
+                r = name_by_descriptors(&job);
+        if (r >= 0)
+                r = thread_start(&thread, work, &job);
         if (r < 0)
                 return r;
         pthread_join(thread, NULL);

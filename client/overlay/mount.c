@@ -10,6 +10,7 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "bus/remote.h"
+#include "overlay/id-map.h"
 #include "overlay/kernel.h"
 #include "overlay/mountpoint.h"
 #include "overlay/mounts.h"
@@ -47,11 +48,7 @@ static int check_options(const struct lamina_mount_options *options)
                 return error_set(-EINVAL, "a detached mount has no target");
         if (label && (!*label || strlen(label) > 255 || !text_is_plain(label) || strpbrk(label, "\"\\ ")))
                 return error_set(-EINVAL, "\"%.256s\" is not an SELinux label", label);
-        if ((options->n_uid_map > 0 && !options->uid_map) || (options->n_gid_map > 0 && !options->gid_map))
-                return error_set(-EINVAL, "the id map is NULL");
-        if (options->n_uid_map > 0 || options->n_gid_map > 0)
-                return error_set(-EOPNOTSUPP, "id maps are not supported");
-        return 0;
+        return id_map_check(options);
 }
 
 /* Mounts inside the store that differ in their options get a directory each. */

@@ -11,6 +11,7 @@
 #include "base/tree.h"
 #include "overlay/kernel.h"
 #include "overlay/mounts.h"
+#include "overlay/stage.h"
 #include "records/checksum.h"
 #include "shm/crash.h"
 #include "store/directory.h"
@@ -90,7 +91,16 @@ static int refuse_live(const lamina_store *store, slot_id layer, uint64_t varian
                          mount.record.path[0] ? "in another mount namespace" : "as a detached mount");
 }
 
-static int claim_upper(lamina_store *store, slot_id id, uint64_t variant)
+/* A volatile mount leaves one, in case the machine crashed under it. After a crash the layer is gone. */
+static void remove_volatile_marker(const lamina_store *store, const struct overlay *overlay)
+{
+        _cleanup_close_ int fd = openat(store->layers_fd, overlay->work, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+        if (fd >= 0)
+                (void) tree_remove(fd, "work/incompat", UINT64_MAX);
+}
+
+static int claim_upper(lamina_store *store, slot_id id, const struct overlay *overlay, uint64_t variant)
 {
         uint32_t n_handles, n_mounts;
         int r;
@@ -101,25 +111,58 @@ static int claim_upper(lamina_store *store, slot_id id, uint64_t variant)
         }
 
         hold_count(store->segment, id, &n_handles, &n_mounts);
-        for (unsigned attempt = 0; (r = overlay_is_live(store, DIRECTORY_PATH(store, id, LAYER_TREE))) > 0;
-             attempt++) {
+        for (unsigned attempt = 0; (r = overlay_is_live(store, overlay)) > 0; attempt++) {
+                /* Whoever died in the middle of a mount the old way has left it here. */
+                if (attempt == 0 &&
+                    umount2(OVERLAY_PATH(store, overlay->scratch), MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
+                        continue;
                 if (n_mounts > 0 || attempt == LINGER_ATTEMPTS)
                         return refuse_live(store, id, variant);
                 usleep(500U << attempt);
         }
 
-        /* A volatile mount leaves this, in case the machine crashed under it. After a crash the layer is
-         * gone. */
         if (r >= 0)
-                (void) tree_remove(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_WORK "/work/incompat"),
-                                   UINT64_MAX);
+                remove_volatile_marker(store, overlay);
         return r;
+}
+
+/* Makes the directories that the overlay needs, and completes its stack. */
+static int prepare_trees(lamina_store *store, const struct entry *layer, struct stack *lowers)
+{
+        bool active = layer->record.kind == LAMINA_KIND_ACTIVE;
+        slot_id id = layer->view.id;
+        int r;
+
+        r = stack_of(store, layer, lowers);
+        if (r >= 0 && active && !layer->record.size_limit)
+                r = directory_prepare(store, id, stack_top(lowers));
+        if (r >= 0 && !active)
+                r = directory_make(store, id);
+
+        /* Without an upper directory it takes two lower ones, and they may not be the same. */
+        if (r >= 0 && !active && lowers->n == 0)
+                r = directory_prepare(store, id, NULL)
+                            ?: stack_add(lowers, DIRECTORY_PATH(store, id, LAYER_TREE));
+        if (r >= 0 && lowers->n < (active ? 1U : 2U))
+                r = stack_add(lowers, STACK_EMPTY);
+        return r;
+}
+
+static char *member_path(const struct stage *stage, const char *member,
+                         char buffer[static DIRECTORY_PATH_SIZE])
+{
+        if (stage->volume.fd < 0)
+                return directory_path(stage->store, stage->id, member, buffer);
+
+        (void) snprintf(buffer, DIRECTORY_PATH_SIZE, "%s/%s", stage->volume.path, member);
+        return buffer;
 }
 
 static int create(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options)
 {
         char source[32], upper[DIRECTORY_PATH_SIZE], work[DIRECTORY_PATH_SIZE], scratch[DIRECTORY_PATH_SIZE];
         _cleanup_(stack_done) struct stack lowers = { 0 };
+        _cleanup_(stage_done) struct stage stage = { 0 };
         slot_id id = layer->view.id;
         struct overlay overlay = {
                 .source = source,
@@ -131,24 +174,18 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
 
         (void) snprintf(source, sizeof(source), "lamina:%" PRIu64, id);
 
-        r = stack_of(store, layer, &lowers);
-        if (r >= 0 && layer->record.kind == LAMINA_KIND_ACTIVE) {
-                overlay.upper = directory_path(store, id, LAYER_TREE, upper);
-                overlay.work = directory_path(store, id, LAYER_WORK, work);
+        r = prepare_trees(store, layer, &lowers) ?: stage_open(store, layer, options, &stage);
+        if (r < 0)
+                return r;
+        if (stage.layers.fd >= 0)
+                overlay.layers = stage.layers.path;
+
+        if (layer->record.kind == LAMINA_KIND_ACTIVE) {
+                overlay.upper = member_path(&stage, LAYER_TREE, upper);
+                overlay.work = member_path(&stage, LAYER_WORK, work);
                 overlay.is_volatile = layer->record.flags & RECORD_VOLATILE;
-                r = directory_prepare(store, id, stack_top(&lowers))
-                            ?: claim_upper(store, id, tree_variant(options));
-        } else if (r >= 0) {
-                r = directory_make(store, id);
-
-                /* Without an upper directory it takes two lower ones, and they may not be the same. */
-                if (r >= 0 && lowers.n == 0)
-                        r = directory_prepare(store, id, NULL)
-                                    ?: stack_add(&lowers, DIRECTORY_PATH(store, id, LAYER_TREE));
+                r = claim_upper(store, id, &overlay, tree_variant(options));
         }
-
-        if (r >= 0 && lowers.n < (overlay.upper ? 1U : 2U))
-                r = stack_add(&lowers, STACK_EMPTY);
         return r < 0 ? r : overlay_create(store, &overlay);
 }
 

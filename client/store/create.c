@@ -15,6 +15,7 @@
 #include "store/reap.h"
 #include "store/resolve.h"
 #include "store/trust.h"
+#include "volume/volume.h"
 
 static int find_parent(const lamina_store *store, const struct new_layer *layer, struct resolved *ret)
 {
@@ -58,12 +59,15 @@ static int link_parent(lamina_store *store, slot_id id, struct new_layer *layer)
                 return r;
 
         layer->record.parent = parent.layer;
+        if (layer->record.kind != LAMINA_KIND_COMMITTED)
+                layer->record.image = parent.image;
         layer->record.depth = parent.entry.record.depth + 1;
         if (parent.entry.record.depth > LAMINA_DEPTH_MAX)
                 return error_set(-E2BIG, "its parent has %u layers, and overlayfs stacks at most %d",
                                  parent.entry.record.depth, LAMINA_DEPTH_MAX);
 
         last_use_touch(store, parent.layer, true);
+        last_use_fulfil(store, parent.layer);
         if (!(parent.entry.record.flags & RECORD_UNSYNCED))
                 return 0;
         return layer->record.flags & RECORD_VOLATILE ? trust_verify(store, parent.layer)
@@ -109,6 +113,8 @@ static int build(lamina_store *store, slot_id id, struct new_layer *layer, lamin
 
         if (layer->n_init_files > 0)
                 r = init_layer_write(store, id, &layer->record, layer->init_files, layer->n_init_files);
+        if (r >= 0 && layer->record.size_limit)
+                r = volume_create(store, id, &layer->record);
         if (r >= 0)
                 r = entry_save(store, id);
         if (r >= 0 && ret)
@@ -172,9 +178,13 @@ static int create(lamina_store *store, const char *name, const char *parent,
                 .init_files = options->init_files,
                 .n_init_files = options->n_init_files,
         };
+        int r;
 
-        if (options->size_limit != 0)
-                return error_set(-EOPNOTSUPP, "size limits are not supported");
+        if (options->size_limit != 0 && is_view)
+                return error_set(-EINVAL, "a view is read-only, and takes no size limit");
+        r = options->size_limit != 0 ? volume_check(options->size_limit) : 0;
+        if (r < 0)
+                return r;
 
         /* No handle outlives a reboot, so an ephemeral layer has nothing to flush either. */
         if (options->flags & (LAMINA_CREATE_VOLATILE | LAMINA_CREATE_EPHEMERAL))

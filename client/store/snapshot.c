@@ -16,6 +16,7 @@
 #include "store/handle.h"
 #include "store/resolve.h"
 #include "store/trust.h"
+#include "volume/volume.h"
 
 static char *put_path(const lamina_store *store, char *at, const char *path, const char **ret)
 {
@@ -168,7 +169,7 @@ static int seal_owned(lamina_store *store, slot_id id, const char *name, struct 
         record.labels = labels;
         record.size = usage.size;
         record.inodes = usage.inodes;
-        record.updated_usec = clock_usec(CLOCK_REALTIME);
+        record.created_usec = record.updated_usec = clock_usec(CLOCK_REALTIME);
 
         r = entry_update(store, id, &record, layer.view.flags & ~SLOT_LEAF);
         if (r < 0)
@@ -256,7 +257,7 @@ int lamina_usage(lamina_store *store, uint64_t id, uint64_t *ret_size, uint64_t 
                 if (store->remote)
                         return remote_usage(store, id, ret_size, ret_inodes);
 
-                r = measure(store, id, &usage);
+                r = layer.record.size_limit ? volume_usage(store, id, &usage) : measure(store, id, &usage);
                 if (r < 0)
                         return error_prefix(r, "cannot measure \"%s\"", layer.record.name);
         }
