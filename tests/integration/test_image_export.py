@@ -71,8 +71,9 @@ def test_import_equals_umoci(store, scratch, built, transport, options):
     assert len(tree) > 10 and describe_tree(store.mount(chain_id)) == tree
 
 
-@pytest.mark.parametrize("kind, compression", [("oci", "none"), ("oci", "zstd"), ("docker", "none"),
-                                               ("docker", "gzip")])
+# skopeo 1.9 cannot read a gzipped docker archive, not even its own. tools/check-docker gives one to Docker.
+@pytest.mark.parametrize("kind, compression",
+                         [("oci", "none"), ("oci", "gzip"), ("docker", "none"), ("docker", "zstd")])
 def test_skopeo_and_umoci_read_exports(store, scratch, built, kind, compression):
     image, tree = built
     store.run("import", "--tag", "app", image.removesuffix(":v1"))
