@@ -3,17 +3,17 @@
 
 #include <string.h>
 
-#include "image/install.h"
+#include "store/resolve.h"
 
 int catalog_add_tag(const struct catalog *catalog, struct manifest *image, const char *name)
 {
         if (!name || !*name)
                 return 0;
-        if (tag_check(name) >= 0)
+        if (name_check(name) >= 0)
                 return manifest_add_tag(image, name);
 
-        observer_warn(catalog->bundle->origin.observer, "leaving out a name of the archive: %s",
-                      lamina_last_error());
+        observer_warn(catalog->bundle->origin.observer, "\"%.200s\" cannot be a tag, and is left out: %s",
+                      name, lamina_last_error());
         return 0;
 }
 

@@ -1,11 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "image/install.h"
 
-#include <string.h>
-
 #include "records/labels.h"
 #include "store/image.h"
-#include "store/resolve.h"
 #include "store/tag.h"
 
 struct placed {
@@ -15,24 +12,13 @@ struct placed {
         uint64_t id;
 };
 
-int tag_check(const char *name)
+static int check_tags(const lamina_store *store, const struct manifest *image)
 {
-        int r = name_check(name);
+        int r = 0;
 
-        return r < 0 ? error_prefix(r, "\"%.200s\" cannot be a tag", name) : 0;
-}
-
-static int check_tags(lamina_store *store, const struct manifest *image)
-{
-        for (size_t i = 0; i < image->n_tags; i++) {
-                struct lamina_info info = { .struct_size = sizeof(info) };
-                const char *tag = image->tags[i];
-
-                if (lamina_stat(store, tag, &info) >= 0 && strcmp(info.name, tag) == 0)
-                        return error_set(-EEXIST, "cannot tag the image as \"%s\": a layer has that name",
-                                         tag);
-        }
-        return 0;
+        for (size_t i = 0; i < image->n_tags && r >= 0; i++)
+                r = tag_check_usable(store, image->tags[i]);
+        return r;
 }
 
 static int create(const struct install *install, struct placed *placed)

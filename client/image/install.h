@@ -24,6 +24,3 @@ int install_images(const struct install *install, const struct manifest *images,
 /* Imports an image's layers, several at once. They last as long as `*ret_top`, which is NULL if there are
  * none. */
 int install_layers(const struct install *install, const struct manifest *image, lamina_layer **ret_top);
-
-/* Whether a name can be a tag, so that a transfer fails before its work and not after. */
-int tag_check(const char *name);

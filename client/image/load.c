@@ -5,7 +5,7 @@
 #include "image/feed.h"
 #include "image/input.h"
 #include "image/install.h"
-#include "store/store.h"
+#include "store/tag.h"
 
 #define LOAD_FORMATS (LAMINA_LOAD_AS_LAYER | LAMINA_LOAD_AS_IMAGE)
 #define LOAD_FLAGS (LOAD_FORMATS | LAMINA_LOAD_NO_SYNC | LAMINA_LOAD_SQUASH_OWNERS | LAMINA_LOAD_FOLLOW_LINKS)
@@ -93,7 +93,7 @@ static int load_images(lamina_store *store, struct bundle *bundle, const struct 
         return r < 0 ? r : install_images(&install, images, NULL);
 }
 
-static int check_options(const struct lamina_load_options *options)
+static int check_options(const lamina_store *store, const struct lamina_load_options *options)
 {
         struct platform platform;
         int r;
@@ -101,7 +101,7 @@ static int check_options(const struct lamina_load_options *options)
         if ((options->flags & LOAD_FORMATS) == LOAD_FORMATS)
                 return error_set(-EINVAL, "the flags say that the input is both a layer and an image");
 
-        r = options->tag ? tag_check(options->tag) : 0;
+        r = options->tag ? tag_check_usable(store, options->tag) : 0;
         return r < 0 || !options->platform ? r : platform_parse(options->platform, &platform);
 }
 
@@ -117,7 +117,7 @@ int lamina_load(lamina_store *store, int fd, const struct lamina_load_options *g
         if (r >= 0)
                 r = options_read(&options, sizeof(options), given, LOAD_FLAGS);
         if (r >= 0)
-                r = check_options(&options);
+                r = check_options(store, &options);
         if (r < 0)
                 return r;
 

@@ -136,7 +136,7 @@ int connection_error(const struct http_connection *connection, const struct site
                                          "%s does not speak TLS (if that is as it should be, use "
                                          "--plain-http)",
                                          host);
-                /* fall through */
+                __attribute__((fallthrough));
         case CURLE_RECV_ERROR:
         case CURLE_SEND_ERROR:
         case CURLE_PARTIAL_FILE:

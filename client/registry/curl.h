@@ -7,15 +7,31 @@
 
 #include "base/lazy.h"
 
-#define CURL_FUNCTIONS(X)                                                                                    \
-        X(curl_easy_cleanup)                                                                                 \
-        X(curl_easy_escape)                                                                                  \
-        X(curl_easy_getinfo)                                                                                 \
-        X(curl_easy_init) X(curl_easy_reset) X(curl_easy_setopt) X(curl_easy_strerror) X(curl_free)          \
-                X(curl_global_init) X(curl_multi_add_handle) X(curl_multi_cleanup) X(curl_multi_info_read)   \
-                        X(curl_multi_init) X(curl_multi_perform) X(curl_multi_poll)                          \
-                                X(curl_multi_remove_handle) X(curl_slist_append) X(curl_slist_free_all)      \
-                                        X(curl_url) X(curl_url_cleanup) X(curl_url_get) X(curl_url_set)
+/* clang-format off */
+#define CURL_FUNCTIONS(X) \
+        X(curl_easy_cleanup) \
+        X(curl_easy_escape) \
+        X(curl_easy_getinfo) \
+        X(curl_easy_init) \
+        X(curl_easy_reset) \
+        X(curl_easy_setopt) \
+        X(curl_easy_strerror) \
+        X(curl_free) \
+        X(curl_global_init) \
+        X(curl_multi_add_handle) \
+        X(curl_multi_cleanup) \
+        X(curl_multi_info_read) \
+        X(curl_multi_init) \
+        X(curl_multi_perform) \
+        X(curl_multi_poll) \
+        X(curl_multi_remove_handle) \
+        X(curl_slist_append) \
+        X(curl_slist_free_all) \
+        X(curl_url) \
+        X(curl_url_cleanup) \
+        X(curl_url_get) \
+        X(curl_url_set)
+/* clang-format on */
 
 CURL_FUNCTIONS(LAZY_DECLARE)
 

@@ -9,6 +9,7 @@
 #include "image/install.h"
 #include "registry/download.h"
 #include "store/last-use.h"
+#include "store/tag.h"
 
 struct puller {
         struct origin origin;
@@ -151,7 +152,7 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
         };
         int r;
 
-        r = options->tag ? tag_check(options->tag) : 0;
+        r = options->tag ? tag_check_usable(store, options->tag) : 0;
         if (r >= 0)
                 r = endpoints_new(setup, &endpoints);
         if (r < 0)

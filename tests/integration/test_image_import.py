@@ -295,7 +295,7 @@ def test_second_image_broken(store):
 
 def test_tag_or_label_refused(store):
     store.run("create", "app:1")
-    refuses(store, "import", "-", input=pack(FORMATS["oci"]), cause='"app:1": a layer has that name')
+    refuses(store, "import", "-", input=pack(FORMATS["oci"]), cause='"app:1": a layer of that name')
     refuses(store, "import", "--label", "k=" + "v" * 70000, "-", input=pack(APP.layout()), cause="label")
 
 

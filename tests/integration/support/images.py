@@ -160,7 +160,8 @@ def files_of(store, ref):
 
 def state_of(store):
     """Its contents and its files, but for the one that any use may make."""
-    return store.contents(), set(os.listdir(store.root)) - {"last-use"}, set(os.listdir(store.root / "layers"))
+    contents = store.contents()
+    return contents, set(os.listdir(store.root)) - {"last-use"}, set(os.listdir(store.root / "layers"))
 
 
 def refuses(store, *arguments, cause, **options):
