@@ -48,7 +48,7 @@ def test_a_failure_is_reported_and_cleaned_up(store, scratch, nothing_left):
 
 
 def start_long_bench(store):
-    bench = store.start("bench", "-w", "2", "-n", "1000000", "--phases", "cycle")
+    bench = store.start("bench", "-w", "2", "-n", "100000", "--phases", "cycle")
     workers = wait_until(lambda: subprocess.run(["pgrep", "--parent", str(bench.pid)],
                                                 stdout=subprocess.PIPE).stdout.split(), "a worker")
     return bench, int(workers[0])
