@@ -13,3 +13,6 @@ if(CMAKE_INSTALL_PREFIX STREQUAL "/usr" AND EXISTS /etc/debian_version)
 else()
   install(FILES completion/_laminactl DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
 endif()
+
+add_executable(stores-load EXCLUDE_FROM_ALL bench/stores/load.c)
+target_link_libraries(stores-load PRIVATE lamina Threads::Threads)
