@@ -115,9 +115,13 @@ static int detach_owned(lamina_store *store, const struct entry *mount, hold_t *
         int r;
 
         if (mount->record.path[0] && !is_shared(store, mount)) {
+                entry_mark(store, mount->view.id, MARK_ENDING, 0);
                 r = unmount(store, &mount->record, flags);
-                if (r < 0)
+                if (r < 0) {
+                        if (r == -EBUSY)
+                                entry_mark(store, mount->view.id, 0, MARK_ENDING);
                         return r;
+                }
         }
         CRASH_POINT("mount-detached");
 
@@ -155,12 +159,19 @@ static int hide(lamina_store *store, const struct entry *mount)
 
 int mounts_settle(lamina_store *store, slot_id id)
 {
-        struct entry entry;
+        ENTRY(mount);
+        int r;
 
-        if (entry_peek(store, id, &entry) < 0 || entry_type(&entry) != RECORD_MOUNT || !entry_shows(&entry) ||
-            find_hold(store, &entry))
+        if (entry_peek(store, id, &mount) < 0 || entry_type(&mount) != RECORD_MOUNT || !entry_shows(&mount))
                 return 0;
-        return hide(store, &entry);
+
+        /* An unmount that was begun is finished, unless it would have been refused. */
+        if (entry_marks(store, id) & MARK_ENDING) {
+                r = entry_load(store, id, &mount) ?: mounts_detach(store, &mount, 0);
+                if (r < 0 && r != -EBUSY)
+                        return r;
+        }
+        return find_hold(store, &mount) ? 0 : hide(store, &mount);
 }
 
 int mounts_end(lamina_store *store, slot_id id, uint64_t flags)

@@ -25,6 +25,7 @@
 #define MARK_PREPARED 0x10  /* an active layer's directories are certainly whole */
 #define MARK_MOUNTED 0x20   /* an overlay superblock on its upper directory */
 #define MARK_ANNOUNCED 0x40 /* watchers have heard of it, and not yet of its end */
+#define MARK_ENDING 0x80    /* a mount that the kernel may have no more */
 
 /* A copy of an entry. Its record points into it. */
 struct entry {
