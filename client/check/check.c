@@ -6,9 +6,10 @@
 
 #include "base/sized.h"
 #include "base/text.h"
+#include "prune/evict.h"
+#include "prune/settings.h"
 #include "shm/wait.h"
 #include "store/delete.h"
-#include "store/orphans.h"
 
 #define PROGRESS_INTERVAL_USEC 100000
 
@@ -104,8 +105,17 @@ static void recover(struct check *check)
 
         check->certain = true;
         check->subject = store->root;
-        if (lamina_store_reap(store) < 0 || deleter_drain(store) < 0 || orphans_remove(store) < 0)
+        if (evict_leftovers(store) < 0)
                 check_found(check, "leftover", NOT_MENDED, "%s", lamina_last_error());
+}
+
+static void check_settings(struct check *check)
+{
+        uint64_t values[N_SETTINGS];
+
+        check->subject = STORE_SETTINGS;
+        if (settings_load(check->store, values) < 0)
+                check_found(check, "settings", NOT_MENDED, "%s", lamina_last_error());
 }
 
 static int check_entries(struct check *check)
@@ -136,6 +146,7 @@ static int run(struct check *check)
         int r;
 
         recover(check);
+        check_settings(check);
         check_superblock(check);
 
         /* Mounts come before references, and orphans before records: mending the first settles the second. */

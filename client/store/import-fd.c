@@ -7,17 +7,16 @@
 #include "store/handle.h"
 #include "store/image.h"
 #include "store/import.h"
-#include "store/resolve.h"
 #include "store/tag.h"
 
 struct input {
-        struct fd_source source;
+        struct source *source;
         lamina_layer *parent;
 };
 
 static int open_source(void *userdata, struct source **ret)
 {
-        *ret = &((struct input *) userdata)->source.source;
+        *ret = ((struct input *) userdata)->source;
         return 0;
 }
 
@@ -53,29 +52,18 @@ static int hold_parent(lamina_store *store, const char *ref, lamina_layer **ret,
         return 0;
 }
 
-/* So that a tag that cannot be set is refused before a long import, and not after. */
-static int check_tag(const lamina_store *store, const char *tag)
-{
-        struct entry entry;
-        int r = name_check(tag);
-
-        if (r >= 0 && entry_find(store, SPACE_NAME, NULL, tag, &entry) >= 0 && entry_shows(&entry) &&
-            entry_type(&entry) != RECORD_TAG)
-                r = error_set(-EEXIST, "a layer of that name already exists");
-        return r < 0 ? error_prefix(r, "cannot set the tag \"%.256s\"", tag) : 0;
-}
-
-static int import(lamina_store *store, int fd, const struct lamina_import_options *options,
-                  lamina_layer **ret)
+int import_source(lamina_store *store, struct source *source, uint64_t total,
+                  const struct lamina_import_options *options, lamina_layer **ret)
 {
         _cleanup_handle_ lamina_layer *parent = NULL, *layer = NULL, *image = NULL;
         struct digest diff_id, parent_chain_id;
-        struct input input;
+        struct input input = { .source = source };
         struct import_request request = {
                 .flags = options->flags | (options->tag ? LAMINA_IMPORT_EPHEMERAL : 0),
                 .labels = options->labels,
                 .n_labels = options->n_labels,
                 .max_size = options->max_size,
+                .total = total,
                 .diff_id = options->diff_id ? &diff_id : NULL,
                 .parent_chain_id = options->parent ? &parent_chain_id : NULL,
                 .open_source = open_source,
@@ -91,15 +79,12 @@ static int import(lamina_store *store, int fd, const struct lamina_import_option
                 return error_set(-EINVAL, "the expected DiffID \"%.128s\" is not \"sha256:\" and 64 digits",
                                  options->diff_id);
 
-        r = measure_input(fd, &request.total);
-        if (r >= 0 && options->tag)
-                r = check_tag(store, options->tag);
+        r = options->tag ? tag_check_usable(store, options->tag) : 0;
         if (r >= 0 && options->parent)
                 r = hold_parent(store, options->parent, &parent, &parent_chain_id);
         if (r < 0)
                 return r;
 
-        fd_source_init(&input.source, fd);
         input.parent = parent;
 
         r = import_layer(store, &request, &layer);
@@ -113,6 +98,8 @@ static int import(lamina_store *store, int fd, const struct lamina_import_option
 int lamina_import(lamina_store *store, int fd, const struct lamina_import_options *given, lamina_layer **ret)
 {
         struct lamina_import_options options;
+        struct fd_source input;
+        uint64_t total = 0;
         NO_CANCEL();
         int r;
 
@@ -126,6 +113,7 @@ int lamina_import(lamina_store *store, int fd, const struct lamina_import_option
         if (store->remote)
                 return remote_import(store, fd, &options, ret);
 
-        r = import(store, fd, &options, ret);
+        fd_source_init(&input, fd);
+        r = measure_input(fd, &total) ?: import_source(store, &input.source, total, &options, ret);
         return r < 0 ? error_prefix(r, "cannot import the layer") : 0;
 }

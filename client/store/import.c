@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "base/tree.h"
 #include "overlay/stack.h"
+#include "prune/room.h"
 #include "records/labels.h"
 #include "shm/client.h"
 #include "shm/crash.h"
@@ -34,6 +35,8 @@ struct import {
         slot_id claimant; /* whose slot we wait for */
         int dir_fd;
         struct unpack *unpack;
+        struct room room;
+        atomic_bool cancelled; /* for the unpacking thread, which may be waiting for room */
 };
 
 static int report(const struct import *import, const char *step, slot_id slot)
@@ -61,10 +64,39 @@ static int on_waiting(void *userdata)
 
 static int on_unpacking(void *userdata, uint64_t done)
 {
-        const struct import *import = userdata;
+        struct import *import = userdata;
+        int r;
 
         slot_set_note(import->store->segment, import->id, NOTE_PROGRESS, done);
-        return report(import, "unpack", import->id);
+        r = report(import, "unpack", import->id);
+        if (r < 0)
+                import->cancelled = true;
+        return r;
+}
+
+/* While we wait for a parent or for room, those who wait for us must not think that we have stalled. */
+static int on_held_up(void *userdata)
+{
+        const struct import *import = userdata;
+
+        slot_beat(import->store->segment, import->id);
+        return report(import, "wait", import->id);
+}
+
+/* The same on the unpacking thread. The caller's goes on reporting. */
+static int on_unpacker_held_up(void *userdata)
+{
+        const struct import *import = userdata;
+
+        slot_beat(import->store->segment, import->id);
+        return import->cancelled ? error_set(-ECANCELED, "cancelled") : 0;
+}
+
+static int on_writing(void *userdata, uint64_t size)
+{
+        struct import *import = userdata;
+
+        return room_make(&import->room, size, on_unpacker_held_up, import);
 }
 
 static void on_warning(void *userdata, const char *message)
@@ -142,6 +174,7 @@ static int unpack(struct import *import)
                 .max_size = request->max_size,
                 .progress = on_unpacking,
                 .warning = on_warning,
+                .make_room = on_writing,
                 .userdata = import,
         };
         const struct digest *diff_id;
@@ -150,7 +183,8 @@ static int unpack(struct import *import)
 
         slot_set_note(import->store->segment, import->id, NOTE_PROGRESS_TOTAL, request->total);
 
-        r = directory_make(import->store, import->id);
+        room_init(&import->room, import->store);
+        r = room_make(&import->room, 0, on_held_up, import) ?: directory_make(import->store, import->id);
         if (r >= 0)
                 r = import->dir_fd = directory_open_member(import->store, import->id, NULL);
         if (r >= 0)
@@ -168,6 +202,18 @@ static int unpack(struct import *import)
         return name_layer(import, diff_id);
 }
 
+static int await_parent(struct import *import, lamina_layer **ret)
+{
+        int r;
+
+        while ((r = import->request->get_parent(import->request->userdata, ret)) == -EAGAIN) {
+                r = on_held_up(import);
+                if (r < 0)
+                        break;
+        }
+        return r;
+}
+
 static int link_parent(struct import *import, struct record *record)
 {
         lamina_store *store = import->store;
@@ -179,7 +225,7 @@ static int link_parent(struct import *import, struct record *record)
         if (!import->request->parent_chain_id)
                 return 0;
 
-        r = import->request->get_parent(import->request->userdata, &parent);
+        r = await_parent(import, &parent);
         if (r >= 0)
                 r = entry_link(store, import->id, LINK_PARENT, parent->id, true);
         if (r >= 0)
@@ -237,7 +283,7 @@ static int finish(struct import *import, struct record *record)
         record->flags = (result.opaque_root ? RECORD_OPAQUE_ROOT : 0) | (import->flush ? 0 : RECORD_UNSYNCED);
         record->created_usec = clock_usec(CLOCK_REALTIME);
 
-        r = write_spare_record(import, record);
+        r = write_spare_record(import, record) ?: room_make(&import->room, 0, on_held_up, import);
         if (r < 0)
                 return r;
         CRASH_POINT("import-finished");

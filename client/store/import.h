@@ -22,7 +22,10 @@ struct import_request {
         /* Called at most once, and only if the layer must be unpacked. The source stays the caller's. */
         int (*open_source)(void *userdata, struct source **ret);
 
-        /* Called after unpacking, unless it is a base layer; may wait. The handle stays the caller's. */
+        /*
+         * Called after unpacking, unless it is a base layer. The handle stays the caller's. After about
+         * 100 ms of waiting it gives -EAGAIN, and is called again.
+         */
         int (*get_parent)(void *userdata, lamina_layer **ret);
 
         /* All are called on the caller's thread. These two may be NULL, and get `report_userdata`. */
@@ -34,3 +37,7 @@ struct import_request {
 
 /* Gives a handle on the layer, new or not. After a failure nothing is left of it. */
 int import_layer(lamina_store *store, const struct import_request *request, lamina_layer **ret);
+
+/* lamina_import() from any source, of `total` bytes or 0, for full-sized options. Adds no error prefix. */
+int import_source(lamina_store *store, struct source *source, uint64_t total,
+                  const struct lamina_import_options *options, lamina_layer **ret);

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/io.h"
+#include "prune/settings.h"
 #include "shm/wait.h"
 
 /* All creates on one base touch it. This keeps them from writing its cache line, and the file, each time. */
@@ -40,30 +41,40 @@ void last_use_touch(lamina_store *store, slot_id id, bool durable_too)
 /* One word: the monotonic millisecond of the last pull, above the count. */
 #define EXPECTED_BITS 16
 #define EXPECTED_MAX ((UINT64_C(1) << EXPECTED_BITS) - 1)
-#define NOTE_EXPECTED NOTE_PROGRESS_TOTAL
+
+static uint64_t time_left(uint64_t word, uint64_t grace_usec)
+{
+        uint64_t age = clock_usec(CLOCK_MONOTONIC) - (word >> EXPECTED_BITS) * 1000;
+
+        return (word & EXPECTED_MAX) && age < grace_usec ? grace_usec - age : 0;
+}
 
 void last_use_expect(lamina_store *store, slot_id id)
 {
-        uint64_t now = clock_usec(CLOCK_MONOTONIC) / 1000;
-        uint64_t count = slot_note(store->segment, id, NOTE_EXPECTED) & EXPECTED_MAX;
+        uint64_t word = slot_note(store->segment, id, NOTE_EXPECTED), settings[N_SETTINGS], next;
 
-        slot_set_note(store->segment, id, NOTE_EXPECTED, now << EXPECTED_BITS | MIN(count + 1, EXPECTED_MAX));
+        (void) settings_load(store, settings);
+
+        /* Creates that have not come in time are not waited for again. */
+        do {
+                uint64_t count =
+                        time_left(word, settings[SETTING_PULL_GRACE_USEC]) > 0 ? word & EXPECTED_MAX : 0;
+
+                next = clock_usec(CLOCK_MONOTONIC) / 1000 << EXPECTED_BITS | MIN(count + 1, EXPECTED_MAX);
+        } while (!slot_swap_note(store->segment, id, NOTE_EXPECTED, &word, next));
 }
 
 void last_use_fulfil(lamina_store *store, slot_id id)
 {
         uint64_t word = slot_note(store->segment, id, NOTE_EXPECTED);
 
-        if (word & EXPECTED_MAX)
-                slot_set_note(store->segment, id, NOTE_EXPECTED, word - 1);
+        while ((word & EXPECTED_MAX) && !slot_swap_note(store->segment, id, NOTE_EXPECTED, &word, word - 1))
+                continue;
 }
 
-uint64_t last_use_expected_for(const lamina_store *store, slot_id id, uint64_t grace_usec)
+bool last_use_is_expected(const lamina_store *store, slot_id id, uint64_t grace_usec)
 {
-        uint64_t word = slot_note(store->segment, id, NOTE_EXPECTED);
-        uint64_t age = clock_usec(CLOCK_MONOTONIC) - (word >> EXPECTED_BITS) * 1000;
-
-        return (word & EXPECTED_MAX) && age < grace_usec ? grace_usec - age : 0;
+        return time_left(slot_note(store->segment, id, NOTE_EXPECTED), grace_usec) > 0;
 }
 
 void last_use_restore(lamina_store *store)

@@ -14,7 +14,7 @@ void last_use_touch(lamina_store *store, slot_id id, bool durable_too);
 void last_use_expect(lamina_store *store, slot_id id);
 void last_use_fulfil(lamina_store *store, slot_id id);
 
-/* How much longer a use is expected, if each is waited for `grace_usec`; 0 if none is. */
-uint64_t last_use_expected_for(const lamina_store *store, slot_id id, uint64_t grace_usec);
+/* Whether one has yet to come, if it is waited for no longer than `grace_usec`. */
+bool last_use_is_expected(const lamina_store *store, slot_id id, uint64_t grace_usec);
 
 void last_use_restore(lamina_store *store);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "archive/items.h"
 #include "base/io.h"
 #include "base/tree.h"
 #include "records/labels.h"
@@ -60,13 +61,19 @@ static int keep_owned(lamina_store *store, slot_id id, const struct import_reque
         return 0;
 }
 
+/* Reading it all would make each pull of a present image slow, but this much is cheap. */
+static bool has_tree(const lamina_store *store, slot_id id)
+{
+        return faccessat(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_TREE), F_OK, AT_EACCESS) == 0;
+}
+
 int reimport_keep(lamina_store *store, slot_id id, const struct import_request *request)
 {
         struct entry entry;
         int r;
 
         r = entry_peek(store, id, &entry);
-        if (r >= 0 && (entry.record.flags & RECORD_DAMAGED))
+        if (r >= 0 && ((entry.record.flags & RECORD_DAMAGED) || !has_tree(store, id)))
                 return error_set(-EBADMSG, "the stored layer %s is damaged", entry.record.name);
 
         if (r >= 0)
@@ -86,12 +93,21 @@ static int swap_member(int from_fd, int to_fd, const char *name)
 {
         if (renameat2(from_fd, name, to_fd, name, RENAME_EXCHANGE) == 0)
                 return 0;
-        return errno == ENOENT && renameat(from_fd, name, to_fd, name) == 0 ? 0 : -errno;
+        if (errno != ENOENT)
+                return -errno;
+
+        /* One side lacks it, or both do. */
+        if (renameat(from_fd, name, to_fd, name) == 0)
+                return 0;
+        if (errno == ENOENT && renameat(to_fd, name, from_fd, name) == 0)
+                return 0;
+        return errno == ENOENT ? 0 : -errno;
 }
 
 static int swap_files(lamina_store *store, slot_id id, slot_id fresh, bool fresh_is_flushed)
 {
-        static const char *const members[] = { LAYER_REASSEMBLY, LAYER_SPARE_RECORD, LAYER_TREE };
+        static const char *const members[] = { LAYER_REASSEMBLY, LAYER_SPARE_RECORD, LAYER_DISPLACED,
+                                               LAYER_TREE };
         _cleanup_close_ int from_fd = -EBADF, to_fd = -EBADF;
         uint32_t n_handles, n_mounts;
         char aside[32];

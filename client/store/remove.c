@@ -208,14 +208,31 @@ static int remove_image(lamina_store *store, slot_id image, slot_id top, uint64_
         return 0;
 }
 
-/* Returns 1 if the layer went with them. */
+static bool would_refuse(const lamina_store *store, const struct entry *layer, uint64_t flags)
+{
+        struct entry image;
+
+        for (uint32_t cursor = 0; entry_next_child(store, layer->view.id, &cursor, &image);)
+                if (entry_type(&image) == RECORD_IMAGE && count_tags(store, image.view.id) > 0)
+                        return true;
+
+        return (flags & (LAMINA_REMOVE_CHILDLESS | LAMINA_REMOVE_UNUSED)) &&
+               has_children(store, layer->view.id, false);
+}
+
+/* Takes the tagged ones only by force. Returns 1 if the layer went with them. */
 static int remove_images_on(lamina_store *store, const struct entry *layer, uint64_t flags)
 {
         struct entry image;
         bool any = false;
 
+        /* A removal that will be refused must not cost an image first. */
+        if (!(flags & LAMINA_REMOVE_FORCE) && would_refuse(store, layer, flags))
+                return 0;
+
         for (uint32_t cursor = 0; entry_next_child(store, layer->view.id, &cursor, &image);)
-                if (entry_type(&image) == RECORD_IMAGE) {
+                if (entry_type(&image) == RECORD_IMAGE &&
+                    ((flags & LAMINA_REMOVE_FORCE) || count_tags(store, image.view.id) == 0)) {
                         int r = remove_image(store, image.view.id, layer->view.id, flags);
 
                         if (r < 0 && r != -EAGAIN)
@@ -255,7 +272,7 @@ static int remove_once(lamina_store *store, const char *ref, const struct lamina
         if (found.image)
                 return remove_image(store, found.image, found.layer, options->flags);
 
-        if ((options->flags & LAMINA_REMOVE_FORCE) && found.entry.record.space == SPACE_CHAIN) {
+        if (found.entry.record.space == SPACE_CHAIN) {
                 r = remove_images_on(store, &found.entry, options->flags);
                 if (r != 0)
                         return r < 0 ? r : 0;

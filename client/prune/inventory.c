@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "prune/inventory.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "records/labels.h"
+#include "shm/client.h"
+#include "store/last-use.h"
+
+#define LABEL_KEEP "lamina.keep"
+
+void inventory_done(struct inventory *inventory)
+{
+        free(TAKE_PTR(inventory->nodes));
+        free(TAKE_PTR(inventory->items));
+}
+
+/* In the order in which a pull and its create hand an image on: handle, expectation, time of use, link. */
+static void note_entry(lamina_store *store, const struct entry *entry, uint64_t grace_usec, struct node *node)
+{
+        slot_id id = entry->view.id;
+
+        node->id = id;
+        node->is_image = entry_type(entry) == RECORD_IMAGE;
+        node->in_use = hold_any(store->segment, id) || !record_is_content(&entry->record);
+        node->expected = last_use_is_expected(store, id, grace_usec);
+        node->used_usec = slot_note(store->segment, id, NOTE_USED_USEC) ?: entry->record.created_usec;
+
+        /* An image's tags and pin go together, so they count as one. */
+        node->is_item =
+                node->is_image || (record_is_content(&entry->record) && (entry->view.flags & SLOT_PINNED));
+        node->n_keepers = node->is_item;
+
+        if (!node->is_image && entry->record.kind == LAMINA_KIND_COMMITTED && entry->record.source == 0)
+                node->amount = (struct amount){ entry->record.size, entry->record.inodes };
+}
+
+static void note_entries(lamina_store *store, uint64_t grace_usec, struct inventory *inventory)
+{
+        for (uint32_t index = 1; index < inventory->n_nodes; index++) {
+                struct slot_view view;
+                struct entry entry;
+
+                if (slot_peek(store->segment, index, &view) < 0 || entry_peek(store, view.id, &entry) < 0 ||
+                    entry_type(&entry) > RECORD_IMAGE)
+                        continue;
+
+                if (entry.view.state == SLOT_READY)
+                        note_entry(store, &entry, grace_usec, &inventory->nodes[index]);
+                else if (entry.view.state == SLOT_DYING && entry.record.kind == LAMINA_KIND_COMMITTED &&
+                         entry.view.owner != CLIENT_NOBODY)
+                        inventory->deleting = true;
+
+                inventory->size += inventory->nodes[index].amount.bytes;
+        }
+}
+
+static void mark_in_use(struct inventory *inventory, uint32_t index)
+{
+        for (; index != 0 && !inventory->nodes[index].in_use;
+             index = inventory->nodes[index].links[LINK_PARENT]) {
+                inventory->nodes[index].in_use = true;
+                mark_in_use(inventory, inventory->nodes[index].links[LINK_SOURCE]);
+        }
+}
+
+/* Whatever links to a node, and is not one itself or a tag, is being made or is newer than the first pass. */
+static void note_links(const lamina_store *store, struct inventory *inventory)
+{
+        for (uint32_t index = 1; index < inventory->n_nodes; index++) {
+                struct node *node = &inventory->nodes[index];
+                struct slot_view view;
+
+                if (slot_peek(store->segment, index, &view) < 0 || view.state == SLOT_DYING)
+                        continue;
+
+                for (unsigned position = 0; position < N_LINKS; position++) {
+                        uint32_t target = link_get(store->segment, view.id, position);
+
+                        if (target == 0 || target >= inventory->n_nodes)
+                                continue;
+
+                        if ((view.flags & SLOT_TYPE_MASK) == RECORD_TAG)
+                                inventory->nodes[target].tagged = true;
+                        else {
+                                node->links[position] = target;
+                                node->in_use |= node->id != view.id;
+                                inventory->nodes[target].n_keepers++;
+                        }
+                }
+        }
+
+        for (uint32_t index = 1; index < inventory->n_nodes; index++)
+                for (unsigned position = 0; inventory->nodes[index].in_use && position < N_LINKS; position++)
+                        mark_in_use(inventory, inventory->nodes[index].links[position]);
+}
+
+/* Returns 1 if it has the label, whatever its value. */
+static int is_kept(const lamina_store *store, slot_id id)
+{
+        _cleanup_free_ struct lamina_label *labels = NULL;
+        size_t n = 0;
+        ENTRY(entry);
+        int r;
+
+        r = entry_load(store, id, &entry) ?: labels_unpack(entry.record.labels, &labels, &n);
+        if (r < 0)
+                return r == -ENOENT ? 0 : r;
+
+        for (size_t i = 0; i < n; i++)
+                if (strcmp(labels[i].key, LABEL_KEEP) == 0)
+                        return 1;
+        return 0;
+}
+
+static int add_item(const lamina_store *store, struct inventory *inventory, const struct node *node)
+{
+        uint32_t below = node->is_image ? node->links[LINK_PARENT] : 0;
+        const struct node *top = below != 0 ? &inventory->nodes[below] : node;
+        int kept = is_kept(store, node->id) ?: is_kept(store, top->id);
+
+        if (kept < 0)
+                return kept;
+
+        inventory->items[inventory->n_items++] = (struct item){
+                .id = node->id,
+                .top = top->id,
+                .used_usec = top->used_usec,
+                .flags = (node->is_image ? LAMINA_SPACE_IMAGE : 0) | (kept ? LAMINA_SPACE_KEEP : 0) |
+                         (node->in_use || top->in_use ? LAMINA_SPACE_IN_USE : 0),
+                .tagged = node->tagged,
+                .expected = top->expected,
+        };
+        return 0;
+}
+
+static int compare_use(const void *a, const void *b)
+{
+        const struct item *x = a, *y = b;
+
+        if (x->used_usec != y->used_usec)
+                return x->used_usec < y->used_usec ? -1 : 1;
+        return (x->id > y->id) - (x->id < y->id);
+}
+
+int inventory_take(lamina_store *store, uint64_t grace_usec, struct inventory *ret)
+{
+        _cleanup_(inventory_done) struct inventory inventory = { .n_nodes = segment_n_slots(store->segment) };
+        size_t n_items = 0;
+
+        inventory.nodes = calloc(inventory.n_nodes + 1, sizeof(*inventory.nodes));
+        if (!inventory.nodes)
+                return error_oom();
+
+        note_entries(store, grace_usec, &inventory);
+        note_links(store, &inventory);
+
+        for (uint32_t index = 1; index < inventory.n_nodes; index++)
+                n_items += inventory.nodes[index].is_item;
+        inventory.items = calloc(n_items + 1, sizeof(*inventory.items));
+        if (!inventory.items)
+                return error_oom();
+
+        for (uint32_t index = 1; index < inventory.n_nodes; index++) {
+                int r = inventory.nodes[index].is_item ? add_item(store, &inventory, &inventory.nodes[index])
+                                                       : 0;
+
+                if (r < 0)
+                        return r;
+        }
+        qsort(inventory.items, inventory.n_items, sizeof(*inventory.items), compare_use);
+
+        *ret = inventory;
+        inventory = (struct inventory){ 0 };
+        return 0;
+}
+
+/* What is not in use was imported, and so has only a parent. */
+struct amount inventory_remove(struct inventory *inventory, const struct item *item)
+{
+        struct amount freed = { 0 };
+
+        for (uint32_t index = slot_id_index(item->id); index != 0;) {
+                struct node *node = &inventory->nodes[index];
+
+                if (--node->n_keepers > 0 || node->in_use)
+                        break;
+
+                freed.bytes += node->amount.bytes;
+                freed.inodes += node->amount.inodes;
+                index = node->links[LINK_PARENT];
+        }
+        return freed;
+}
+
+void inventory_restore(struct inventory *inventory, const struct item *item)
+{
+        for (uint32_t index = slot_id_index(item->id); index != 0;) {
+                struct node *node = &inventory->nodes[index];
+
+                if (node->n_keepers++ > 0 || node->in_use)
+                        break;
+                index = node->links[LINK_PARENT];
+        }
+}
+
+bool inventory_keeps_top(const struct inventory *inventory, const struct item *item)
+{
+        return inventory->nodes[slot_id_index(item->top)].n_keepers > 0;
+}
+
+int item_describe(lamina_store *store, const struct inventory *inventory, const struct item *item,
+                  struct description *ret)
+{
+        static const char *const no_tags[] = { NULL };
+        uint32_t index = slot_id_index(item->top);
+        struct entry entry;
+        int r;
+
+        r = entry_peek(store, item->id, &entry);
+        if (r >= 0 && (item->flags & LAMINA_SPACE_IMAGE))
+                r = lamina_get_tags(store, item->id, &ret->tags);
+        if (r < 0)
+                return r;
+
+        text_copy(ret->digest, sizeof(ret->digest), entry.record.name);
+        ret->item = (struct lamina_space_item){
+                .struct_size = sizeof(ret->item),
+                .flags = item->flags,
+                .id = item->id,
+                .own_size = item->freed.bytes,
+                .used_usec = item->used_usec,
+                .digest = ret->digest,
+                .tags = ret->tags ? (const char *const *) ret->tags : no_tags,
+        };
+
+        /* Slots that were reused while the copy was taken could make a circle. */
+        for (unsigned depth = 0; index != 0 && depth <= LAMINA_DEPTH_MAX; depth++) {
+                ret->item.size += inventory->nodes[index].amount.bytes;
+                index = inventory->nodes[index].links[LINK_PARENT];
+        }
+        return 0;
+}

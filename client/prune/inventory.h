@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A private copy of what keeps what in the store, on which evictions are tried out. Taking it needs no lock,
+ * so it is only a plan: evict.c looks again at each item before it removes it.
+ */
+#pragma once
+
+#include "shm/link.h"
+#include "store/entry.h"
+
+struct amount {
+        uint64_t bytes;
+        uint64_t inodes;
+};
+
+/* A layer or an image, at the index of its slot. */
+struct node {
+        slot_id id;
+        struct amount amount;
+        uint64_t used_usec;
+        uint32_t links[N_LINKS];
+        uint32_t n_keepers; /* its pin, and what links to it; it is gone at 0, unless it is `in_use` */
+        bool is_image;
+        bool is_item;
+        bool tagged;
+        bool in_use;
+        bool expected; /* a pull's create has yet to come */
+};
+
+/* An image, or a layer that was imported without a tag. */
+struct item {
+        slot_id id;
+        slot_id top;
+        uint64_t used_usec;
+        uint64_t flags; /* LAMINA_SPACE_* */
+        bool tagged;
+        bool expected;
+
+        bool chosen; /* by a plan, which also says what evicting it frees after those before it */
+        struct amount freed;
+};
+
+struct inventory {
+        struct node *nodes;
+        uint32_t n_nodes;
+        struct item *items; /* the least recently used first */
+        size_t n_items;
+        uint64_t size; /* of all committed layers */
+        bool deleting; /* some client is about to give space back */
+};
+
+/* A pull's create is expected for `grace_usec`. */
+int inventory_take(lamina_store *store, uint64_t grace_usec, struct inventory *ret);
+void inventory_done(struct inventory *inventory);
+
+static inline bool item_may_go(const struct item *item)
+{
+        return !(item->flags & (LAMINA_SPACE_IN_USE | LAMINA_SPACE_KEEP)) && !item->expected;
+}
+
+/* Takes an item out of the copy, and says what that frees; and puts it back. */
+struct amount inventory_remove(struct inventory *inventory, const struct item *item);
+void inventory_restore(struct inventory *inventory, const struct item *item);
+
+/* Whether its top layer is still in the copy. */
+bool inventory_keeps_top(const struct inventory *inventory, const struct item *item);
+
+/* An item as callers see it. */
+struct description {
+        struct lamina_space_item item;
+        char digest[LAMINA_DIGEST_SIZE];
+        char **tags;
+};
+
+/* -ENOENT if it has gone meanwhile. */
+int item_describe(lamina_store *store, const struct inventory *inventory, const struct item *item,
+                  struct description *ret);
+
+static inline void description_done(struct description *description)
+{
+        free(description->tags);
+}
