@@ -14,7 +14,6 @@
 #include "store/handle.h"
 #include "store/image.h"
 #include "store/import.h"
-#include "store/resolve.h"
 #include "store/tag.h"
 
 struct commit {
@@ -36,13 +35,13 @@ static void commit_free(struct commit *commit)
         free(commit->old_config);
 }
 
-static int check_options(const struct lamina_commit_options *options)
+static int check_options(const lamina_store *store, const struct lamina_commit_options *options)
 {
         if (options->squash_onto && (options->flags & LAMINA_COMMIT_FLATTEN))
                 return error_set(-EINVAL, "a commit cannot both flatten and squash onto a layer");
         if (options->comment && !text_is_utf8(options->comment))
                 return error_set(-EINVAL, "the comment is not UTF-8");
-        return options->tag ? name_check(options->tag) : 0;
+        return options->tag ? tag_check_usable(store, options->tag) : 0;
 }
 
 static int find_ancestor(const struct lineage *lineage, const char *ref, size_t *ret)
@@ -238,7 +237,7 @@ int lamina_commit(lamina_layer *layer, const struct lamina_commit_options *optio
         if (r < 0)
                 return r;
 
-        r = check_options(&commit.options);
+        r = check_options(layer->store, &commit.options);
         if (r >= 0)
                 r = epoch_choose(commit.options.flags & LAMINA_COMMIT_EPOCH, commit.options.source_date_epoch,
                                  &commit.epoch);
