@@ -47,9 +47,9 @@ def three_loads(table: Table, case: str, *words: str, wrapper: tuple[str, ...] =
 def design(rounds: int) -> list[Table]:
     workers, paths = Table("100 threads and 100 processes"), Table("What the design buys")
     for _ in range(rounds):
-        for case, options in (("threads", ["--threads"]), ("processes", [])):
+        for case, option in (("threads", "--threads"), ("processes", "--workers=100")):
             with new_disk():
-                for phase, took in bench("--phases", "create,mixed,remove,cycle", *options).items():
+                for phase, took in bench("--phases", "create,mixed,remove,cycle", option).items():
                     workers.add(phase, case, took)
 
         with new_disk():

@@ -85,7 +85,7 @@ def imports(peers: Path, rounds: int) -> list[Table]:
     make_small_files(WORK / "small.tar.gz")
     for program, name in (("zstd", "debian.tar.zst"), ("lz4", "debian.tar.lz4")):
         run("sh", "-c", 'gzip -dc "$1" | "$0" -q >"$2"', program, gzipped, WORK / name)
-    inputs = {
+    inputs: dict[str, tuple[Path, list[str]]] = {
         "gzip": (gzipped, list(PEERS)),
         "zstd": (WORK / "debian.tar.zst", list(PEERS)[1:]),
         "lz4": (WORK / "debian.tar.lz4", []),

@@ -9,7 +9,7 @@ from typing import Any
 
 @dataclass
 class Row:
-    """Samples of one measure for several cases. Less is better; `subject` is set against the best of the rest."""
+    """Samples of one measure for several cases. `subject` is set against the least of the rest."""
 
     unit: str
     subject: str
@@ -77,8 +77,8 @@ def chart(table: Table, note: str) -> str:
         return f'<text x="{x:.0f}" y="{y:.0f}" {more}>{html.escape(words)}</text>'
 
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{bottom + 44}" font-family="sans-serif" '
-        'font-size="11" fill="#1f2933">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{bottom + 44}" '
+        'font-family="sans-serif" font-size="11" fill="#1f2933">',
         '<rect width="100%" height="100%" fill="#fff"/>',
         text(12, 22, f"{table.title}: milliseconds, less is better", 'font-size="14" font-weight="bold"'),
         text(12, bottom + 34, note, 'fill="#5f6b7a"'),

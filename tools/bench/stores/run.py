@@ -43,12 +43,13 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def build(output: Path) -> None:
-    for command in (
+    commands: list[list[machine.Word]] = [
         [SOURCE / "tools/install-packages", "base", "optional/bench"],
         ["cmake", "--preset", "release"],
         ["cmake", "--build", BUILD, "--target", "laminactl", "laminad", "stores-load"],
         [HERE / "peers/build", output],
-    ):
+    ]
+    for command in commands:
         subprocess.run([str(word) for word in command], cwd=SOURCE, stdout=subprocess.DEVNULL, check=True)
 
 
