@@ -15,7 +15,8 @@
         F(ext2fs_add_journal_inode)                                                                          \
         F(ext2fs_allocate_tables)                                                                            \
         F(ext2fs_bg_flags_set)                                                                               \
-        F(ext2fs_flush2) F(ext2fs_free) F(ext2fs_initialize) F(ext2fs_inode_alloc_stats2) F(ext2fs_mkdir)    \
+        F(ext2fs_flush2)                                                                                     \
+        F(ext2fs_free) F(ext2fs_initialize) F(ext2fs_inode_alloc_stats2) F(ext2fs_mkdir)                     \
                 F(ext2fs_read_inode) F(ext2fs_set_gdt_csum) F(ext2fs_write_inode) F(unix_io_manager)
 
 static int ext2fs_load(void);
@@ -90,10 +91,13 @@ static errcode_t lay_out_with_room(int fd, uint32_t room, uint32_t journal, ext2
         _cleanup_(filesystem_freep) ext2_filsys trial = NULL;
         errcode_t code = lay_out(fd, blocks, inodes, &trial);
 
-        return code
-                       ?: lay_out(fd,
-                                  blocks + trial->super->s_blocks_count - trial->super->s_free_blocks_count,
-                                  inodes, ret);
+        if (code)
+                return code;
+
+        /* Each group has two bitmaps and its inodes, which are not placed yet. */
+        blocks += trial->super->s_blocks_count - trial->super->s_free_blocks_count;
+        blocks += trial->group_desc_count * (2 + trial->inode_blocks_per_group);
+        return lay_out(fd, blocks, inodes, ret);
 }
 
 static errcode_t make_tables(int fd, ext2_filsys fs)

@@ -49,3 +49,9 @@ def filesystem(request, scratch):
     """Runs the test on a new filesystem of each kind."""
     with loop_filesystem(scratch / request.param, request.param) as path:
         yield path
+
+
+@pytest.fixture(params=["new", "legacy"])
+def mount_api(request, monkeypatch):
+    """Runs the test with each way of mounting: that of Linux 6.8, and the one before."""
+    monkeypatch.setenv("LAMINA_LEGACY_MOUNT", "1" if request.param == "legacy" else "0")

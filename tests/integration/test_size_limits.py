@@ -1,0 +1,214 @@
+# SPDX-License-Identifier: Apache-2.0
+"""Writable layers with a filesystem image of their own."""
+import errno
+import fcntl
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import needs_crash_points, tars
+from support.store import Store
+from support.system import DEADLINE, mount_points, mounted, wait_until
+
+MIB = 1 << 20
+
+pytestmark = pytest.mark.skipif(not os.path.exists("/dev/loop-control"), reason="needs loop devices")
+
+
+def import_base(store):
+    entries = [tars.directory(".", mode=0o750, uid=70000, gid=8), tars.file("kept", "1"), tars.file("gone")]
+    store.import_tar(tars.make_tar(*entries), "--tag", "base")
+
+
+@pytest.fixture
+def base(store):
+    import_base(store)
+
+
+def image_of(store, name):
+    number = f"{int(store.inspect(name)['id']):x}"
+    return next(path for prefix in ("", "v") if (path := store.root / f"layers/{prefix}{number}/volume").exists())
+
+
+def loop_devices(store):
+    """The images below the store's scratch directory that are attached, once for each device."""
+    found = []
+    for path in Path("/sys/block").glob("loop*/loop/backing_file"):
+        try:
+            found.append(path.read_text())
+        except OSError:
+            continue
+    return [name for name in found if f"/{store.root.parent.name}/store/layers/" in name]
+
+
+def await_no_loop_device(store):
+    wait_until(lambda: not loop_devices(store), "the loop devices to go")
+
+
+def fill(path):
+    """Returns how many bytes fitted."""
+    with open(path, "wb", buffering=0) as file, pytest.raises(OSError) as full:
+        for _ in range(10000):
+            file.write(bytes(16384))
+    assert full.value.errno == errno.ENOSPC
+    return path.stat().st_size
+
+
+@pytest.mark.parametrize("options", [(), ("--volatile",)], ids=str)
+def test_only_the_full_layer_is_full(store, base, mount_api, options):
+    for name in ("full", "neighbour"):
+        store.run("create", *options, "--size", "8M", name, "base")
+    store.run("create", "plain", "base")
+
+    tree = store.mount("full")
+    assert (tree.stat().st_uid, tree.stat().st_gid, tree.stat().st_mode & 0o777) == (70000, 8, 0o750)
+    assert 7.8 * MIB < fill(tree / "big") <= 8 * MIB
+    (store.mount("neighbour") / "big").write_bytes(bytes(4 * MIB))
+    (store.mount("plain") / "big").write_bytes(bytes(16 * MIB))
+
+    # It must come back, for its user to make room.
+    store.run("umount", "full")
+    (store.mount("full") / "big").unlink()
+    (tree / "small").write_bytes(bytes(MIB))
+
+    store.run("rm", "--force", "full", "neighbour", "plain")
+    assert mount_points(store.root) == []
+    await_no_loop_device(store)
+
+
+def test_on_each_host_filesystem(filesystem):
+    store = Store(filesystem / "store")
+    store.run("create", "--size", "1M", "box")
+    assert 0.9 * MIB < fill(store.mount("box") / "big") <= MIB
+    store.run("rm", "--force", "box")
+
+
+@pytest.mark.parametrize("size", ["1M", "1500001", "128M", "129M", "100G"])
+@pytest.mark.parametrize("options", [(), ("--volatile",)], ids=str)
+def test_images_are_sound_and_sparse(store, size, options):
+    store.run("create", *options, "--size", size, "box")
+    image, limit = image_of(store, "box"), store.inspect("box")["size_limit"]
+    subprocess.run(["e2fsck", "-fn", image], check=True, capture_output=True)
+    assert image.stat().st_blocks * 512 < MIB
+
+    room = os.statvfs(store.mount("box"))
+    assert 0.9 * limit < room.f_bavail * room.f_frsize <= limit
+    store.run("rm", "--force", "box")
+
+
+@pytest.mark.parametrize("unmount", [False, True], ids=["mounted", "unmounted"])
+def test_changes_equal_those_of_a_plain_layer(store, base, unmount):
+    results = []
+    for name, options in (("limited", ("--size", "8M")), ("plain", ())):
+        store.run("create", *options, name, "base")
+        assert store.run("diff", name) == ""
+        tree = store.mount(name)
+        (tree / "new").write_bytes(b"x" * MIB)
+        (tree / "gone").unlink()
+        if unmount:
+            store.run("umount", name)
+
+        fixed = {"env": {"SOURCE_DATE_EPOCH": "1000"}}
+        results.append([store.run("diff", name), store.output("export", name, **fixed),
+                        store.run("commit", name, **fixed)])
+        assert MIB <= store.inspect(name)["size"] < 1.1 * MIB
+
+    assert results[0][0] == "D /gone\nA /new"
+    assert results[0] == results[1]
+    assert len(loop_devices(store)) == (0 if unmount else 1)
+
+
+def test_a_hundred_creators_at_once(store, base):
+    script = 'echo "$LAMINA_LAYER" >"$LAMINA_ROOTFS/name"; read -r name <"$LAMINA_ROOTFS/name"; echo "$name"; read -r _'
+    jobs = [store.start("exec", "--name", f"job-{n}", "--size", "2M", "base", "sh", "-c", script,
+                        stdin=subprocess.PIPE, stderr=None) for n in range(100)]
+
+    assert [job.stdout.readline().decode() for job in jobs] == [f"job-{n}\n" for n in range(100)]
+    assert len(set(loop_devices(store))) == len(loop_devices(store)) == 100
+
+    for job in jobs:
+        job.stdin.write(b"\n")
+        job.stdin.flush()
+    for job in jobs:
+        job.communicate(timeout=DEADLINE)
+        assert job.returncode == 0
+    await_no_loop_device(store)
+
+
+def test_other_namespaces_share_the_device_and_get_no_second_overlay(store, base, mount_api):
+    store.run("create", "--size", "8M", "box", "base")
+    script = 'touch "$(laminactl mount box)/unflushed"; echo ready; read -r _'
+    with store.start("unshare", "sh", "-c", script, stdin=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"ready\n"
+        readers = [store.start("diff", "box") for _ in range(8)]
+        assert [reader.communicate(timeout=DEADLINE)[0] for reader in readers] == [b"A /unflushed\n"] * 8
+        store.fails("mount", "box", cause="in another mount namespace")
+        assert len(loop_devices(store)) == 1
+
+    assert (store.mount("box") / "unflushed").exists()
+
+
+def test_readers_race_for_the_device(store, base):
+    store.run("create", "--size", "8M", "box", "base")
+    (store.mount("box") / "new").touch()
+    store.run("umount", "box")
+
+    readers = [store.start("diff", "box") for _ in range(30)]
+    assert [reader.communicate(timeout=DEADLINE) for reader in readers] == [(b"A /new\n", b"")] * 30
+    await_no_loop_device(store)
+    subprocess.run(["e2fsck", "-fn", image_of(store, "box")], check=True, capture_output=True)
+
+
+def test_an_image_that_another_is_attaching_gets_no_second_device(store):
+    store.run("create", "--size", "1M", "box")
+    with open(image_of(store, "box"), "r+b") as image:
+        fcntl.lockf(image, fcntl.LOCK_EX, 1)
+        store.fails("--timeout", "0.1", "mount", "box", cause="timed out waiting for another process")
+        assert loop_devices(store) == []
+
+
+@needs_crash_points
+@pytest.mark.parametrize("point", ["volume-formatted", "loop-attached", "volume-mounted", "overlay-created"])
+def test_a_kill_leaks_no_loop_device(store, base, point):
+    killed = {"env": {"LAMINA_CRASH_AT": point}}
+    if store.attempt("create", "--size", "2M", "box", "base", **killed).returncode == -9:
+        assert "box" not in store.names() and not list(store.root.glob("layers/*/volume"))
+        store.run("create", "--size", "2M", "box", "base")
+    else:
+        assert store.attempt("mount", "box", **killed).returncode == -9
+
+    await_no_loop_device(store)
+    assert (store.mount("box") / "kept").read_text() == "1"
+
+
+def test_a_killed_job_leaks_no_loop_device(store, base):
+    with store.start("exec", "--size", "2M", "base", "sh", "-c", "echo ready; read -r _", stdin=subprocess.PIPE) as job:
+        assert job.stdout.readline() == b"ready\n"
+        assert len(loop_devices(store)) == 1
+        job.kill()
+        await_no_loop_device(store)
+        wait_until(lambda: not list(store.root.glob("layers/*/volume")), "the layer to go")
+        wait_until(lambda: store.json("status")["pending"] == 0, "the deletion to end")
+
+
+def test_refusals(store, base):
+    before = store.contents()
+    store.fails("create", "--size", "1000", "box", cause="from 1 MiB to 8 TiB, not 1000 bytes")
+    store.fails("create", "--size", "9T", "box", cause="from 1 MiB to 8 TiB")
+    store.fails("create", "--size", "2M", "--view", "box", "base", cause="a view is read-only")
+
+    hide_devices = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs tmpfs /dev && exec "$@"', "sh"]
+    store.fails("create", "--size", "2M", "box", prefix=hide_devices,
+                cause="cannot be enforced here: cannot get a loop device from /dev/loop-control")
+    assert store.contents() == before
+
+
+def test_a_full_disk_leaves_no_layer(scratch):
+    with mounted(scratch / "small", "-t", "tmpfs", "-o", "size=4m", "tmpfs") as small:
+        store = Store(small / "store")
+        store.run("create", "first")
+        fill(small / "filler")
+        store.fails("create", "--size", "2M", "box", cause="No space left")
+        assert store.names() == ["first"] and not list(store.root.glob("layers/*/volume"))
