@@ -271,7 +271,7 @@ int snapshots_usage(struct grpc_call *call, const void *message, void *userdata)
         if (snapshots_find(call, snapshots, request->key, &info, NULL) < 0)
                 return -1;
 
-        r = lamina_usage(snapshots->store, info.source_id ?: info.id, &size, &inodes);
+        r = lamina_usage(snapshots->store, info.id, &size, &inodes);
         if (r < 0)
                 return snapshots_fail(call, r);
 

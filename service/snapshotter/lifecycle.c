@@ -5,8 +5,6 @@
 #include "log.h"
 #include "snapshots.h"
 
-#define LABEL_CHAIN_ID "containerd.io/snapshot.ref"
-
 /* A new snapshot, as Prepare or View asks for it. */
 struct draft {
         char name[KEY_SIZE];
@@ -38,11 +36,12 @@ static int draft_read(struct grpc_call *call, const struct snapshots *snapshots,
         return snapshots_check_id_maps(call, &draft->labels);
 }
 
+/* containerd blocks Prepare while it removes, so the tree is deleted in the background. */
 static int remove_by_id(const struct snapshots *snapshots, uint64_t id)
 {
         struct lamina_remove_options options = {
                 .struct_size = sizeof(options),
-                .flags = LAMINA_REMOVE_CHILDLESS,
+                .flags = LAMINA_REMOVE_CHILDLESS | LAMINA_REMOVE_DEFER,
                 .id = id,
         };
 
@@ -123,10 +122,9 @@ int snapshots_prepare(struct grpc_call *call, const void *request, void *userdat
                 return -1;
 
         chain_id = labels_get(&draft.labels, LABEL_CHAIN_ID);
-        if (!chain_id)
-                return create(call, snapshots, &draft, snapshots->is_volatile ? LAMINA_CREATE_VOLATILE : 0);
+        if (chain_id)
+                imported = get_imported(snapshots, chain_id);
 
-        imported = get_imported(snapshots, chain_id);
         return imported ? share(call, snapshots, &draft, imported) : create(call, snapshots, &draft, 0);
 }
 
@@ -138,8 +136,7 @@ int snapshots_view(struct grpc_call *call, const void *request, void *userdata)
         if (draft_read(call, snapshots, request, &draft) < 0)
                 return -1;
 
-        return create(call, snapshots, &draft,
-                      LAMINA_CREATE_VIEW | (snapshots->is_volatile ? LAMINA_CREATE_VOLATILE : 0));
+        return create(call, snapshots, &draft, LAMINA_CREATE_VIEW);
 }
 
 static int send_empty(struct grpc_call *call)

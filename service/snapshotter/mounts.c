@@ -8,6 +8,7 @@
 
 #include "id-map.h"
 #include "snapshots.h"
+#include "volatile.h"
 
 #define OPTIONS_MAX 12
 
@@ -161,23 +162,6 @@ static int give_upper(struct grpc_call *call, const char *upper, struct owner ow
         return 0;
 }
 
-/*
- * A volatile mount leaves a marker that refuses the next one, in case the machine went down between them.
- * Then a volatile layer is gone, so here it would only keep a container from being started again. If the
- * marker stays, containerd's mount fails and says so.
- */
-static void clear_volatile_marker(const char *work)
-{
-        _cleanup_close_ int fd = open(work, O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-        if (fd < 0)
-                return;
-
-        unlinkat(fd, "work/incompat/volatile/dirty", 0);
-        unlinkat(fd, "work/incompat/volatile", AT_REMOVEDIR);
-        unlinkat(fd, "work/incompat", AT_REMOVEDIR);
-}
-
 static int send_mount(struct grpc_call *call, const char *type, const char *source, struct options *options)
 {
         Wire__MountResponse response = WIRE__MOUNT_RESPONSE__INIT;
@@ -199,17 +183,13 @@ static int describe_mount(struct grpc_call *call, const struct snapshots *snapsh
 {
         _cleanup_free_ struct lamina_directories *directories = NULL;
         _cleanup_(options_clear) struct options options = {};
-        struct lamina_info info = { .struct_size = sizeof(info) };
         struct owner owner;
-        bool is_volatile;
+        bool is_volatile = false;
         int r;
 
-        r = lamina_stat_id(snapshots->store, lamina_layer_id(layer), &info);
-        if (r >= 0)
-                r = lamina_layer_directories(layer, &directories);
+        r = lamina_layer_directories(layer, &directories);
         if (r < 0)
                 return snapshots_fail(call, r);
-        is_volatile = info.flags & LAMINA_INFO_VOLATILE;
 
         if (read_owner(call, labels, &owner) < 0)
                 return -1;
@@ -217,8 +197,6 @@ static int describe_mount(struct grpc_call *call, const struct snapshots *snapsh
                 add_id_maps(&options, labels);
         if (is_new && directories->upper && options.n > 0 && give_upper(call, directories->upper, owner) < 0)
                 return -1;
-        if (!is_new && directories->upper && is_volatile)
-                clear_volatile_marker(directories->work);
 
         /* Overlayfs needs two directories. */
         if (directories->n_lowers + (directories->upper != NULL) == 1) {
@@ -226,6 +204,11 @@ static int describe_mount(struct grpc_call *call, const struct snapshots *snapsh
                 options_add(&options, "rbind");
                 return send_mount(call, "bind", directories->upper ?: directories->lowers[0], &options);
         }
+
+        if (directories->upper && !is_new)
+                is_volatile = volatile_renew(directories->work);
+        else if (directories->upper && snapshots->is_volatile && !labels_get(labels, LABEL_CHAIN_ID))
+                is_volatile = volatile_begin(directories->work);
 
         add_overlay(&options, snapshots, directories, is_volatile);
         return send_mount(call, "overlay", "overlay", &options);

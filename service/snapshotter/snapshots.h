@@ -14,6 +14,9 @@
 #include "key.h"
 #include "snapshots.pb-c.h"
 
+/* On a Prepare for unpacking a layer: the ChainID that it will have. */
+#define LABEL_CHAIN_ID "containerd.io/snapshot.ref"
+
 struct snapshots {
         lamina_store *store;  /* in this containerd's keyspace */
         lamina_store *native; /* only for finding imported layers to share */
