@@ -106,9 +106,34 @@ static int import_images(struct call *call)
 }
 CALL_HANDLER(import_images, ACCESS_MANAGE, .is_job = true)
 
+static int export_images(struct call *call)
+{
+        struct lamina_save_options options = { .struct_size = sizeof(options), JOB_CALLBACKS(call) };
+        const struct bus_option table[] = {
+                OPTION_FLAG("docker", options.flags, LAMINA_SAVE_DOCKER),
+                OPTION_FLAG("gzip", options.flags, LAMINA_SAVE_GZIP),
+                OPTION_FLAG("zstd", options.flags, LAMINA_SAVE_ZSTD),
+                { 0 },
+        };
+        const char *const *refs;
+        size_t n_refs;
+        int fd, r;
+
+        r = option_read_texts(call, &(struct bus_option) OPTION_TEXTS("refs", refs, n_refs));
+        if (r >= 0)
+                r = call_read_stream(call, O_WRONLY, &fd);
+        if (r >= 0)
+                r = call_read_options(call, table);
+        if (r >= 0)
+                r = job_begin(call);
+        return r < 0 ? r : call_library(call, lamina_save(call->store, refs, fd, &options));
+}
+CALL_HANDLER(export_images, ACCESS_READ, .is_job = true)
+
 const sd_bus_vtable transfer_methods_vtable[] = {
         SD_BUS_VTABLE_START(0),
         METHOD("ImportLayer", ("h", tar, "a{sv}", options), ("o", job), on_import_layer),
         METHOD("ImportImages", ("h", archive, "a{sv}", options), ("o", job), on_import_images),
+        METHOD("ExportImages", ("as", refs, "h", archive, "a{sv}", options), ("o", job), on_export_images),
         SD_BUS_VTABLE_END,
 };
