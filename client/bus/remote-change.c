@@ -24,12 +24,7 @@ static void option_epoch(struct request *request, bool given, uint64_t value)
         int64_t epoch = EPOCH_NONE;
 
         request->result = request->result ?: epoch_choose(given, value, &epoch);
-        if (epoch == EPOCH_NONE)
-                return;
-
-        option_open(request, "source-date-epoch", "t");
-        request_basic(request, DBUS_TYPE_UINT64, &epoch);
-        option_close(request);
+        option_number_if(request, epoch != EPOCH_NONE, "source-date-epoch", (uint64_t) epoch);
 }
 
 /* Each record is the kind, a space, the mode in octal, a space, the path and a NUL. */

@@ -10,6 +10,16 @@ void reply_read(DBusMessageIter *next, void *ret)
         (void) sym_dbus_message_iter_next(next);
 }
 
+bool reply_enter(DBusMessageIter *next, DBusMessageIter *ret)
+{
+        if (reply_at_end(next))
+                return false;
+
+        sym_dbus_message_iter_recurse(next, ret);
+        (void) sym_dbus_message_iter_next(next);
+        return true;
+}
+
 uint64_t layer_id_from_path(const char *path)
 {
         return strtoull(strrchr(path, '/') + 1, NULL, 10);
@@ -20,9 +30,8 @@ static bool find_value(const struct reply *reply, const char *key, DBusMessageIt
         DBusMessageIter dictionary = reply->next, entries, entry;
         const char *name;
 
-        for (sym_dbus_message_iter_recurse(&dictionary, &entries); !reply_at_end(&entries);
-             (void) sym_dbus_message_iter_next(&entries)) {
-                sym_dbus_message_iter_recurse(&entries, &entry);
+        reply_enter(&dictionary, &entries);
+while (reply_enter(&entries, &entry)) {
                 reply_read(&entry, &name);
                 if (strcmp(name, key) == 0) {
                         sym_dbus_message_iter_recurse(&entry, ret);
@@ -67,8 +76,7 @@ const char **reply_read_texts(DBusMessageIter *next, size_t *ret_n)
         const char **texts = calloc(count + 1, sizeof(*texts));
         DBusMessageIter items;
 
-        sym_dbus_message_iter_recurse(next, &items);
-        (void) sym_dbus_message_iter_next(next);
+        reply_enter(next, &items);
         for (size_t i = 0; texts && i < count; i++)
                 reply_read(&items, &texts[i]);
 

@@ -167,7 +167,12 @@ void option_switch(struct request *request, const char *name, bool value)
 
 void option_number(struct request *request, const char *name, uint64_t value)
 {
-        if (value == 0)
+        option_number_if(request, value != 0, name, value);
+}
+
+void option_number_if(struct request *request, bool given, const char *name, uint64_t value)
+{
+        if (!given)
                 return;
 
         option_open(request, name, "t");

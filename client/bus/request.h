@@ -48,6 +48,9 @@ void option_number(struct request *request, const char *name, uint64_t value);
 void option_text(struct request *request, const char *name, const char *value);
 void option_labels(struct request *request, const struct lamina_label *labels, size_t n_labels);
 
+/* For a number whose absence means something other than 0. */
+void option_number_if(struct request *request, bool given, const char *name, uint64_t value);
+
 /* Between these goes the value of any other option. */
 void option_open(struct request *request, const char *name, const char *signature);
 void option_close(struct request *request);
@@ -57,6 +60,9 @@ int request_send(struct request *request, const char *signature, struct reply *r
 
 /* Reads the next value, whose type the signature has settled. A string lives as long as the reply. */
 void reply_read(DBusMessageIter *next, void *ret);
+
+/* Steps over the array or struct that comes next, and gives its content. Returns false at the end. */
+bool reply_enter(DBusMessageIter *next, DBusMessageIter *ret);
 
 /* The id in a layer's object path; 0 for "/". */
 uint64_t layer_id_from_path(const char *path);

@@ -56,6 +56,7 @@ const sd_bus_vtable announce_vtable[] = {
         LAYER_SIGNAL("TagAdded"),
         LAYER_SIGNAL("TagRemoved"),
         SD_BUS_SIGNAL_WITH_ARGS("ImageEvicted", SD_BUS_ARGS("s", name), 0),
+        SD_BUS_SIGNAL_WITH_ARGS("SettingChanged", SD_BUS_ARGS("s", name), 0),
         SD_BUS_SIGNAL("Resynchronized", "", 0),
         SD_BUS_VTABLE_END,
 };
@@ -156,6 +157,8 @@ static int announce(struct announcer *announcer, const struct lamina_event *even
                 announcer->count_changed = true;
                 return emit(announcer, "Resynchronized", NULL);
         }
+        if (event->type == LAMINA_EVENT_CHANGED && event->id == 0)
+return emit(announcer, "SettingChanged", "s", PLAIN(event->name));
         if (event->type == LAMINA_EVENT_EVICTED)
                 return emit(announcer, "ImageEvicted", "s", PLAIN(event->name));
         if (event->type >= ELEMENTSOF(layer_signals) || !layer_signals[event->type])

@@ -14,7 +14,7 @@
 #define CANCEL_CHECK_MSEC 100
 
 struct diff_writer {
-        struct job *job;
+        struct call *call;
         int fd;
         int result;
         struct lamina_progress progress;
@@ -27,7 +27,7 @@ static int diff_flush(struct diff_writer *writer)
         for (size_t sent = 0; sent < writer->used;) {
                 ssize_t n;
 
-                if (job_progress(writer->job, &writer->progress) != 0)
+                if (job_progress(writer->call, &writer->progress) != 0)
                         return -ECANCELED;
                 if (poll(&(struct pollfd){ .fd = writer->fd, .events = POLLOUT }, 1, CANCEL_CHECK_MSEC) <= 0)
                         continue;
@@ -81,7 +81,7 @@ static int begin_output(struct call *call, const struct bus_option *table, const
 
 static int diff_layer(struct call *call)
 {
-        struct diff_writer writer = { .job = call->job, .progress.step = "diff" };
+        struct diff_writer writer = { .call = call, .progress.step = "diff" };
         lamina_layer *layer;
         uint64_t id = 0;
         int r;
@@ -98,20 +98,16 @@ static int diff_layer(struct call *call)
 }
 CALL_HANDLER(diff_layer, ACCESS_READ, .is_job = true)
 
-/* Stands for the option's absence, since 0 is a time too. */
-#define NO_EPOCH ((uint64_t) INT64_MAX)
-
 static int export_layer(struct call *call)
 {
         struct lamina_export_layer_options options = {
                 .struct_size = sizeof(options),
-                .source_date_epoch = NO_EPOCH,
-                JOB_CALLBACKS(call),
+                                JOB_CALLBACKS(call),
         };
         uint64_t id = 0;
         const struct bus_option table[] = {
                 OPTION_NUMBER("id", id),
-                OPTION_NUMBER("source-date-epoch", options.source_date_epoch),
+                OPTION_FLAGGED_NUMBER("source-date-epoch", options.source_date_epoch, options.flags, LAMINA_EXPORT_LAYER_EPOCH),
                 { 0 },
         };
         lamina_layer *layer;
@@ -121,8 +117,6 @@ static int export_layer(struct call *call)
         if (r < 0)
                 return r;
 
-        if (options.source_date_epoch != NO_EPOCH)
-                options.flags |= LAMINA_EXPORT_LAYER_EPOCH;
         return call_library(call, lamina_export_layer(layer, fd, &options));
 }
 CALL_HANDLER(export_layer, ACCESS_READ, .is_job = true)
@@ -131,8 +125,7 @@ static int commit_layer(struct call *call)
 {
         struct lamina_commit_options options = {
                 .struct_size = sizeof(options),
-                .source_date_epoch = NO_EPOCH,
-                JOB_CALLBACKS(call),
+                                JOB_CALLBACKS(call),
         };
         uint64_t id = 0, image_id;
         int hold = false, r;
@@ -144,7 +137,7 @@ static int commit_layer(struct call *call)
                 OPTION_TEXT("squash-onto", options.squash_onto),
                 OPTION_TEXT("comment", options.comment),
                 OPTION_NUMBER("image-id", options.image_id),
-                OPTION_NUMBER("source-date-epoch", options.source_date_epoch),
+                OPTION_FLAGGED_NUMBER("source-date-epoch", options.source_date_epoch, options.flags, LAMINA_COMMIT_EPOCH),
                 { 0 },
         };
         lamina_layer *layer, *committed;
@@ -158,8 +151,6 @@ static int commit_layer(struct call *call)
         if (r < 0)
                 return r;
 
-        if (options.source_date_epoch != NO_EPOCH)
-                options.flags |= LAMINA_COMMIT_EPOCH;
         r = lamina_commit(layer, &options, &committed, &image_id);
         if (r < 0)
                 return call_library(call, r);

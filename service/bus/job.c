@@ -12,8 +12,8 @@
 
 int job_progress(void *userdata, const struct lamina_progress *progress)
 {
-        struct job *job = userdata;
-        struct job_progress now = { .done = progress->done, .total = progress->total };
+        struct job *job = ((struct call *) userdata)->job;
+struct job_progress now = { .done = progress->done, .total = progress->total };
 
         (void) snprintf(now.step, sizeof(now.step), "%s", progress->step);
         (void) snprintf(now.subject, sizeof(now.subject), "%s", progress->subject ?: "");
@@ -25,7 +25,7 @@ int job_progress(void *userdata, const struct lamina_progress *progress)
 
 void job_warning(void *userdata, const char *message)
 {
-        struct job *job = userdata;
+struct job *job = ((struct call *) userdata)->job;
 
         LOCKED(&job->mutex);
         char *copy = job->n_warnings < WARNINGS_MAX ? strdup(PLAIN(message)) : NULL;
@@ -39,6 +39,24 @@ void job_warning(void *userdata, const char *message)
 sd_bus_message *job_results(struct job *job)
 {
         return job->results;
+}
+
+int job_begin_list(struct call *call, const char *name, const char *signature)
+{
+        int r = message_open_entry(call->job->results, name, signature);
+
+        if (r >= 0)
+                r = sd_bus_message_open_container(call->job->results, 'a', signature + 1);
+        return r < 0 ? r : job_begin(call);
+}
+
+int job_end_list(struct call *call, int result)
+{
+        int r = result < 0 ? call_library(call, result) : call->list_result;
+
+        if (r >= 0)
+                r = sd_bus_message_close_container(call->job->results);
+        return r < 0 ? r : message_close_entry(call->job->results);
 }
 
 int job_return_layer(struct call *call, lamina_layer *layer, bool hold)

@@ -113,6 +113,7 @@ static const sd_bus_vtable layer_vtable[] = {
         SD_BUS_PROPERTY("DiffId", "s", property_get_text, INFO(diff_id), CONSTANT),
         SD_BUS_PROPERTY("Parent", "o", get_layer_path, INFO(parent_id), CONSTANT),
         SD_BUS_PROPERTY("Source", "o", get_layer_path, INFO(source_id), CONSTANT),
+        SD_BUS_PROPERTY("ImageId", "t", NULL, INFO(image_id), CONSTANT),
         SD_BUS_PROPERTY("Depth", "u", NULL, INFO(depth), CONSTANT),
         SD_BUS_PROPERTY("Labels", "a{ss}", get_labels, 0, ANNOUNCED),
         SD_BUS_PROPERTY("Tags", "as", get_tags, 0, ANNOUNCED),

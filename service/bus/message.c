@@ -160,17 +160,3 @@ int message_close_entry(sd_bus_message *message)
 
         return r < 0 ? r : sd_bus_message_close_container(message);
 }
-
-int message_open_list(sd_bus_message *message, const char *name, const char *signature)
-{
-        int r = message_open_entry(message, name, signature);
-
-        return r < 0 ? r : sd_bus_message_open_container(message, 'a', signature + 1);
-}
-
-int message_close_list(sd_bus_message *message)
-{
-        int r = sd_bus_message_close_container(message);
-
-        return r < 0 ? r : message_close_entry(message);
-}

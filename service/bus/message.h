@@ -49,7 +49,3 @@ int property_get_text(GETTER_PARAMETERS);
 /* Between these goes the value of one entry of an a{sv}. */
 int message_open_entry(sd_bus_message *message, const char *name, const char *signature);
 int message_close_entry(sd_bus_message *message);
-
-/* The same for an entry that is an array, with the items between them. */
-int message_open_list(sd_bus_message *message, const char *name, const char *signature);
-int message_close_list(sd_bus_message *message);

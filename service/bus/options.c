@@ -18,6 +18,8 @@ int option_read_flag(struct call *call, const struct bus_option *option)
 
 int option_read_basic(struct call *call, const struct bus_option *option)
 {
+        if (option->extra)
+*(uint64_t *) option->extra |= option->flag;
         return sd_bus_message_read_basic(call->message, option->signature[0], option->value);
 }
 
@@ -48,7 +50,7 @@ static int read_array(struct call *call, const struct bus_option *option, size_t
                 return r;
 
         memcpy(option->value, &items, sizeof(items));
-        *option->count = count;
+        *(size_t *) option->extra = count;
         return sd_bus_message_exit_container(message);
 }
 

@@ -37,46 +37,24 @@ static int import_layer(struct call *call)
 }
 CALL_HANDLER(import_layer, ACCESS_MANAGE, .is_job = true)
 
-/* The library passes one userdata to all callbacks, so this stands in for the job. */
-struct loading {
-        struct call *call;
-        int result;
-};
-
-static int loading_progress(void *loading, const struct lamina_progress *progress)
-{
-        return job_progress(((struct loading *) loading)->call->job, progress);
-}
-
-static void loading_warning(void *loading, const char *message)
-{
-        job_warning(((struct loading *) loading)->call->job, message);
-}
-
 static void append_loaded(void *userdata, const struct lamina_loaded *loaded)
 {
-        struct loading *loading = userdata;
-        struct call *call = loading->call;
-        int r = loading->result;
+        struct call *call = userdata;
 
-        if (r >= 0)
-                r = reply_reserve(&call->reply_size, 3 * LAMINA_DIGEST_SIZE, &call->error);
-        if (r >= 0)
-                r = sd_bus_message_append(job_results(call->job), "(tsos)", loaded->image_id, loaded->digest,
+        if (call->list_result >= 0)
+                call->list_result = reply_reserve(&call->reply_size, 3 * LAMINA_DIGEST_SIZE, &call->error);
+        if (call->list_result >= 0)
+                call->list_result = sd_bus_message_append(job_results(call->job), "(tsos)", loaded->image_id, loaded->digest,
                                           LAYER_PATH(loaded->layer_id), loaded->chain_id);
-        loading->result = r;
 }
 
 static int import_images(struct call *call)
 {
-        struct loading loading = { .call = call };
         struct lamina_load_options options = {
                 .struct_size = sizeof(options),
                 .flags = LAMINA_LOAD_AS_IMAGE,
                 .loaded = append_loaded,
-                .progress = loading_progress,
-                .warning = loading_warning,
-                .userdata = &loading,
+                JOB_CALLBACKS(call),
         };
         const struct bus_option table[] = {
                 OPTION_FLAG("no-sync", options.flags, LAMINA_LOAD_NO_SYNC),
@@ -88,21 +66,14 @@ static int import_images(struct call *call)
                 OPTION_NUMBER("max-size", options.max_size),
                 { 0 },
         };
-        sd_bus_message *results = job_results(call->job);
         int fd, r;
 
         r = call_read_stream(call, O_RDONLY, &fd);
         if (r >= 0)
                 r = call_read_options(call, table);
         if (r >= 0)
-                r = message_open_list(results, "images", "a(tsos)");
-        if (r >= 0)
-                r = job_begin(call);
-        if (r >= 0)
-                r = call_library(call, lamina_load(call->store, fd, &options));
-        if (r >= 0)
-                r = loading.result;
-        return r < 0 ? r : message_close_list(results);
+                r = job_begin_list(call, "images", "a(tsos)");
+        return r < 0 ? r : job_end_list(call, lamina_load(call->store, fd, &options));
 }
 CALL_HANDLER(import_images, ACCESS_MANAGE, .is_job = true)
 

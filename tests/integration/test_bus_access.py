@@ -17,7 +17,7 @@ NOBODY = 65534
 OTHER = 1
 
 FOR_ANYONE = {"Describe", "GetStatus", "OpenSegment", "ListLayers", "ListImages", "ListTags", "ListClients", "ListLocks",
-              "GetLayer", "GetUsage", "GetImage"}
+              "GetLayer", "GetUsage", "GetImage", "GetSpace", "GetSetting"}
 FOR_ONES_OWN = {"ReleaseLayer", "CloseMount"}
 
 
