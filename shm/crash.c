@@ -16,9 +16,13 @@
 static bool is_due(const char *variable, const char *name, atomic_ulong *count)
 {
         const char *wanted = getenv(variable);
-        size_t length = strlen(name);
+        size_t length;
 
-        if (!wanted || strncmp(wanted, name, length) != 0 || (wanted[length] && wanted[length] != ':'))
+        if (!wanted)
+                return false;
+
+        length = strcspn(wanted, ":");
+        if (wanted[0] != '*' && (strncmp(wanted, name, length) != 0 || name[length] != '\0'))
                 return false;
 
         return ++*count == (wanted[length] ? strtoul(wanted + length + 1, NULL, 10) : 1);

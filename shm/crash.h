@@ -2,7 +2,8 @@
 /*
  * Crash points: the steps that change shared or durable state. In a test build, LAMINA_CRASH_AT=NAME[:N]
  * kills the process the Nth time it reaches one, LAMINA_STOP_AT stops it there, and LAMINA_CRASH_LOG names
- * a file to which each point reached is appended. Other builds contain none of this.
+ * a file to which each point reached is appended. The name * stands for every point. Other builds contain
+ * none of this.
  */
 #pragma once
 

@@ -2,7 +2,6 @@
 #include "store/orphans.h"
 
 #include "base/walk.h"
-#include "records/overflow.h"
 #include "shm/crash.h"
 #include "store/directory.h"
 
@@ -63,12 +62,6 @@ static int remove_directory(void *userdata, const char *name, slot_id id, bool i
         return 0;
 }
 
-static bool keep_overflow(void *userdata, slot_id id, uint64_t sum)
-{
-        (void) sum;
-        return !is_orphan(userdata, id);
-}
-
 int orphans_remove(lamina_store *store)
 {
         struct removal removal = { store, 0 };
@@ -77,7 +70,6 @@ int orphans_remove(lamina_store *store)
         if (!atomic_load(store_variable(store, VARIABLE_ORPHANS)))
                 return 0;
 
-        overflow_prune(store->root_fd, keep_overflow, store);
         r = orphans_each_directory(store, remove_directory, &removal) ?: removal.result;
         if (r >= 0)
                 atomic_store(store_variable(store, VARIABLE_ORPHANS), 0);

@@ -88,6 +88,7 @@ static int fill_segment(lamina_store *store, struct superblock *superblock, cons
         if (fdatasync(store->table.fd) < 0)
                 return error_errno(-errno, "cannot flush its table of records");
         CRASH_POINT("records-restored");
+        restore_drop_stale_overflow(store);
 
         /* A store that never had a segment has given out no ids. */
         highest = MAX(highest, superblock->generation_floor);

@@ -8,6 +8,8 @@
 #include <sys/param.h>
 
 #include "base/io.h"
+#include "records/checksum.h"
+#include "records/overflow.h"
 #include "shm/crash.h"
 #include "shm/link.h"
 #include "store/directory.h"
@@ -126,7 +128,7 @@ static int restore_row(void *userdata, uint32_t index, enum table_finding findin
         restorer->highest = MAX(restorer->highest, slot_id_generation(row->id));
 
         /* Mending is worth a try, but no reason not to open the store. */
-        if (finding == TABLE_ONE_COPY && !table_overflows(row->blob))
+        if (finding == TABLE_ONE_COPY)
                 (void) table_write(&store->table, row, TABLE_UNFLUSHED);
 
         if (!row->blob.data || record_decode(row->blob.data, row->blob.size, row->blob.size, &record) < 0)
@@ -284,6 +286,23 @@ static int restore_links(struct restorer *restorer, slot_id id)
                 restorer->highest = MAX(restorer->highest, slot_id_generation(target));
         }
         return 0;
+}
+
+/* A change that was cut short leaves a file of a live entry, which can be told stale only while we are alone. */
+static bool is_current_overflow(void *userdata, slot_id id, uint64_t sum)
+{
+        const lamina_store *store = userdata;
+        ENTRY(entry);
+        int r = entry_load(store, id, &entry);
+
+        if (r < 0)
+                return r != -ENOENT;
+        return entry_marks(store, id) & MARK_WRITING || sum == checksum(entry.blob.data, entry.blob.size);
+}
+
+void restore_drop_stale_overflow(lamina_store *store)
+{
+        overflow_prune(store->root_fd, is_current_overflow, store);
 }
 
 int restore_all(lamina_store *store, bool rebooted, uint64_t *ret_highest)

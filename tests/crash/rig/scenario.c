@@ -1,0 +1,318 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "rig/scenario.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "rig/trial.h"
+#include "support/workers.h"
+
+#define IMPORT(store, name, n_files, ...)                                                                    \
+        import_named(store, name, n_files, (struct lamina_import_options){ .parent = "base", __VA_ARGS__ })
+
+/* Too long for a sector of the table. */
+static const char *long_label(char letter)
+{
+        static char value[2001];
+
+        return memset(value, letter, sizeof(value) - 1);
+}
+
+static int create(lamina_store *store)
+{
+        return create_with(store, "web", "base", 0);
+}
+
+static int create_volatile(lamina_store *store)
+{
+        return create_with(store, "web", "base", LAMINA_CREATE_VOLATILE);
+}
+
+static int create_furnished(lamina_store *store)
+{
+        const char *content = content_of("hosts");
+        const struct lamina_create_options options = {
+                .struct_size = sizeof(options),
+                .labels = &(struct lamina_label){ "mark", long_label('a') },
+                .n_labels = 1,
+                .init_files = &(struct lamina_init_file){ "hosts", S_IFREG | 0644, content, strlen(content) },
+                .n_init_files = 1,
+        };
+
+        return lamina_create(store, "web", "base", &options, NULL);
+}
+
+/* Closing the store ends all of it. There are more handles than fit in a slot. */
+static int use_ephemeral(lamina_store *store)
+{
+        const struct lamina_create_options options = { .struct_size = sizeof(options),
+                                                       .flags = LAMINA_CREATE_EPHEMERAL };
+        lamina_layer *layers[9] = { NULL };
+        lamina_mountpoint *mountpoint = NULL;
+        int r;
+
+        r = lamina_create(store, "job", "base", &options, &layers[0]);
+        for (size_t i = 1; r >= 0 && i < ELEMENTSOF(layers); i++)
+                r = lamina_get(store, "job", &layers[i]);
+        if (r >= 0)
+                r = lamina_mount(layers[0], NULL, &mountpoint);
+        if (r >= 0)
+                r = lamina_unmount(mountpoint, 0);
+
+        for (size_t i = 0; i < ELEMENTSOF(layers); i++)
+                (void) lamina_release(layers[i]);
+        return r;
+}
+
+static int fill(lamina_store *store)
+{
+        for (unsigned i = 0; i < 4200; i++) {
+                char name[32];
+                int r;
+
+                (void) snprintf(name, sizeof(name), "filler-%u", i);
+                r = create_with(store, name, "base", LAMINA_CREATE_VOLATILE);
+                if (r < 0 && r != -EEXIST)
+                        return r;
+        }
+        return 0;
+}
+
+static int label(lamina_store *store)
+{
+        return set_label(store, "web", "b");
+}
+
+static int label_long(lamina_store *store)
+{
+        return set_label(store, "web", long_label('b'));
+}
+
+static int mount_lasting(lamina_store *store)
+{
+        return mount_ref(store, "web", LAMINA_MOUNT_PERSIST, NULL);
+}
+
+static int mount_legacy(lamina_store *store)
+{
+        int r;
+
+        setenv("LAMINA_LEGACY_MOUNT", "1", 1);
+        r = mount_lasting(store);
+        unsetenv("LAMINA_LEGACY_MOUNT");
+        return r;
+}
+
+static int unmount(lamina_store *store)
+{
+        struct lamina_info info = { .struct_size = sizeof(info) };
+
+        return lamina_stat(store, "web", &info) ?: lamina_unmount_lasting(store, info.id, NULL, 0);
+}
+
+static int remove_web(lamina_store *store)
+{
+        return remove_ref(store, "web", LAMINA_REMOVE_FORCE);
+}
+
+static int remove_later(lamina_store *store)
+{
+        return remove_ref(store, "web", LAMINA_REMOVE_DEFER);
+}
+
+static int remove_app(lamina_store *store)
+{
+        return remove_ref(store, "app", 0);
+}
+
+static int seal(lamina_store *store)
+{
+        return seal_ref(store, "web", "app");
+}
+
+static int alias(lamina_store *store)
+{
+        struct lamina_info info = { .struct_size = sizeof(info) };
+
+        return lamina_stat(store, "base", &info) ?: lamina_alias(store, "twin", NULL, info.id, NULL);
+}
+
+static int import(lamina_store *store)
+{
+        return IMPORT(store, "app", 2, .flags = 0);
+}
+
+/* With this many files, an import flushes the whole filesystem instead of each. */
+static int import_large(lamina_store *store)
+{
+        return IMPORT(store, "app", 300, .flags = 0);
+}
+
+static int import_tagged(lamina_store *store)
+{
+        return IMPORT(store, "app", 2, .tag = "app");
+}
+
+static int create_on_app(lamina_store *store)
+{
+        return create_with(store, "web", "app", 0);
+}
+
+static int move_tag(lamina_store *store)
+{
+        return lamina_tag(store, "base", "app");
+}
+
+static int commit(lamina_store *store)
+{
+        const struct lamina_commit_options options = { .struct_size = sizeof(options),
+                                                       .flags = LAMINA_COMMIT_EPOCH,
+                                                       .tag = "app" };
+        lamina_layer *layer;
+        int r;
+
+        r = lamina_get(store, "web", &layer);
+        if (r < 0)
+                return r;
+
+        r = lamina_commit(layer, &options, NULL, NULL);
+        (void) lamina_release(layer);
+        return r;
+}
+
+static void with_new(struct world *world)
+{
+        require_ok(create(world->store));
+}
+
+static void with_web(struct world *world)
+{
+        with_new(world);
+        require_ok(write_file(world->store, "web", "notes"));
+}
+
+static void with_long_label(struct world *world)
+{
+        with_new(world);
+        require_ok(set_label(world->store, "web", long_label('a')));
+}
+
+static void with_mount(struct world *world)
+{
+        with_web(world);
+        require_ok(mount_lasting(world->store));
+}
+
+static void with_app(struct world *world)
+{
+        require_ok(import_tagged(world->store));
+}
+
+static void with_unflushed_app(struct world *world)
+{
+        require_ok(IMPORT(world->store, "app", 2, .tag = "app", .flags = LAMINA_IMPORT_NO_SYNC));
+}
+
+static void with_family(struct world *world)
+{
+        with_web(world);
+        require_ok(seal(world->store));
+        require_ok(create_on_app(world->store));
+}
+
+static void with_last_child(struct world *world)
+{
+        with_family(world);
+        require_ok(remove_app(world->store));
+}
+
+static void with_damage(struct world *world)
+{
+        struct lamina_directories *directories;
+        lamina_layer *layer;
+        char path[128];
+
+        with_app(world);
+        require_ok(lamina_get(world->store, "app", &layer));
+        require_ok(lamina_layer_directories(layer, &directories));
+        (void) snprintf(path, sizeof(path), "%s/app", directories->lowers[0]);
+        require_system(truncate(path, 100));
+        require_ok(lamina_release(layer));
+        free(directories);
+}
+
+/* The dead leave a half-made layer, a half-changed one, and a mount. */
+static void with_dead(struct world *world)
+{
+        with_long_label(world);
+
+        pid_t pids[] = {
+                stop_during(world, use_ephemeral, "mount-attached"),
+                stop_during(world, label_long, "slot-committed"),
+                stop_during(world, import, "import-flushed"),
+        };
+
+        /* Only now, or each would clean up after the last. */
+        for (size_t i = 0; i < ELEMENTSOF(pids); i++)
+                child_kill(pids[i]);
+}
+
+static void without_segment(struct world *world)
+{
+        with_family(world);
+        require_ok(set_label(world->store, "web", long_label('a')));
+        require_ok(mount_lasting(world->store));
+        require_ok(remove_app(world->store));
+        child_kill(stop_during(world, import, "import-flushed"));
+        world_delete_segment(world);
+}
+
+#define WEB "web(base,notes)"
+#define APP "+(app,base) app=(app,base)"
+
+/* clang-format off */
+const struct scenario scenarios[] = {
+        { "initialise", .act = lamina_store_drain, "", { 0 }, "", .opens = true, .is_first = true },
+        { "rebuild", .prepare = without_segment, lamina_store_drain, WEB "#a2000 ~web@", { 0 }, WEB "#a2000 ~web@",
+          .opens = true },
+        { "repair", .prepare = with_dead, lamina_store_reap, "web(base)#b2000", { 0 }, "web(base)#b2000",
+          .opens = true },
+        { "grow-segment", .act = fill, "", { 0 }, "", .point = "pool-backed" },
+        { "grow-table", .act = fill, "", { 0 }, "", .point = "table-grown" },
+
+        { "create", .act = create, "", { 0 }, "web(base)", .repeated = -EEXIST },
+        { "create-volatile", .act = create_volatile, "", { 0 }, "~web(base)", .repeated = -EEXIST },
+        { "create-furnished", .act = create_furnished, "", { 0 }, "web(base,hosts)#a2000", .repeated = -EEXIST },
+        { "create-on-unflushed", .prepare = with_unflushed_app, create_on_app, APP, { 0 }, APP " web(app,base)",
+          .repeated = -EEXIST, .unflushed = true },
+        { "ephemeral", .act = use_ephemeral, "", { 0 }, "", .repeated = -EEXIST },
+        { "alias", .act = alias, "", { 0 }, "twin!(base)", .repeated = -EEXIST },
+        { "label", .prepare = with_new, label, "web(base)", { 0 }, "web(base)#b1" },
+        { "label-long", .prepare = with_long_label, label_long, "web(base)#a2000", { 0 }, "web(base)#b2000" },
+        { "seal", .prepare = with_web, seal, WEB, { 0 }, "app!(base,notes)", .repeated = -ENOENT },
+
+        { "mount", .prepare = with_new, mount_lasting, "web(base)", { 0 }, "web(base) ~web@" },
+        { "mount-legacy", .prepare = with_web, mount_legacy, WEB, { 0 }, WEB " ~web@", .point = "legacy-mounted" },
+        { "unmount", .prepare = with_mount, unmount, WEB " ~web@", { 0 }, WEB, .repeated = -EINVAL },
+
+        { "remove-mounted", .prepare = with_mount, remove_web, WEB " ~web@", { WEB }, "", .repeated = -ENOENT },
+        { "remove-later", .prepare = with_long_label, remove_later, "web(base)#a2000", { 0 }, "", .repeated = -ENOENT },
+        { "remove-parent", .prepare = with_family, remove_app, "app!(base,notes) " WEB, { 0 }, WEB, .repeated = -ENOENT },
+        { "remove-last-child", .prepare = with_last_child, remove_web, WEB, { 0 }, "", .repeated = -ENOENT },
+        { "remove-image", .prepare = with_app, remove_app, APP, { 0 }, "", .repeated = -ENOENT },
+
+        { "import", .act = import, "", { 0 }, "+(app,base)" },
+        { "import-large", .act = import_large, "", { 0 }, "+(app,base)", .point = "record-written" },
+        { "import-tagged", .act = import_tagged, "", { 0 }, APP },
+        { "import-heals", .prepare = with_damage, import_tagged, "+damaged app=(app?,base)",
+          { "+damaged app=(refused)", "+(refused) app=(refused)" }, APP, .damaged = true, .unflushed = true },
+        { "move-tag", .prepare = with_app, move_tag, APP, { 0 }, "+(app,base) =(app,base) app=(base)" },
+        { "commit", .prepare = with_web, commit, WEB, { 0 }, "+(base,notes) app=(base,notes) " WEB },
+};
+/* clang-format on */
+
+const size_t n_scenarios = ELEMENTSOF(scenarios);

@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Kills a client at each step of each scenario. */
+#include <ftw.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "rig/trial.h"
+#include "support/workers.h"
+
+/* Who finds the leftovers. */
+enum sequel {
+        SEQUEL_SWEEP,    /* a client that looks for them */
+        SEQUEL_RETRY,    /* one that runs into them, as it tries the same */
+        SEQUEL_REBUILD,  /* one that has only the disk */
+        SEQUEL_MASSACRE, /* a line of heirs, each killed one step later than the last */
+        N_SEQUELS,
+};
+
+static struct {
+        atomic_uint n_trials, n_heirs;
+        atomic_size_t used;
+        char points[1 << 20]; /* where victims have died, each name in quotes */
+} *tally;
+
+static void note_point(const char *point)
+{
+        char quoted[80];
+        size_t length = snprintf(quoted, sizeof(quoted), "\"%s\"", point);
+
+        if (!memmem(tally->points, tally->used, quoted, length))
+                memcpy(tally->points + atomic_fetch_add(&tally->used, length), quoted, length);
+}
+
+static void inherit(void *userdata, unsigned n)
+{
+        struct world *world = userdata;
+        char value[32];
+
+        (void) snprintf(value, sizeof(value), "*:%u", n);
+        setenv("LAMINA_CRASH_AT", value, 1);
+        world_open(world);
+        require_ok(lamina_store_reap(world->store));
+        world_close(world);
+}
+
+static void kill_heirs(struct world *world)
+{
+        int status = SIGKILL;
+
+        world_close(world);
+        for (unsigned n = 1; status == SIGKILL; n++, tally->n_heirs++)
+                require_system(waitpid(child_start(inherit, world, n), &status, 0));
+        require(status == 0, "an heir ended with status 0x%x", status);
+}
+
+/* Returns false once the scenario has fewer than `n` steps. */
+static bool kill_at(struct trial *trial, unsigned n, enum sequel sequel)
+{
+        static const char *const names[] = { "swept", "retried", "rebuilt", "heirs killed" };
+        bool killed, done;
+
+        trial_prepare(trial);
+        trial_start(trial, arm_kill, n);
+        killed = trial_wait(trial);
+        done = trial_acknowledged(trial);
+        require(killed || done, "%s", trial->outcome->message);
+        (void) snprintf(strchr(trial_name, '\0'), 32, ", %s", names[sequel]);
+
+        if (sequel == SEQUEL_RETRY && !done) {
+                trial_repeat(trial);
+                done = true;
+        } else if (sequel == SEQUEL_REBUILD)
+                trial_rebuild(trial);
+        else if (sequel == SEQUEL_MASSACRE)
+                kill_heirs(&trial->world);
+        trial_finish(trial, done, false);
+
+        if (killed) {
+                note_point(trial->point);
+                tally->n_trials++;
+        }
+        return killed;
+}
+
+static void kill_everywhere(struct trial *trial)
+{
+        unsigned n = 0;
+
+        trial_use_memory(trial);
+        for (bool more = true; more;) {
+                n++;
+                more = false;
+                for (enum sequel sequel = 0; sequel < N_SEQUELS; sequel++)
+                        if (is_long_run() || sequel == n % N_SEQUELS)
+                                more = kill_at(trial, n, sequel) || more;
+        }
+        require(n > 1, "it has no crash point");
+}
+
+static void test_each_step(void **state)
+{
+        (void) state;
+        assert_int_equal(trials_run(2, kill_everywhere), 0);
+        print_message("%u kills in %zu scenarios, and %u heirs\n", tally->n_trials, n_scenarios,
+                      tally->n_heirs);
+}
+
+static FILE *collected;
+
+static int collect_file(const char *path, const struct stat *st, int type, struct FTW *place)
+{
+        const char *suffix = strrchr(path, '.') ?: "";
+        char *text = NULL;
+        size_t size = 0;
+        FILE *file;
+
+        (void) st, (void) place;
+        if (type != FTW_F || (strcmp(suffix, ".c") != 0 && strcmp(suffix, ".py") != 0) ||
+            strstr(path, "/tests/crash/"))
+                return 0;
+
+        file = fopen(path, "re");
+        assert_non_null(file);
+        if (getdelim(&text, &size, '\0', file) > 0 &&
+            (strstr(text, "CRASH_POINT(") || strstr(text, "LAMINA_CRASH_AT")))
+                (void) fputs(text, collected);
+        free(text);
+        return fclose(file);
+}
+
+/* The text of the files in some folders of the source that have crash points, or kill at them. */
+static char *collect(const char *const *folders)
+{
+        char *text, path[4096];
+        size_t size;
+
+        collected = open_memstream(&text, &size);
+        for (; *folders; folders++) {
+                (void) snprintf(path, sizeof(path), "%s/%s", getenv("LAMINA_TEST_SOURCE"), *folders);
+                assert_int_equal(nftw(path, collect_file, 16, FTW_PHYS), 0);
+        }
+        assert_int_equal(fclose(collected), 0);
+        return text;
+}
+
+/* A point that takes a registry, a bus or quotas to reach is left to a test that has them, and names it. */
+static void test_every_point_was_tried(void **state)
+{
+        static const char macro[] = "CRASH_POINT(";
+        unsigned n_points = 0, n_missed = 0;
+        char *product, *tests;
+
+        (void) state;
+        if (getenv("LAMINA_TEST_SCENARIO"))
+                skip();
+
+        product = collect((const char *[]){ "shm", "client", "service", "tools", NULL });
+        tests = collect((const char *[]){ "tests", NULL });
+
+        for (const char *at = product; (at = strstr(at, macro)); n_points++) {
+                int length;
+
+                at += strlen(macro);
+                length = (int) strcspn(at, ")");
+                if (!memmem(tally->points, tally->used, at, length) && !memmem(tests, strlen(tests), at, length)) {
+                        print_error("no scenario reaches %.*s\n", length, at);
+                        n_missed++;
+                }
+        }
+
+        free(product);
+        free(tests);
+        print_message("%u crash points\n", n_points);
+        assert_true(n_points > 0);
+        assert_int_equal(n_missed, 0);
+}
+
+int main(void)
+{
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test(test_each_step),
+                cmocka_unit_test(test_every_point_was_tried),
+        };
+
+        tally = shared_memory(sizeof(*tally));
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Cuts the power during and just after each scenario, and under the mixed workload. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "rig/disk.h"
+#include "rig/faults.h"
+#include "rig/trial.h"
+#include "rig/workload.h"
+#include "support/workers.h"
+
+static const char *filesystem;
+static atomic_uint *n_cuts;
+
+/* The kernel may write the table back at any time, before all that it refers to. */
+static void write_back_table(const struct world *world)
+{
+        char path[128];
+        int fd;
+
+        (void) snprintf(path, sizeof(path), "%s/records", world->root);
+        fd = open(path, O_WRONLY | O_CLOEXEC);
+        if (fd >= 0) {
+                require_system(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT));
+                close(fd);
+        }
+}
+
+/* A segment that outlives its filesystem's mount must be found stale, so now and then it is left. */
+static void cut(struct world *world, struct disk *disk, unsigned variant)
+{
+        world_close(world);
+        if (variant % 2 == 1)
+                write_back_table(world);
+
+        disk_cut(disk);
+        if (variant % 3 != 2)
+                world_delete_segment(world);
+        ++*n_cuts;
+}
+
+/* Returns false once the scenario has fewer than `n` steps. */
+static bool cut_at(struct trial *trial, struct disk *disk, void (*arm)(const struct trial *, unsigned), unsigned n,
+                   unsigned variant)
+{
+        bool killed;
+
+        trial_prepare(trial);
+        world_close(&trial->world);
+        if (trial->scenario->unflushed)
+                run_program("sync", "--file-system", disk->target);
+
+        trial_start(trial, arm, n);
+        killed = trial_wait(trial);
+        require(killed || trial_acknowledged(trial), "%s", trial->outcome->message);
+        (void) snprintf(strchr(trial_name, '\0'), 32, ", %s, cut %u", disk->type, variant);
+
+        cut(&trial->world, disk, variant);
+        trial_finish(trial, trial_acknowledged(trial), true);
+        return killed;
+}
+
+/* Most steps change only the segment, and all between two writes look the same to the disk. */
+static void cut_everywhere(struct trial *trial)
+{
+        unsigned stride = is_long_run() ? 1 : 13, n = 1 + (trial->scenario - scenarios) % stride;
+        struct disk disk;
+
+        /* These make only volatile layers. */
+        if (strncmp(trial->scenario->name, "grow-", 5) == 0)
+                return;
+
+        disk_init(&disk, filesystem, trial->world.disk);
+        while (cut_at(trial, &disk, arm_kill, n, n))
+                n += stride;
+        cut_at(trial, &disk, arm_kill, UINT32_MAX, 0);
+}
+
+static void test_scenarios(void **state)
+{
+        filesystem = *state;
+        *n_cuts = 0;
+        assert_int_equal(trials_run(3, cut_everywhere), 0);
+        print_message("%u cuts on %s\n", *n_cuts, filesystem);
+}
+
+static void cut_under_load(void *userdata, unsigned n_rounds)
+{
+        struct workload *workload = workload_new();
+        struct world world;
+        struct disk disk;
+
+        world_init(&world);
+        disk_init(&disk, userdata, world.disk);
+        workload_prepare(&world);
+
+        for (unsigned round = 0; round < n_rounds; round++) {
+                (void) snprintf(trial_name, sizeof(trial_name), "%s, round %u", disk.type, round);
+                workload_run(workload, &world, 2 * N_WORKERS);
+                cut(&world, &disk, round);
+                workload_verify(workload, &world, true);
+        }
+
+        world_open(&world);
+        require_nothing_leaked(&world);
+        print_message("%u cuts on %s, after %u acknowledged changes\n", n_rounds, disk.type,
+                      workload_acknowledged(workload));
+}
+
+static void test_workload(void **state)
+{
+        child_join(child_start(cut_under_load, *state, is_long_run() ? 100 : 8));
+}
+
+static struct faults sabotage;
+
+static void arm_sabotage(const struct trial *trial, unsigned n)
+{
+        (void) trial, (void) n;
+        faults = &sabotage;
+}
+
+static void cut_sabotaged(void *userdata, unsigned log_fd)
+{
+        struct trial trial = { .outcome = shared_memory(sizeof(struct outcome)),
+                               .log_fd = memfd_create("points", MFD_CLOEXEC) };
+        struct disk disk;
+
+        for (trial.scenario = scenarios; strcmp(trial.scenario->name, userdata) != 0;)
+                trial.scenario++;
+
+        world_init(&trial.world);
+        disk_init(&disk, filesystem, trial.world.disk);
+        require_system(dup2((int) log_fd, STDERR_FILENO));
+        cut_at(&trial, &disk, arm_sabotage, 0, 0);
+}
+
+static void assert_caught(const char *scenario, struct faults skipped)
+{
+        int log_fd = memfd_create("complaint", MFD_CLOEXEC), status = 0;
+        char complaint[1024] = "";
+
+        sabotage = (struct faults){ 0 };
+        child_join(child_start(cut_sabotaged, (void *) scenario, STDERR_FILENO));
+
+        sabotage = skipped;
+        assert_true(waitpid(child_start(cut_sabotaged, (void *) scenario, log_fd), &status, 0) > 0);
+        assert_true(pread(log_fd, complaint, sizeof(complaint) - 1, 0) > 0);
+        print_message("as it should: %s", complaint);
+        assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
+        assert_non_null(strstr(complaint, ", cut 0: "));
+        close(log_fd);
+}
+
+static void test_fails_without_flushes(void **state)
+{
+        filesystem = *state;
+        assert_caught("create", (struct faults){ .skip_table_flushes = true });
+        assert_caught("import", (struct faults){ .skip_tree_flushes = true });
+}
+
+int main(void)
+{
+        static char ext4[] = "ext4", xfs[] = "xfs";
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test_prestate(test_fails_without_flushes, ext4),
+                cmocka_unit_test_prestate(test_fails_without_flushes, xfs),
+                cmocka_unit_test_prestate(test_workload, ext4),
+                cmocka_unit_test_prestate(test_workload, xfs),
+                cmocka_unit_test_prestate(test_scenarios, ext4),
+                cmocka_unit_test_prestate(test_scenarios, xfs),
+        };
+
+        n_cuts = shared_memory(sizeof(*n_cuts));
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}
