@@ -6,6 +6,7 @@
 
 #include "base/sized.h"
 #include "base/text.h"
+#include "bus/remote-maintenance.h"
 #include "prune/evict.h"
 #include "prune/settings.h"
 #include "shm/wait.h"
@@ -163,7 +164,7 @@ int lamina_check(lamina_store *store, const struct lamina_check_options *options
         NO_CANCEL();
         int r;
 
-        r = store_require_direct(store, "check");
+        r = store_check(store);
         if (r >= 0)
                 r = options_read(&check.options, sizeof(check.options), options,
                                  LAMINA_CHECK_DEEP | LAMINA_CHECK_REPAIR);
@@ -171,6 +172,8 @@ int lamina_check(lamina_store *store, const struct lamina_check_options *options
                 r = result_write(result, &check.result, sizeof(check.result));
         if (r < 0)
                 return r;
+        if (store->remote)
+                return remote_check(store, &check.options, result);
 
         r = run(&check);
         if (r < 0)

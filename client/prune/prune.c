@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* lamina_prune(). A dry run makes the same plan, and skips only the evictions. */
 #include "base/sized.h"
+#include "bus/remote-maintenance.h"
 #include "prune/evict.h"
 #include "shm/wait.h"
 
@@ -82,7 +83,7 @@ int lamina_prune(lamina_store *store, const struct lamina_prune_options *given,
         NO_CANCEL();
         int r;
 
-        r = store_require_direct(store, "prune");
+        r = store_check(store);
         if (r >= 0)
                 r = options_read(&options, sizeof(options), given,
                                  LAMINA_PRUNE_DRY_RUN | LAMINA_PRUNE_KEEP_BYTES | LAMINA_PRUNE_UNUSED_FOR);
@@ -90,6 +91,8 @@ int lamina_prune(lamina_store *store, const struct lamina_prune_options *given,
                 r = result_write(result, &outcome, sizeof(outcome));
         if (r < 0)
                 return r;
+        if (store->remote)
+                return remote_prune(store, &options, result);
 
         r = prune(store, &options, &outcome);
         if (r < 0)

@@ -11,6 +11,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "bus/remote-maintenance.h"
 #include "shm/crash.h"
 #include "shm/wait.h"
 #include "store/event.h"
@@ -83,9 +84,9 @@ int settings_load(const lamina_store *store, uint64_t values[static N_SETTINGS])
 }
 
 /* Returns the setting's index. */
-static int find(const lamina_store *store, const char *name, const char *what)
+static int find(const lamina_store *store, const char *name)
 {
-        int r = store_require_direct(store, what);
+        int r = store_check(store);
 
         if (r < 0)
                 return r;
@@ -102,9 +103,13 @@ int lamina_get_setting(lamina_store *store, const char *name, uint64_t *ret)
         NO_CANCEL();
         int r, setting;
 
-        setting = ret ? find(store, name, "read a setting")
-                      : error_set(-EINVAL, "the place for the value is NULL");
-        r = setting < 0 ? setting : settings_load(store, values);
+        setting = ret ? find(store, name) : error_set(-EINVAL, "the place for the value is NULL");
+        if (setting < 0)
+                return setting;
+        if (store->remote)
+                return remote_get_setting(store, name, ret);
+
+        r = settings_load(store, values);
         if (r < 0)
                 return r;
 
@@ -204,9 +209,11 @@ int lamina_set_setting(lamina_store *store, const char *name, uint64_t value)
         NO_CANCEL();
         int r, setting;
 
-        setting = find(store, name, "change a setting");
+        setting = find(store, name);
         if (setting < 0)
                 return setting;
+        if (store->remote)
+                return remote_set_setting(store, name, value);
 
         r = check_value(store, setting, value) ?: change(store, setting, value);
         if (r < 0)

@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "base/sized.h"
+#include "bus/remote-maintenance.h"
 #include "prune/inventory.h"
 
 /* Each item's walk down ends at a layer that two others have reached, since all below it is counted too. */
@@ -59,9 +60,11 @@ int lamina_store_space(lamina_store *store, lamina_space_item_fn report, void *u
         NO_CANCEL();
         int r;
 
-        r = store_require_direct(store, "measure the store");
+        r = store_check(store);
         if (r < 0)
                 return r;
+        if (store->remote)
+                return remote_space(store, report, userdata, space);
 
         r = measure_filesystem(store, &result) ?: inventory_take(store, 0, &inventory);
         if (r >= 0)
