@@ -54,7 +54,8 @@ static int start_pass(struct eviction *eviction)
         return 0;
 }
 
-static int on_doorbell(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events, void *eviction)
+static int on_doorbell(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
+                       void *eviction)
 {
         return start_pass(eviction);
 }

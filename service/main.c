@@ -23,7 +23,7 @@ struct service {
         sd_event *event;
         lamina_store *store;
         struct upkeep *upkeep;
-struct eviction *eviction;
+        struct eviction *eviction;
         struct server *server; /* NULL with --bus none */
         struct snapshotter *snapshotters[SNAPSHOTTERS_MAX];
         size_t n_snapshotters;
@@ -124,8 +124,8 @@ static int service_start(struct service *service, struct arguments *arguments)
         }
 
         r = upkeep_new(service->event, service->store, &service->upkeep);
-if (r >= 0)
-r = eviction_new(service->event, service->store, &service->eviction);
+        if (r >= 0)
+                r = eviction_new(service->event, service->store, &service->eviction);
         if (r < 0)
                 return r;
 
@@ -165,7 +165,7 @@ static int service_wind_down(struct service *service)
                 server_stop(service->server);
         if (service->upkeep)
                 upkeep_stop(service->upkeep);
-eviction_stop(service->eviction);
+        eviction_stop(service->eviction);
 
         r = timer_new(service->event, on_deadline, &too_late, &deadline);
         if (r < 0)
@@ -173,7 +173,8 @@ eviction_stop(service->eviction);
         timer_start(deadline, STOP_USEC);
 
         while ((service->server && !server_is_idle(service->server)) ||
-               (service->upkeep && !upkeep_is_idle(service->upkeep)) || !eviction_is_idle(service->eviction)) {
+               (service->upkeep && !upkeep_is_idle(service->upkeep)) ||
+               !eviction_is_idle(service->eviction)) {
                 r = too_late ? -ETIMEDOUT : sd_event_run(service->event, UINT64_MAX);
                 if (r < 0)
                         return r;
@@ -198,7 +199,7 @@ static void service_stop(struct service *service)
                 snapshotter_stop(service->snapshotters[--service->n_snapshotters]);
         server_free(service->server);
         upkeep_free(service->upkeep);
-eviction_free(service->eviction);
+        eviction_free(service->eviction);
         lamina_store_close(service->store);
 }
 

@@ -31,7 +31,8 @@ static void report_findings(DBusMessageIter *findings, const struct lamina_check
 int remote_check(lamina_store *store, const struct lamina_check_options *options,
                  struct lamina_check_result *ret)
 {
-        const struct job_callbacks callbacks = { .progress = options->progress, .userdata = options->userdata };
+        const struct job_callbacks callbacks = { .progress = options->progress,
+                                                 .userdata = options->userdata };
         _cleanup_(request_done) struct request request;
         _cleanup_(reply_done) struct reply results = { 0 };
         struct lamina_check_result result = { 0 };
@@ -81,7 +82,8 @@ static int report_items(DBusMessageIter *items, lamina_space_item_fn report, voi
 int remote_prune(lamina_store *store, const struct lamina_prune_options *options,
                  struct lamina_prune_result *ret)
 {
-        const struct job_callbacks callbacks = { .progress = options->progress, .userdata = options->userdata };
+        const struct job_callbacks callbacks = { .progress = options->progress,
+                                                 .userdata = options->userdata };
         _cleanup_(request_done) struct request request;
         _cleanup_(reply_done) struct reply results = { 0 };
         struct lamina_prune_result result = { 0 };
@@ -91,8 +93,10 @@ int remote_prune(lamina_store *store, const struct lamina_prune_options *options
         request_begin(&request, store->remote, "Prune");
         request_options(&request);
         option_switch(&request, "dry-run", options->flags & LAMINA_PRUNE_DRY_RUN);
-        option_number_if(&request, options->flags & LAMINA_PRUNE_KEEP_BYTES, "keep-bytes", options->keep_bytes);
-        option_number_if(&request, options->flags & LAMINA_PRUNE_UNUSED_FOR, "unused-usec", options->unused_usec);
+        option_number_if(&request, options->flags & LAMINA_PRUNE_KEEP_BYTES, "keep-bytes",
+                         options->keep_bytes);
+        option_number_if(&request, options->flags & LAMINA_PRUNE_UNUSED_FOR, "unused-usec",
+                         options->unused_usec);
 
         r = job_run(&request, &callbacks, &results);
         if (r >= 0 && reply_lookup_array(&results, "items", ITEMS, &items))

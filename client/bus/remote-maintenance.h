@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Stand-ins for the calls in check.h and prune.h, on the terms of remote.h. Results are the caller's structs. */
+/* Stand-ins for the calls in check.h and prune.h, on the terms of remote.h. Results are the caller's structs.
+ */
 #pragma once
 
 #include "store/store.h"

@@ -31,7 +31,7 @@ static bool find_value(const struct reply *reply, const char *key, DBusMessageIt
         const char *name;
 
         reply_enter(&dictionary, &entries);
-while (reply_enter(&entries, &entry)) {
+        while (reply_enter(&entries, &entry)) {
                 reply_read(&entry, &name);
                 if (strcmp(name, key) == 0) {
                         sym_dbus_message_iter_recurse(&entry, ret);

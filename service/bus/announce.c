@@ -158,7 +158,7 @@ static int announce(struct announcer *announcer, const struct lamina_event *even
                 return emit(announcer, "Resynchronized", NULL);
         }
         if (event->type == LAMINA_EVENT_CHANGED && event->id == 0)
-return emit(announcer, "SettingChanged", "s", PLAIN(event->name));
+                return emit(announcer, "SettingChanged", "s", PLAIN(event->name));
         if (event->type == LAMINA_EVENT_EVICTED)
                 return emit(announcer, "ImageEvicted", "s", PLAIN(event->name));
         if (event->type >= ELEMENTSOF(layer_signals) || !layer_signals[event->type])

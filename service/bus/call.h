@@ -43,7 +43,7 @@ struct call {
         sd_bus_message *message;
         sd_bus_message *reply;
         size_t reply_size; /* for reply_reserve() */
-        int list_result; /* of a library's callback that appends to a message, and can return nothing */
+        int list_result;   /* of a library's callback that appends to a message, and can return nothing */
         sd_bus_error error;
         int result;
 

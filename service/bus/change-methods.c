@@ -102,12 +102,13 @@ static int export_layer(struct call *call)
 {
         struct lamina_export_layer_options options = {
                 .struct_size = sizeof(options),
-                                JOB_CALLBACKS(call),
+                JOB_CALLBACKS(call),
         };
         uint64_t id = 0;
         const struct bus_option table[] = {
                 OPTION_NUMBER("id", id),
-                OPTION_FLAGGED_NUMBER("source-date-epoch", options.source_date_epoch, options.flags, LAMINA_EXPORT_LAYER_EPOCH),
+                OPTION_FLAGGED_NUMBER("source-date-epoch", options.source_date_epoch, options.flags,
+                                      LAMINA_EXPORT_LAYER_EPOCH),
                 { 0 },
         };
         lamina_layer *layer;
@@ -125,7 +126,7 @@ static int commit_layer(struct call *call)
 {
         struct lamina_commit_options options = {
                 .struct_size = sizeof(options),
-                                JOB_CALLBACKS(call),
+                JOB_CALLBACKS(call),
         };
         uint64_t id = 0, image_id;
         int hold = false, r;
@@ -137,7 +138,8 @@ static int commit_layer(struct call *call)
                 OPTION_TEXT("squash-onto", options.squash_onto),
                 OPTION_TEXT("comment", options.comment),
                 OPTION_NUMBER("image-id", options.image_id),
-                OPTION_FLAGGED_NUMBER("source-date-epoch", options.source_date_epoch, options.flags, LAMINA_COMMIT_EPOCH),
+                OPTION_FLAGGED_NUMBER("source-date-epoch", options.source_date_epoch, options.flags,
+                                      LAMINA_COMMIT_EPOCH),
                 { 0 },
         };
         lamina_layer *layer, *committed;

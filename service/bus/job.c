@@ -13,7 +13,7 @@
 int job_progress(void *userdata, const struct lamina_progress *progress)
 {
         struct job *job = ((struct call *) userdata)->job;
-struct job_progress now = { .done = progress->done, .total = progress->total };
+        struct job_progress now = { .done = progress->done, .total = progress->total };
 
         (void) snprintf(now.step, sizeof(now.step), "%s", progress->step);
         (void) snprintf(now.subject, sizeof(now.subject), "%s", progress->subject ?: "");
@@ -25,7 +25,7 @@ struct job_progress now = { .done = progress->done, .total = progress->total };
 
 void job_warning(void *userdata, const char *message)
 {
-struct job *job = ((struct call *) userdata)->job;
+        struct job *job = ((struct call *) userdata)->job;
 
         LOCKED(&job->mutex);
         char *copy = job->n_warnings < WARNINGS_MAX ? strdup(PLAIN(message)) : NULL;

@@ -30,8 +30,8 @@ void job_warning(void *userdata, const char *message);
 sd_bus_message *job_results(struct job *job);
 
 /*
- * For a job whose first result is a list, to which a callback appends, noting failure in `call->list_result`. The
- * first stands in for job_begin(). The second takes the library call's result.
+ * For a job whose first result is a list, to which a callback appends, noting failure in `call->list_result`.
+ * The first stands in for job_begin(). The second takes the library call's result.
  */
 int job_begin_list(struct call *call, const char *name, const char *signature);
 int job_end_list(struct call *call, int result);

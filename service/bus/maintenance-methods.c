@@ -21,15 +21,17 @@ static void append_finding(void *userdata, const struct lamina_finding *finding)
         struct call *call = userdata;
 
         if (has_room(call, 64 + strlen(subject) + strlen(message)))
-                call->list_result = sd_bus_message_append(job_results(call->job), FINDING, finding->id, finding->type,
-                                                          subject, message, !!(finding->flags & LAMINA_FINDING_REPAIRED));
+                call->list_result =
+                        sd_bus_message_append(job_results(call->job), FINDING, finding->id, finding->type,
+                                              subject, message, !!(finding->flags & LAMINA_FINDING_REPAIRED));
 }
 
 static int check_store(struct call *call)
 {
-        struct lamina_check_options options = {
-                .struct_size = sizeof(options), .finding = append_finding, .progress = job_progress, .userdata = call
-        };
+        struct lamina_check_options options = { .struct_size = sizeof(options),
+                                                .finding = append_finding,
+                                                .progress = job_progress,
+                                                .userdata = call };
         const struct bus_option table[] = {
                 OPTION_FLAG("deep", options.flags, LAMINA_CHECK_DEEP),
                 OPTION_FLAG("repair", options.flags, LAMINA_CHECK_REPAIR),
@@ -66,8 +68,9 @@ static void append_item(void *userdata, const struct lamina_space_item *item)
         r = sd_bus_message_open_container(message, 'r', "tbbbtttsas");
         if (r >= 0)
                 r = sd_bus_message_append(message, "tbbbttts", item->id, !!(item->flags & LAMINA_SPACE_IMAGE),
-                                          !!(item->flags & LAMINA_SPACE_IN_USE), !!(item->flags & LAMINA_SPACE_KEEP),
-                                          item->size, item->own_size, item->used_usec, item->digest);
+                                          !!(item->flags & LAMINA_SPACE_IN_USE),
+                                          !!(item->flags & LAMINA_SPACE_KEEP), item->size, item->own_size,
+                                          item->used_usec, item->digest);
         if (r >= 0)
                 r = sd_bus_message_append_strv(message, (char **) item->tags);
         call->list_result = r < 0 ? r : sd_bus_message_close_container(message);
@@ -75,13 +78,16 @@ static void append_item(void *userdata, const struct lamina_space_item *item)
 
 static int prune_store(struct call *call)
 {
-        struct lamina_prune_options options = {
-                .struct_size = sizeof(options), .evicted = append_item, .progress = job_progress, .userdata = call
-        };
+        struct lamina_prune_options options = { .struct_size = sizeof(options),
+                                                .evicted = append_item,
+                                                .progress = job_progress,
+                                                .userdata = call };
         const struct bus_option table[] = {
                 OPTION_FLAG("dry-run", options.flags, LAMINA_PRUNE_DRY_RUN),
-                OPTION_FLAGGED_NUMBER("keep-bytes", options.keep_bytes, options.flags, LAMINA_PRUNE_KEEP_BYTES),
-                OPTION_FLAGGED_NUMBER("unused-usec", options.unused_usec, options.flags, LAMINA_PRUNE_UNUSED_FOR),
+                OPTION_FLAGGED_NUMBER("keep-bytes", options.keep_bytes, options.flags,
+                                      LAMINA_PRUNE_KEEP_BYTES),
+                OPTION_FLAGGED_NUMBER("unused-usec", options.unused_usec, options.flags,
+                                      LAMINA_PRUNE_UNUSED_FOR),
                 { 0 },
         };
         struct lamina_prune_result result = { .struct_size = sizeof(result) };
@@ -96,7 +102,8 @@ static int prune_store(struct call *call)
                 return r;
 
         return sd_bus_message_append(job_results(call->job), "{sv}{sv}{sv}", "evicted", "t", result.n_evicted,
-                                     "freed-size", "t", result.freed_size, "remaining-size", "t", result.remaining_size);
+                                     "freed-size", "t", result.freed_size, "remaining-size", "t",
+                                     result.remaining_size);
 }
 CALL_HANDLER(prune_store, ACCESS_MANAGE, .is_job = true)
 
@@ -109,14 +116,16 @@ static int get_space(struct call *call)
         if (r >= 0)
                 r = call_library(call, lamina_store_space(call->store, append_item, call, &space));
         if (r >= 0)
-                r = call->list_result < 0 ? call->list_result : reply_reserve(&call->reply_size, 0, &call->error);
+                r = call->list_result < 0 ? call->list_result
+                                          : reply_reserve(&call->reply_size, 0, &call->error);
         if (r >= 0)
                 r = sd_bus_message_close_container(call->reply);
         if (r < 0)
                 return r;
 
-        return sd_bus_message_append(call->reply, "ttttttt", space.size, space.shared_size, space.reclaimable_size,
-                                     space.total_bytes, space.free_bytes, space.total_inodes, space.free_inodes);
+        return sd_bus_message_append(call->reply, "ttttttt", space.size, space.shared_size,
+                                     space.reclaimable_size, space.total_bytes, space.free_bytes,
+                                     space.total_inodes, space.free_inodes);
 }
 CALL_HANDLER(get_space, ACCESS_METADATA)
 
@@ -151,8 +160,8 @@ const sd_bus_vtable maintenance_methods_vtable[] = {
         METHOD("Check", ("a{sv}", options), ("o", job), on_check_store),
         METHOD("Prune", ("a{sv}", options), ("o", job), on_prune_store),
         METHOD("GetSpace", (NULL),
-               ("a" ITEM, items, "t", size, "t", shared_size, "t", reclaimable_size, "t", total_bytes, "t", free_bytes,
-                "t", total_inodes, "t", free_inodes),
+               ("a" ITEM, items, "t", size, "t", shared_size, "t", reclaimable_size, "t", total_bytes, "t",
+                free_bytes, "t", total_inodes, "t", free_inodes),
                on_get_space),
         METHOD("GetSetting", ("s", name), ("t", value), on_get_setting),
         METHOD("SetSetting", ("s", name, "t", value, "a{sv}", options), (NULL), on_set_setting),

@@ -19,7 +19,7 @@ int option_read_flag(struct call *call, const struct bus_option *option)
 int option_read_basic(struct call *call, const struct bus_option *option)
 {
         if (option->extra)
-*(uint64_t *) option->extra |= option->flag;
+                *(uint64_t *) option->extra |= option->flag;
         return sd_bus_message_read_basic(call->message, option->signature[0], option->value);
 }
 

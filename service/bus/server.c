@@ -65,8 +65,11 @@ static int start_workers(struct server *server)
 static int add_objects(struct server *server)
 {
         static const sd_bus_vtable *const vtables[] = {
-                registry_vtable,      listing_vtable,          layer_methods_vtable,  mount_methods_vtable,
-                image_methods_vtable, transfer_methods_vtable, change_methods_vtable, maintenance_methods_vtable, announce_vtable,
+                registry_vtable,       listing_vtable,
+                layer_methods_vtable,  mount_methods_vtable,
+                image_methods_vtable,  transfer_methods_vtable,
+                change_methods_vtable, maintenance_methods_vtable,
+                announce_vtable,
         };
         static int (*const parts[])(struct server *) = { layer_objects_add, layer_tree_add, job_objects_add,
                                                          peers_watch };

@@ -44,8 +44,9 @@ static void append_loaded(void *userdata, const struct lamina_loaded *loaded)
         if (call->list_result >= 0)
                 call->list_result = reply_reserve(&call->reply_size, 3 * LAMINA_DIGEST_SIZE, &call->error);
         if (call->list_result >= 0)
-                call->list_result = sd_bus_message_append(job_results(call->job), "(tsos)", loaded->image_id, loaded->digest,
-                                          LAYER_PATH(loaded->layer_id), loaded->chain_id);
+                call->list_result =
+                        sd_bus_message_append(job_results(call->job), "(tsos)", loaded->image_id,
+                                              loaded->digest, LAYER_PATH(loaded->layer_id), loaded->chain_id);
 }
 
 static int import_images(struct call *call)

@@ -42,7 +42,7 @@ def decode(data):
     while position < len(data):
         tag, value = take_varint(), take_varint()
         if tag & 7 == 2:
-            value, position = data[position:position + value], position + value
+            value, position = data[position : position + value], position + value
         fields[tag >> 3].append(value)
     return fields
 
@@ -71,8 +71,8 @@ class Stream:
             raise RpcError(code, urllib.parse.unquote(self.headers["grpc-message"]))
         messages, position = [], 0
         while position < len(self.data):
-            size = int.from_bytes(self.data[position + 1:position + 5], "big")
-            messages.append(decode(bytes(self.data[position + 5:position + 5 + size])))
+            size = int.from_bytes(self.data[position + 1 : position + 5], "big")
+            messages.append(decode(bytes(self.data[position + 5 : position + 5 + size])))
             position += 5 + size
         return messages
 
@@ -114,10 +114,18 @@ class Channel:
         """`body` is a message as a dict, or the bytes to send as they are."""
         stream = Stream(self.http.get_next_available_stream_id())
         self.streams[stream.number] = stream
-        self.http.send_headers(stream.number, {
-            ":method": "POST", ":scheme": "http", ":authority": "localhost",
-            ":path": f"/{self.service}/{method}", "content-type": "application/grpc",
-            "te": "trailers", **(headers or {})}.items())
+        self.http.send_headers(
+            stream.number,
+            {
+                ":method": "POST",
+                ":scheme": "http",
+                ":authority": "localhost",
+                ":path": f"/{self.service}/{method}",
+                "content-type": "application/grpc",
+                "te": "trailers",
+                **(headers or {}),
+            }.items(),
+        )
 
         body = memoryview(frame(encode(body)) if isinstance(body, dict) else body)
         while body:

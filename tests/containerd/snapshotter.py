@@ -91,10 +91,12 @@ class Client(Channel):
 
 def connect(process, factory):
     """Returns factory() once `process` listens."""
+
     def attempt():
         assert process.poll() is None, f"{process.args[0]} has ended"
         with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
             return factory()
+
     return wait_until(attempt, f"{process.args[0]} to listen")
 
 

@@ -43,17 +43,25 @@ class Image:
     """Busybox, and a layer that deletes one of its files and adds another."""
 
     def __init__(self):
-        self.layers = [tars.make_tar(*tars.busybox_entries()),
-                       tars.make_tar(tars.whiteout("bin/vi"), tars.file("etc/greeting", "hello\n"))]
+        self.layers = [
+            tars.make_tar(*tars.busybox_entries()),
+            tars.make_tar(tars.whiteout("bin/vi"), tars.file("etc/greeting", "hello\n")),
+        ]
         self.blobs = {}
-        config = json.dumps({
-            "os": "linux", "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
-            "rootfs": {"type": "layers", "diff_ids": list(map(tars.digest, self.layers))},
-            "config": {"Env": ["PATH=/bin"]}})
+        config = json.dumps(
+            {
+                "os": "linux",
+                "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+                "rootfs": {"type": "layers", "diff_ids": list(map(tars.digest, self.layers))},
+                "config": {"Env": ["PATH=/bin"]},
+            }
+        )
         self.manifest = {
-            "schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json",
+            "schemaVersion": 2,
+            "mediaType": f"{OCI}.manifest.v1+json",
             "config": self.add("config.v1+json", config.encode()),
-            "layers": [self.add("layer.v1.tar+gzip", gzip.compress(layer, 1)) for layer in self.layers]}
+            "layers": [self.add("layer.v1.tar+gzip", gzip.compress(layer, 1)) for layer in self.layers],
+        }
 
     def add(self, kind, data):
         self.blobs[tars.digest(data)] = data
@@ -65,7 +73,8 @@ class Image:
         return tars.make_tar(
             tars.file("oci-layout", '{"imageLayoutVersion": "1.0.0"}'),
             tars.file("index.json", json.dumps({"schemaVersion": 2, "manifests": [manifest]})),
-            *(tars.file("blobs/" + digest.replace(":", "/"), data) for digest, data in self.blobs.items()))
+            *(tars.file("blobs/" + digest.replace(":", "/"), data) for digest, data in self.blobs.items()),
+        )
 
     def push(self):
         def request(method, url, data, kind="application/octet-stream"):
@@ -76,8 +85,9 @@ class Image:
         for digest, data in self.blobs.items():
             location = request("POST", f"{base}/blobs/uploads/", b"").headers["Location"]
             request("PUT", f"{location}&digest={digest}", data)
-        request("PUT", f"{base}/manifests/latest", json.dumps(self.manifest).encode(),
-                self.manifest["mediaType"])
+        request(
+            "PUT", f"{base}/manifests/latest", json.dumps(self.manifest).encode(), self.manifest["mediaType"]
+        )
 
 
 class Containerd:
@@ -104,15 +114,27 @@ def containerd(service, scratch):
     socket = scratch / "containerd.sock"
     settings = documented_settings("Set-up") + documented_settings("Kubernetes")
     settings = settings.replace("/run/lamina-snapshotter.sock", str(service.socket))
-    (scratch / "config.toml").write_text(settings + f"""
+    (scratch / "config.toml").write_text(
+        settings
+        + f"""
         [plugins."io.containerd.internal.v1.opt"]
         path = "{scratch}/opt"
         [plugins."io.containerd.grpc.v1.cri".cni]
         conf_dir = "{scratch}/cni"
-        """)
+        """
+    )
 
-    with running("containerd", "--config", scratch / "config.toml", "--root", scratch / "root",
-                 "--state", scratch / "state", "--address", socket) as process:
+    with running(
+        "containerd",
+        "--config",
+        scratch / "config.toml",
+        "--root",
+        scratch / "root",
+        "--state",
+        scratch / "state",
+        "--address",
+        socket,
+    ) as process:
         connect(process, lambda: Channel(socket, "")).socket.close()
         yield Containerd(socket)
 
@@ -123,9 +145,15 @@ def registry(scratch):
         with contextlib.suppress(urllib.error.URLError):
             return urllib.request.urlopen(f"http://{REGISTRY}/v2/")
 
-    (scratch / "registry.yml").write_text(json.dumps({
-        "version": "0.1", "http": {"addr": REGISTRY},
-        "storage": {"filesystem": {"rootdirectory": str(scratch / "registry")}}}))
+    (scratch / "registry.yml").write_text(
+        json.dumps(
+            {
+                "version": "0.1",
+                "http": {"addr": REGISTRY},
+                "storage": {"filesystem": {"rootdirectory": str(scratch / "registry")}},
+            }
+        )
+    )
     with running("docker-registry", "serve", scratch / "registry.yml"):
         wait_until(answers, "the registry")
         yield
@@ -153,8 +181,10 @@ def test_import_run_and_remove(containerd, store):
 def test_containers_outlive_the_service(containerd, service, store):
     containerd.ctr("images", "import", "--snapshotter", "lamina", "-", input=Image().archive())
 
-    with subprocess.Popen(containerd.run("--rm", IMAGE, "box", "sh"), stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE, text=True) as shell:
+    with subprocess.Popen(
+        containerd.run("--rm", IMAGE, "box", "sh"), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as shell:
+
         def ask(command):
             print(command, file=shell.stdin, flush=True)
             return shell.stdout.readline()
@@ -197,8 +227,9 @@ def test_cri_pull_shares_imported_layers(containerd, registry, store, scratch, n
     layers = [layer["digest"] for layer in image.manifest["layers"]]
     assert [layer for layer in layers if layer in downloaded] == layers[n_imported:]
     assert len(list(store.root.rglob("busybox"))) == len(list(store.root.rglob("greeting"))) == 1
-    run = containerd.run("--rm", IMAGE, "box", "sh", "-c", "test ! -e /bin/vi && cat /etc/greeting",
-                         namespace="k8s.io")
+    run = containerd.run(
+        "--rm", IMAGE, "box", "sh", "-c", "test ! -e /bin/vi && cat /etc/greeting", namespace="k8s.io"
+    )
     assert output(run) == "hello\n"
 
     # containerd's garbage collector takes its snapshots, and nothing else.

@@ -62,14 +62,17 @@ def test_size_limit(client):
     assert client.keys() == []
 
 
-@pytest.mark.parametrize("data", [
-    pytest.param(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", id="HTTP/1"),
-    pytest.param(PREFACE + http_frame(0, 0, 1, b"x"), id="no settings"),
-    pytest.param(PREFACE + http_frame(4, 0, 0, b"12345"), id="short settings"),
-    pytest.param(PREFACE + http_frame(4, 0, 0, b"") + http_frame(1, 4, 1, b"\xff" * 20), id="bad HPACK"),
-    pytest.param(PREFACE + http_frame(4, 0, 0, b"") + http_frame(1, 4, 1, bytes(20000)), id="oversized"),
-    pytest.param(PREFACE + http_frame(4, 0, 0, b"") + http_frame(0, 0, 0, b"x"), id="data on stream 0"),
-])
+@pytest.mark.parametrize(
+    "data",
+    [
+        pytest.param(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", id="HTTP/1"),
+        pytest.param(PREFACE + http_frame(0, 0, 1, b"x"), id="no settings"),
+        pytest.param(PREFACE + http_frame(4, 0, 0, b"12345"), id="short settings"),
+        pytest.param(PREFACE + http_frame(4, 0, 0, b"") + http_frame(1, 4, 1, b"\xff" * 20), id="bad HPACK"),
+        pytest.param(PREFACE + http_frame(4, 0, 0, b"") + http_frame(1, 4, 1, bytes(20000)), id="oversized"),
+        pytest.param(PREFACE + http_frame(4, 0, 0, b"") + http_frame(0, 0, 0, b"x"), id="data on stream 0"),
+    ],
+)
 def test_bad_frames_end_only_their_connection(service, data):
     with socket.socket(socket.AF_UNIX) as raw:
         raw.settimeout(DEADLINE)
@@ -165,8 +168,12 @@ def test_bad_settings(service, store, scratch):
         ([f"{scratch}/a,keyspace="], "1 to 63 bytes"),
         ([f"{scratch}/a,keyspace=k", f"{scratch}/b,keyspace=k"], "would remove the other's"),
     ]:
-        result = subprocess.run([*service.command[:-2], *(f"--snapshotter={spec}" for spec in specs)],
-                                capture_output=True, text=True, timeout=DEADLINE)
+        result = subprocess.run(
+            [*service.command[:-2], *(f"--snapshotter={spec}" for spec in specs)],
+            capture_output=True,
+            text=True,
+            timeout=DEADLINE,
+        )
         assert result.returncode != 0 and cause in result.stderr, result.stderr
     assert sorted(os.listdir(scratch)) == ["file", "socket", "store"]
     assert (scratch / "file").read_text() == "kept"
@@ -174,8 +181,12 @@ def test_bad_settings(service, store, scratch):
 
 
 def test_store_path_must_fit_a_mount_option(scratch):
-    result = subprocess.run(["laminad", "--root", scratch / "a:b", "--bus", "none", "--snapshotter",
-                             scratch / "socket"], capture_output=True, text=True, timeout=DEADLINE)
+    result = subprocess.run(
+        ["laminad", "--root", scratch / "a:b", "--bus", "none", "--snapshotter", scratch / "socket"],
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE,
+    )
     assert result.returncode == 1 and "has a colon" in result.stderr
 
 

@@ -43,8 +43,17 @@ def test_errors(client):
             client.prepare(key)
         with refused(rpc.NOT_FOUND):
             client.stat(key)
-    for text in ("name=x", "name==", "name==a b", "name,", 'name=="x', r'name=="\q"',
-                 "name~=(", "name==/x/", "."):
+    for text in (
+        "name=x",
+        "name==",
+        "name==a b",
+        "name,",
+        'name=="x',
+        r'name=="\q"',
+        "name~=(",
+        "name==/x/",
+        ".",
+    ):
         with refused(rpc.INVALID_ARGUMENT, "invalid filter"):
             client.list("kind", text)
     assert client.list() == before
@@ -53,8 +62,15 @@ def test_errors(client):
 
 
 def test_any_key_and_many_labels(client):
-    keys = ["x" * 1024, "../a b,c:d", "sha256:" + "0" * 64, "line\nbreak", "%0A", "%%0A",
-            "\x85\ufdd0\U0001ffff"]
+    keys = [
+        "x" * 1024,
+        "../a b,c:d",
+        "sha256:" + "0" * 64,
+        "line\nbreak",
+        "%0A",
+        "%%0A",
+        "\x85\ufdd0\U0001ffff",
+    ]
     labels = {f"label-{i}": "é" * 2000 for i in range(200)}
     for key in keys:
         client.prepare(key, labels=labels)
@@ -175,14 +191,23 @@ def test_the_bus_shows_snapshots(store, scratch, bus):
     busctl = ["busctl", "--address", bus.address]
 
     def read(layer_id, name):
-        return subprocess.check_output([*busctl, "get-property", "org.lamina.Registry1",
-                                        f"/org/lamina/Registry1/layer/{layer_id}",
-                                        "org.lamina.Layer1", name])
+        return subprocess.check_output(
+            [
+                *busctl,
+                "get-property",
+                "org.lamina.Registry1",
+                f"/org/lamina/Registry1/layer/{layer_id}",
+                "org.lamina.Layer1",
+                name,
+            ]
+        )
 
     with Service(store, scratch / "socket", bus=bus.address) as service:
         service.client.prepare("default/1/box", labels={"a": "b"})
         (layer,) = store.json("ls", "--all")
-        wait_until(lambda: b"org.lamina.Registry1" in subprocess.check_output([*busctl, "list", "--acquired"]))
+        wait_until(
+            lambda: b"org.lamina.Registry1" in subprocess.check_output([*busctl, "list", "--acquired"])
+        )
         assert read(layer["id"], "Name") == b's "default/1/box"\n'
         assert read(layer["id"], "Labels") == b'a{ss} 1 "a" "b"\n'
 

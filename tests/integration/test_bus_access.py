@@ -16,8 +16,21 @@ from support.system import as_user, mounted, wait_until
 NOBODY = 65534
 OTHER = 1
 
-FOR_ANYONE = {"Describe", "GetStatus", "OpenSegment", "ListLayers", "ListImages", "ListTags", "ListClients", "ListLocks",
-              "GetLayer", "GetUsage", "GetImage", "GetSpace", "GetSetting"}
+FOR_ANYONE = {
+    "Describe",
+    "GetStatus",
+    "OpenSegment",
+    "ListLayers",
+    "ListImages",
+    "ListTags",
+    "ListClients",
+    "ListLocks",
+    "GetLayer",
+    "GetUsage",
+    "GetImage",
+    "GetSpace",
+    "GetSetting",
+}
 FOR_ONES_OWN = {"ReleaseLayer", "CloseMount"}
 
 
@@ -57,16 +70,18 @@ def test_a_user_reads_metadata(bus, guest, store):
 def test_the_segment_is_read_only(guest):
     fd = guest.call("OpenSegment").take()
     assert fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
-    reopened = subprocess.run([*as_user(), "sh", "-c", f": >> /proc/self/fd/{fd}"], pass_fds=[fd], text=True,
-                              stderr=subprocess.PIPE)
+    reopened = subprocess.run(
+        [*as_user(), "sh", "-c", f": >> /proc/self/fd/{fd}"], pass_fds=[fd], text=True, stderr=subprocess.PIPE
+    )
     assert "Permission denied" in reopened.stderr
     os.close(fd)
 
 
 def test_without_polkit_a_user_is_refused_all_else(bus, guest, store, scratch):
     before = store.contents()
-    refused = {name: signature for name, signature in methods(bus).items()
-               if name not in FOR_ANYONE | FOR_ONES_OWN}
+    refused = {
+        name: signature for name, signature in methods(bus).items() if name not in FOR_ANYONE | FOR_ONES_OWN
+    }
     assert {"CreateLayer", "MountLayer", "OpenMount", "ExportLayer"} < set(refused)
 
     with open(scratch / "file", "w+") as file:
@@ -104,14 +119,18 @@ def test_the_stores_owner_needs_no_consent(bus, service, store):
 @pytest.fixture
 def polkit(bus):
     """Debian's polkitd, with the shipped actions. It lets nobody manage and mount, and nothing else."""
-    with mounted("/usr/share/polkit-1/actions", "--bind", DATA), \
-            mounted("/etc/polkit-1/rules.d", "-t", "tmpfs", "tmpfs") as rules:
-        (rules / "10-test.rules").write_text("""polkit.addRule(function(action, subject) {
+    with mounted("/usr/share/polkit-1/actions", "--bind", DATA), mounted(
+        "/etc/polkit-1/rules.d", "-t", "tmpfs", "tmpfs"
+    ) as rules:
+        (rules / "10-test.rules").write_text(
+            """polkit.addRule(function(action, subject) {
             if (subject.user == "nobody")
                 return action.id == "org.lamina.registry1.read" ? polkit.Result.NO : polkit.Result.YES;
-        });""")
-        with subprocess.Popen(["/usr/lib/polkit-1/polkitd", "--no-debug"],
-                              env={"DBUS_SYSTEM_BUS_ADDRESS": bus.address}) as process:
+        });"""
+        )
+        with subprocess.Popen(
+            ["/usr/lib/polkit-1/polkitd", "--no-debug"], env={"DBUS_SYSTEM_BUS_ADDRESS": bus.address}
+        ) as process:
             try:
                 wait_until(lambda: bus.attempt("status", "org.freedesktop.PolicyKit1").returncode == 0)
                 yield
@@ -121,7 +140,9 @@ def polkit(bus):
 
 def test_polkit_decides(bus, guest, store, polkit, scratch):
     remote = Store(store.root, "--bus", bus.address)
-    remote.run("import", "--tag", "mine", "-", input=tars.make_tar(tars.file("hello", "hi")), prefix=as_user())
+    remote.run(
+        "import", "--tag", "mine", "-", input=tars.make_tar(tars.file("hello", "hi")), prefix=as_user()
+    )
     remote.run("create", "a", "mine", prefix=as_user())
 
     with open(scratch / "out", "w") as file, raises("AccessDenied", "polkit does not consent"):
@@ -136,4 +157,6 @@ def test_polkit_decides(bus, guest, store, polkit, scratch):
     assert os.fstatvfs(fd).f_flag & restricted == restricted
     assert subprocess.check_output([*as_user(), "cat", f"/proc/self/fd/{fd}/hello"], pass_fds=[fd]) == b"hi"
     os.close(fd)
-    assert os.statvfs(guest.call("MountLayer", "sa{sv}", "a", {"tied": True})).f_flag & restricted == restricted
+    assert (
+        os.statvfs(guest.call("MountLayer", "sa{sv}", "a", {"tied": True})).f_flag & restricted == restricted
+    )

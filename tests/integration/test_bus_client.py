@@ -92,9 +92,15 @@ def test_another_mount_namespace_gets_its_own_mount(remote, store, scratch):
     (scratch / "target").mkdir()
     remote.fails("mount", "web", prefix=["unshare", "--mount"], cause="another mount namespace")
 
-    script = '"$@" mount web "$0" >&2 && cat "$0/etc/motd" && touch "$0/new" && "$@" umount web "$0" && ls "$0"'
-    assert subprocess.check_output(["unshare", "--mount", "sh", "-c", script, scratch / "target",
-                                    *remote.command()]) == b"hello"
+    script = (
+        '"$@" mount web "$0" >&2 && cat "$0/etc/motd" && touch "$0/new" && "$@" umount web "$0" && ls "$0"'
+    )
+    assert (
+        subprocess.check_output(
+            ["unshare", "--mount", "sh", "-c", script, scratch / "target", *remote.command()]
+        )
+        == b"hello"
+    )
     assert store.json("status")["mounts"] == 0
     assert (store.mount("web") / "new").exists()
 
@@ -108,13 +114,19 @@ def test_a_fallback_that_fails_keeps_the_first_cause(bus, service, store, scratc
 
     service.stop()
     store.fails("ls", cause="Permission denied.*laminad is not running", **user)
-    store.fails("ls", cause="Permission denied.*cannot connect to the bus", prefix=as_user(),
-                env={"LAMINA_BUS": f"unix:path={scratch}/missing"})
+    store.fails(
+        "ls",
+        cause="Permission denied.*cannot connect to the bus",
+        prefix=as_user(),
+        env={"LAMINA_BUS": f"unix:path={scratch}/missing"},
+    )
 
 
 def test_the_store_is_found_by_the_bus_name_or_another_path(bus, remote, store, scratch):
     store.run("create", "a")
-    output = subprocess.check_output(["env", "-u", "LAMINA_ROOT", "laminactl", "--bus", bus.address, "--json", "ls"])
+    output = subprocess.check_output(
+        ["env", "-u", "LAMINA_ROOT", "laminactl", "--bus", bus.address, "--json", "ls"]
+    )
     assert [layer["name"] for layer in json.loads(output)] == ["a"]
 
     Path(scratch / "link").symlink_to(store.root)

@@ -77,9 +77,14 @@ def test_a_failed_job_gives_its_error(connection, pipe):
 
 def test_only_files_and_pipes_are_taken(connection, scratch, pipe):
     (scratch / "file").write_bytes(TAR)
-    descriptors = [os.open(scratch, os.O_RDONLY), os.open("/dev/zero", os.O_RDONLY), socket.socket().detach(),
-                   os.open("/proc/self/status", os.O_RDONLY), os.open(scratch / "file", os.O_PATH),
-                   os.dup(pipe[1].fileno())]
+    descriptors = [
+        os.open(scratch, os.O_RDONLY),
+        os.open("/dev/zero", os.O_RDONLY),
+        socket.socket().detach(),
+        os.open("/proc/self/status", os.O_RDONLY),
+        os.open(scratch / "file", os.O_PATH),
+        os.dup(pipe[1].fileno()),
+    ]
     for fd, name in zip(descriptors, ["InvalidArgs"] * 4 + ["EBADF"] * 2):
         with raises(name, "the descriptor is n"):
             connection.start("ImportLayer", "ha{sv}", fd, {})

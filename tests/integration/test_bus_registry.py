@@ -18,8 +18,10 @@ MANAGER = "org.freedesktop.DBus.ObjectManager"
 
 
 def create_many(connection, count, name="layer", **options):
-    return [connection.call("CreateLayer", "ssa{sv}", f"{name}-{i}", "", {"volatile": True, **options})
-            for i in range(count)]
+    return [
+        connection.call("CreateLayer", "ssa{sv}", f"{name}-{i}", "", {"volatile": True, **options})
+        for i in range(count)
+    ]
 
 
 def test_lifecycle_with_busctl(bus, service, store, busybox):
@@ -27,8 +29,12 @@ def test_lifecycle_with_busctl(bus, service, store, busybox):
     assert bus.call("GetLayer", "s", "web 1") == [path]
     assert path in bus.busctl("tree", "--list", NAME).split()
     assert re.search(r'\.Name +property +s +"web 1"', bus.busctl("introspect", NAME, path))
-    assert [bus.get(path, name) for name in ("Kind", "Labels", "ChainId", "Depth")] == \
-        ["active", {"app": "shop"}, "", 2]
+    assert [bus.get(path, name) for name in ("Kind", "Labels", "ChainId", "Depth")] == [
+        "active",
+        {"app": "shop"},
+        "",
+        2,
+    ]
 
     parent = bus.get(path, "Parent")
     assert [bus.get(parent, name) for name in ("Kind", "ChainId", "Parent")] == ["committed", busybox, "/"]
@@ -49,15 +55,31 @@ def test_lifecycle_with_busctl(bus, service, store, busybox):
 
 
 def test_changes_of_direct_clients_become_signals_in_order(bus, store, busybox, monitor):
-    for command in ("create a busybox", "mount a", "umount a", "label a k=v", "tag busybox second", "rm second",
-                    "rm a"):
+    for command in (
+        "create a busybox",
+        "mount a",
+        "umount a",
+        "label a k=v",
+        "tag busybox second",
+        "rm second",
+        "rm a",
+    ):
         store.run(*command.split())
 
-    signals = [(member, arguments[0]) for member, path, arguments in monitor.until("LayerRemoved", "a")
-               if member.startswith(("Layer", "Tag")) and not arguments[0].startswith("sha256:")]
+    signals = [
+        (member, arguments[0])
+        for member, path, arguments in monitor.until("LayerRemoved", "a")
+        if member.startswith(("Layer", "Tag")) and not arguments[0].startswith("sha256:")
+    ]
     assert [(member, name.rpartition("/")[2].removesuffix(":latest")) for member, name in signals[-7:]] == [
-        ("LayerAdded", "a"), ("LayerMounted", "a"), ("LayerUnmounted", "a"), ("LayerChanged", "a"),
-        ("TagAdded", "second"), ("TagRemoved", "second"), ("LayerRemoved", "a")]
+        ("LayerAdded", "a"),
+        ("LayerMounted", "a"),
+        ("LayerUnmounted", "a"),
+        ("LayerChanged", "a"),
+        ("TagAdded", "second"),
+        ("TagRemoved", "second"),
+        ("LayerRemoved", "a"),
+    ]
 
 
 def test_object_manager_follows_a_layer(bus, store, monitor, connection):
@@ -97,7 +119,9 @@ def test_images_clients_and_totals(bus, service, busybox, connection):
     assert [item[:3] for item in connection.call("ListImages", "tu", 0, 0)[0]] == [(image, digest, top)]
     assert connection.call("ListTags", "tu", 0, 0)[0] == [(tags[0], image, top)]
     assert tars.digest(bytes(connection.call("GetImageConfig", "sa{sv}", "busybox", {}))) == digest
-    assert (service.process.pid, 0, "laminad") in [item[:3] for item in connection.call("ListClients", "tu", 0, 0)[0]]
+    assert (service.process.pid, 0, "laminad") in [
+        item[:3] for item in connection.call("ListClients", "tu", 0, 0)[0]
+    ]
     assert connection.call("GetStatus")["images"] == 1
     assert connection.call("ListLocks", "tu", 0, 0)[1] == 0
 
@@ -140,8 +164,17 @@ def test_handles_and_mounts_go_with_their_connection(bus, store, connection):
 def test_only_the_bus_can_report_a_departure(bus, store, connection):
     path = connection.call("CreateLayer", "ssa{sv}", "job", "", {"ephemeral": True, "hold": True})
     name = connection.bus.get_unique_name()
-    bus.busctl("emit", f"--destination={NAME}", "/org/freedesktop/DBus", "org.freedesktop.DBus",
-               "NameOwnerChanged", "sss", name, name, "")
+    bus.busctl(
+        "emit",
+        f"--destination={NAME}",
+        "/org/freedesktop/DBus",
+        "org.freedesktop.DBus",
+        "NameOwnerChanged",
+        "sss",
+        name,
+        name,
+        "",
+    )
     connection.call("ReleaseLayer", "o", path)
 
 
@@ -199,8 +232,11 @@ def test_bad_calls_get_named_errors(store, connection):
 
 
 def signature(member, direction):
-    return ", ".join(f"{argument.get('type')} {argument.attrib['name']}" for argument in member.findall("arg")
-                     if argument.get("direction", "out") == direction)
+    return ", ".join(
+        f"{argument.get('type')} {argument.attrib['name']}"
+        for argument in member.findall("arg")
+        if argument.get("direction", "out") == direction
+    )
 
 
 def describe(member):
@@ -215,9 +251,14 @@ def describe(member):
 @pytest.mark.parametrize("interface", [NAME, LAYER, JOB])
 def test_the_manual_agrees_with_introspection(connection, busybox, busybox_tar, interface):
     with busybox_tar.open() as tar:
-        paths = {NAME: PATH, LAYER: connection.call("GetLayer", "s", "busybox"),
-                 JOB: connection.start("ImportLayer", "ha{sv}", tar, {})}
-    xml = connection.call("Introspect", path=paths[interface], interface="org.freedesktop.DBus.Introspectable")
+        paths = {
+            NAME: PATH,
+            LAYER: connection.call("GetLayer", "s", "busybox"),
+            JOB: connection.start("ImportLayer", "ha{sv}", tar, {}),
+        }
+    xml = connection.call(
+        "Introspect", path=paths[interface], interface="org.freedesktop.DBus.Introspectable"
+    )
     [found] = ElementTree.fromstring(xml).findall(f"interface[@name='{interface}']")
 
     section = (SOURCE / "docs/dbus.md").read_text().split(f"\n## {interface}\n")[1].split("\n## ")[0]
@@ -226,12 +267,24 @@ def test_the_manual_agrees_with_introspection(connection, busybox, busybox_tar, 
 
 def test_the_example_watcher(bus, service, store, scratch):
     flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libsystemd"], text=True).split()
-    subprocess.run(["cc", "-Wall", "-Wextra", "-Werror", SOURCE / "docs/examples/bus-watcher.c", *flags,
-                    "-o", scratch / "watcher"], check=True)
+    subprocess.run(
+        [
+            "cc",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            SOURCE / "docs/examples/bus-watcher.c",
+            *flags,
+            "-o",
+            scratch / "watcher",
+        ],
+        check=True,
+    )
     store.run("create", "before")
 
-    with subprocess.Popen([scratch / "watcher"], env={"DBUS_SYSTEM_BUS_ADDRESS": bus.address}, text=True,
-                          stdout=subprocess.PIPE) as watcher:
+    with subprocess.Popen(
+        [scratch / "watcher"], env={"DBUS_SYSTEM_BUS_ADDRESS": bus.address}, text=True, stdout=subprocess.PIPE
+    ) as watcher:
         try:
             assert watcher.stdout.readline() == "present before\n"
             store.run("create", "after")

@@ -32,8 +32,15 @@ for i in range(10**9):
 @contextlib.contextmanager
 def workload(store):
     """Gives a function that waits until each client has done a few more rounds."""
-    clients = [subprocess.Popen([sys.executable, "-c", WORKLOAD, f"client{i}", *store.command()],
-                                stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) for i in range(3)]
+    clients = [
+        subprocess.Popen(
+            [sys.executable, "-c", WORKLOAD, f"client{i}", *store.command()],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+        )
+        for i in range(3)
+    ]
 
     def advance():
         for client in clients:
@@ -64,8 +71,9 @@ def test_direct_clients_do_not_need_it(bus, service, store):
 def other_client(service, store, scratch):
     """A direct client that a test can drive call by call: a second laminad, on a bus of its own."""
     (scratch / "second").mkdir()
-    with contextlib.closing(Bus(scratch / "second")) as second, \
-            subprocess.Popen(["laminad", "--root", store.root, "--bus", second.address]) as process:
+    with contextlib.closing(Bus(scratch / "second")) as second, subprocess.Popen(
+        ["laminad", "--root", store.root, "--bus", second.address]
+    ) as process:
         wait_until(lambda: second.attempt("status", NAME).returncode == 0)
         yield process, second.connect()
         process.terminate()
@@ -74,7 +82,9 @@ def other_client(service, store, scratch):
 def test_it_says_when_it_has_fallen_behind(service, store, monitor, other_client):
     service.pause()
     for i in range(RING_FILLERS):
-        other_client[1].call("CreateLayer", "ssa{sv}", f"{i:01000}", "", {"volatile": True, "ephemeral": True})
+        other_client[1].call(
+            "CreateLayer", "ssa{sv}", f"{i:01000}", "", {"volatile": True, "ephemeral": True}
+        )
 
     service.resume()
     monitor.until("Resynchronized")
@@ -105,7 +115,10 @@ def test_it_reaps_after_a_dead_client(bus, store, other_client):
     process.kill()
 
     # No laminactl runs here, since it would reap too.
-    wait_until(lambda: mount_points(store.root) == [] and not any("file" in names for *_, names in os.walk(store.root)))
+    wait_until(
+        lambda: mount_points(store.root) == []
+        and not any("file" in names for *_, names in os.walk(store.root))
+    )
     wait_until(lambda: bus.get(PATH, "LayerCount") == 0)
 
 
@@ -145,18 +158,25 @@ def test_it_ends_with_its_bus(bus, service, store, connection):
     assert store.names() == []
 
 
-@pytest.mark.parametrize("arguments, status, cause", [
-    (["--colour"], 2, "unknown option --colour"),
-    (["--root"], 2, "--root needs an argument"),
-    (["--bus", "sytsem"], 2, "not system, user, none or an address"),
-    (["stray"], 2, 'unexpected argument "stray"'),
-    (["--bus", "unix:path=/run/missing"], 1, "cannot connect to the bus"),
-    (["--root", "/dev/null/store"], 1, "Not a directory"),
-    ([], 1, "another service has it"),
-])
+@pytest.mark.parametrize(
+    "arguments, status, cause",
+    [
+        (["--colour"], 2, "unknown option --colour"),
+        (["--root"], 2, "--root needs an argument"),
+        (["--bus", "sytsem"], 2, "not system, user, none or an address"),
+        (["stray"], 2, 'unexpected argument "stray"'),
+        (["--bus", "unix:path=/run/missing"], 1, "cannot connect to the bus"),
+        (["--root", "/dev/null/store"], 1, "Not a directory"),
+        ([], 1, "another service has it"),
+    ],
+)
 def test_it_explains_why_it_cannot_start(bus, service, store, arguments, status, cause):
-    result = subprocess.run(["laminad", "--root", store.root, "--bus", bus.address, *arguments], text=True,
-                            stderr=subprocess.PIPE, timeout=DEADLINE)
+    result = subprocess.run(
+        ["laminad", "--root", store.root, "--bus", bus.address, *arguments],
+        text=True,
+        stderr=subprocess.PIPE,
+        timeout=DEADLINE,
+    )
     assert result.returncode == status and cause in result.stderr
 
 
@@ -167,8 +187,11 @@ def with_this_build(name, directory):
 
 
 def test_the_unit_verifies(scratch):
-    result = subprocess.run(["systemd-analyze", "verify", "--man=no", with_this_build("laminad.service", scratch)],
-                            capture_output=True, text=True)
+    result = subprocess.run(
+        ["systemd-analyze", "verify", "--man=no", with_this_build("laminad.service", scratch)],
+        capture_output=True,
+        text=True,
+    )
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 

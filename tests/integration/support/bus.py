@@ -33,10 +33,13 @@ class Bus:
         system = ElementTree.parse("/usr/share/dbus-1/system.conf").getroot()
         policies = "".join(ElementTree.tostring(policy, "unicode") for policy in system.findall("policy"))
         config = directory / "bus.conf"
-        config.write_text(f"""<busconfig><type>{kind}</type><listen>{self.address}</listen><auth>EXTERNAL</auth>
-            {policies}<include>{DATA}/{NAME}.conf</include>{extra}</busconfig>""")
-        self.process = subprocess.Popen(["dbus-daemon", "--config-file", config, "--print-address", "--nosyslog"],
-                                        stdout=subprocess.PIPE)
+        config.write_text(
+            f"""<busconfig><type>{kind}</type><listen>{self.address}</listen><auth>EXTERNAL</auth>
+            {policies}<include>{DATA}/{NAME}.conf</include>{extra}</busconfig>"""
+        )
+        self.process = subprocess.Popen(
+            ["dbus-daemon", "--config-file", config, "--print-address", "--nosyslog"], stdout=subprocess.PIPE
+        )
         assert self.process.stdout.readline()
 
     def close(self):
@@ -45,8 +48,12 @@ class Bus:
         self.process.stdout.close()
 
     def attempt(self, *arguments, prefix=()):
-        return subprocess.run([*prefix, "busctl", f"--address={self.address}", *map(str, arguments)],
-                              capture_output=True, text=True, timeout=DEADLINE)
+        return subprocess.run(
+            [*prefix, "busctl", f"--address={self.address}", *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            timeout=DEADLINE,
+        )
 
     def busctl(self, *arguments, **options):
         result = self.attempt(*arguments, **options)
@@ -60,8 +67,9 @@ class Bus:
 
     def get(self, path, name, **options):
         interface = NAME if path == PATH else JOB if "/job/" in path else LAYER
-        return json.loads(self.busctl("--json=short", "get-property", NAME, path, interface, name,
-                                      **options))["data"]
+        return json.loads(
+            self.busctl("--json=short", "get-property", NAME, path, interface, name, **options)
+        )["data"]
 
     def connect(self, uid=0):
         return Connection(self.address, uid)
@@ -83,8 +91,14 @@ class Connection:
 
     def start(self, member, signature, *arguments):
         """Starts a job. Files among the arguments go as descriptors."""
-        return self.call(member, signature, *(dbus.types.UnixFd(argument) if hasattr(argument, "fileno")
-                                              else argument for argument in arguments))
+        return self.call(
+            member,
+            signature,
+            *(
+                dbus.types.UnixFd(argument) if hasattr(argument, "fileno") else argument
+                for argument in arguments
+            ),
+        )
 
     def wait(self, job):
         """Returns the job's results."""
@@ -116,8 +130,10 @@ class Service:
         self.notifications.settimeout(DEADLINE)
 
     def start(self, **environment):
-        self.process = subprocess.Popen(["laminad", "--root", self.root, "--bus", self.bus.address], env={
-            **os.environ, "NOTIFY_SOCKET": self.notifications.getsockname(), **environment})
+        self.process = subprocess.Popen(
+            ["laminad", "--root", self.root, "--bus", self.bus.address],
+            env={**os.environ, "NOTIFY_SOCKET": self.notifications.getsockname(), **environment},
+        )
         self.await_notification(b"READY=1")
 
     def await_notification(self, text):
@@ -147,8 +163,17 @@ class Monitor:
 
     def __init__(self, bus):
         self.process = subprocess.Popen(
-            ["busctl", f"--address={bus.address}", "--json=short", "monitor", "--match",
-             f"type='signal',path_namespace='{PATH}'"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+            [
+                "busctl",
+                f"--address={bus.address}",
+                "--json=short",
+                "monitor",
+                "--match",
+                f"type='signal',path_namespace='{PATH}'",
+            ],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
         assert b"Monitoring" in self.process.stderr.readline()
         self.lines = queue.Queue()
         self.reader = threading.Thread(target=lambda: list(map(self.lines.put, self.process.stdout)))
@@ -161,7 +186,7 @@ class Monitor:
             message = json.loads(self.lines.get(timeout=DEADLINE))
             arguments = message["payload"]["data"]
             seen.append((message["member"], message["path"], arguments))
-            if message["member"] == member and tuple(arguments[:len(first_arguments)]) == first_arguments:
+            if message["member"] == member and tuple(arguments[: len(first_arguments)]) == first_arguments:
                 return seen
 
     def close(self):
