@@ -191,6 +191,63 @@ int remote_set_labels(lamina_store *store, uint64_t id, const struct lamina_labe
         return request_send(&request, "", NULL);
 }
 
+static const char *pack_path(char **at, const char *path)
+{
+        const char *copy = *at;
+
+        *at = stpcpy(*at, path) + 1;
+        return *path ? copy : NULL;
+}
+
+static int pack_directories(const struct lamina_directories *given, struct lamina_directories **ret)
+{
+        size_t size = sizeof(*given) + strlen(given->upper) + 1 + strlen(given->work) + 1;
+        struct lamina_directories *packed;
+        const char **lowers;
+        char *at;
+
+        for (size_t i = 0; i < given->n_lowers; i++)
+                size += sizeof(*lowers) + strlen(given->lowers[i]) + 1;
+        packed = malloc(size);
+        if (!packed)
+                return error_oom();
+
+        *packed = *given;
+        packed->lowers = lowers = (const char **) (packed + 1);
+        at = (char *) (lowers + given->n_lowers);
+        packed->upper = pack_path(&at, given->upper);
+        packed->work = pack_path(&at, given->work);
+        for (size_t i = 0; i < given->n_lowers; i++)
+                lowers[i] = pack_path(&at, given->lowers[i]);
+
+        *ret = packed;
+        return 0;
+}
+
+int remote_directories(lamina_layer *layer, struct lamina_directories **ret)
+{
+        _cleanup_(request_done) struct request request;
+        _cleanup_(reply_done) struct reply reply = { 0 };
+        _cleanup_free_ const char **lowers = NULL;
+        struct lamina_directories given = { 0 };
+        dbus_bool_t user_xattr;
+        int r;
+
+        request_begin_by_id(&request, layer->store, "GetDirectories");
+        request_options(&request);
+        option_number(&request, "id", layer->id);
+        r = request_send(&request, "ssasb", &reply);
+        if (r < 0)
+                return r;
+
+        reply_read(&reply.next, &given.upper);
+        reply_read(&reply.next, &given.work);
+        given.lowers = lowers = reply_read_texts(&reply.next, &given.n_lowers);
+        reply_read(&reply.next, &user_xattr);
+        given.user_xattr = user_xattr;
+        return lowers ? pack_directories(&given, ret) : error_oom();
+}
+
 static int send_snapshot(lamina_store *store, const char *member, uint64_t id, const char *name,
                          const char *parent, const struct lamina_snapshot_options *options)
 {

@@ -41,6 +41,7 @@ int remote_image_create(lamina_store *store, lamina_layer *top, const void *conf
 int remote_image_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size);
 int remote_tag(lamina_store *store, const char *ref, const char *name);
 
+int remote_directories(lamina_layer *layer, struct lamina_directories **ret);
 int remote_seal(lamina_layer *layer, const char *name, const struct lamina_snapshot_options *options);
 int remote_alias(lamina_store *store, const char *name, const char *parent, uint64_t source_id,
                  const struct lamina_snapshot_options *options);

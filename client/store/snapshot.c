@@ -81,8 +81,8 @@ int lamina_layer_directories(lamina_layer *handle, struct lamina_directories **r
         int r;
 
         r = ret ? handle_check(handle) : error_set(-EINVAL, "the place for the directories is NULL");
-        if (r >= 0)
-                r = store_require_direct(handle->store, "give out a layer's directories");
+        if (r >= 0 && handle->store->remote)
+                return remote_directories(handle, ret);
         if (r >= 0)
                 r = resolve_id(handle->store, handle->id, true, &layer);
         if (r < 0)

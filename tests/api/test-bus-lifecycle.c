@@ -162,6 +162,52 @@ static void test_images_and_snapshots(void **state)
         assert_int_equal(describe(store, "sealed").kind, LAMINA_KIND_COMMITTED);
 }
 
+static void test_directories(void **state)
+{
+        lamina_store *store = store_with_base(state);
+        struct lamina_directories *found;
+        lamina_layer *layer;
+
+        assert_ok(lamina_create(store, "a", "base", NULL, &layer));
+        assert_ok(lamina_layer_directories(layer, &found));
+        assert_int_equal(found->n_lowers, 1);
+        assert_true(has_base(found->lowers[0]));
+        assert_int_equal(access(found->upper, W_OK), 0);
+        assert_int_equal(access(found->work, W_OK), 0);
+        assert_string_not_equal(found->upper, found->work);
+        free(found);
+
+        assert_ok(lamina_get(store, "base", &layer));
+        assert_ok(lamina_layer_directories(layer, &found));
+        assert_null(found->upper);
+        assert_true(has_base(found->lowers[0]));
+        free(found);
+}
+
+static void test_init_files_and_id_maps(void **state)
+{
+        const struct lamina_init_file hosts = { "etc/hosts", S_IFREG | 0640, "a\0\xff", 3 };
+        const struct lamina_id_range uids = { 0, 5000, 100 }, gids = { 0, 7000, 100 };
+        lamina_store *store = store_with_base(state);
+        lamina_mountpoint *mountpoint;
+        lamina_layer *layer;
+        struct stat st;
+
+        assert_ok(lamina_create(store, "a", "base",
+                                OPTIONS(lamina_create_options, .init_files = &hosts, .n_init_files = 1),
+                                &layer));
+        assert_ok(lamina_mount(layer,
+                               OPTIONS(lamina_mount_options, .uid_map = &uids, .n_uid_map = 1,
+                                       .gid_map = &gids, .n_gid_map = 1),
+                               &mountpoint));
+        assert_int_equal(fstatat(lamina_mountpoint_fd(mountpoint), hosts.path, &st, 0), 0);
+        assert_int_equal(st.st_mode, hosts.mode);
+        assert_int_equal(st.st_size, hosts.size);
+        assert_int_equal(st.st_uid, uids.outside);
+        assert_int_equal(st.st_gid, gids.outside);
+        assert_ok(lamina_unmount(mountpoint, 0));
+}
+
 static int cancel_at_third_report(void *userdata, const struct lamina_progress *progress)
 {
         return *progress->step && ++*(int *) userdata >= 3;
@@ -218,6 +264,8 @@ int main(void)
                 both_paths_test(test_kinds_of_mount),
                 both_paths_test(test_labels),
                 both_paths_test(test_images_and_snapshots),
+                both_paths_test(test_directories),
+                both_paths_test(test_init_files_and_id_maps),
                 both_paths_test(test_progress_cancels_a_stalled_import),
                 both_paths_test(test_many_threads_share_a_store),
         };

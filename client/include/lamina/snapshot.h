@@ -17,6 +17,7 @@ struct lamina_directories {
 /*
  * Gives the absolute paths of the directories that make up a layer, in one allocation for free(), and makes
  * them if need be. They never move while the layer exists. Lamina does not know of mounts made from them.
+ * Through the service, the paths are as the service sees them.
  */
 LAMINA_API int lamina_layer_directories(lamina_layer *layer, struct lamina_directories **ret);
 
