@@ -212,6 +212,18 @@ def test_the_bus_shows_snapshots(store, scratch, bus):
         assert read(layer["id"], "Labels") == b'a{ss} 1 "a" "b"\n'
 
 
+def test_prune_leaves_snapshots_alone(client, store):
+    chain_id = import_layer(store)
+    with refused(rpc.ALREADY_EXISTS):
+        client.prepare("shared", labels={REF: chain_id})
+    commit_base(client)
+    client.prepare("container", "base")
+
+    store.run("prune", "--keep-bytes", "0", "--unused-for", "0s")
+    assert client.keys() == ["base", "container", "shared"]
+    assert Path(client.view("view", "shared").source, "origin").read_text() == "native"
+
+
 def test_a_named_keyspace_follows_its_socket(store, scratch):
     with Service(store, scratch / "old", ",keyspace=node") as service:
         service.client.prepare("key")

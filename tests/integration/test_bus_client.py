@@ -64,6 +64,14 @@ def test_changes(client, store):
     assert (store.mount("next") / "new").read_text() == "new"
 
 
+def test_a_size_limit(remote):
+    remote.run("create", "--size", "16M", "small")
+    with pytest.raises(OSError, match="No space left|quota"):
+        (remote.mount("small") / "large").write_bytes(bytes(17 << 20))
+    assert remote.inspect("small")["size_limit"] == 16 << 20
+    remote.run("rm", "--force", "small")
+
+
 def test_sockets_and_devices_are_relayed(remote):
     ours, theirs = socket.socketpair()
     with ours, theirs, remote.start("import", "-", stdin=theirs) as process:

@@ -60,9 +60,11 @@ class Bus:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    def call(self, member, *arguments, **options):
-        """Calls the registry with busctl, and returns the list of results."""
-        output = self.busctl("--json=short", "call", "--", NAME, PATH, NAME, member, *arguments, **options)
+    def call(self, member, *arguments, path=PATH, interface=NAME, **options):
+        """Calls a method with busctl, and returns the list of results."""
+        output = self.busctl(
+            "--json=short", "call", "--", NAME, path, interface, member, *arguments, **options
+        )
         return json.loads(output)["data"] if output else []
 
     def get(self, path, name, **options):
