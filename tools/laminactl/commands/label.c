@@ -8,13 +8,13 @@ static int find_subject(struct cli *cli, uint64_t *ret)
         struct lamina_info layer = { .struct_size = sizeof(layer) };
         const char *ref = cli->arguments[0];
 
-        if (lamina_image_stat(cli->store, ref, &image) >= 0 && image.layer_id == 0) {
+        if (lamina_image_stat(cli->store, ref, &image) >= 0) {
                 *ret = image.id;
                 return 0;
         }
         if (lamina_stat(cli->store, ref, &layer) < 0)
                 return fail_library();
-        *ret = layer.image_id != 0 ? layer.image_id : layer.id;
+        *ret = layer.id;
         return 0;
 }
 
