@@ -145,6 +145,9 @@ int overlay_create(const lamina_store *store, const struct overlay *overlay)
                 overlay_has_new_options() ? create(store, overlay) : legacy_create(store, overlay);
         struct statvfs st;
 
+        if (fd == -EINVAL && overlay->selinux_label && access("/sys/fs/selinux", F_OK) < 0)
+                return error_set(-EOPNOTSUPP, "it cannot have a label, as this kernel does not run SELinux");
+
         /* When it cannot make its work directory, overlayfs says so only in the log, and mounts read-only. */
         if (fd >= 0 && overlay->upper && fstatvfs(fd, &st) == 0 && (st.f_flag & ST_RDONLY))
                 return st.f_bavail < 16 || (st.f_files > 0 && st.f_favail < 16)

@@ -18,16 +18,25 @@ FIRST = "0:100000:65536"
 SECOND = "0:200000:65536"
 LABEL = "system_u:object_r:container_file_t:s0:c1,c2"
 
-needs_id_maps = pytest.mark.skipif(tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (5, 19),
-                                   reason="overlayfs takes id-mapped layers since Linux 5.19")
+needs_id_maps = pytest.mark.skipif(
+    tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (5, 19),
+    reason="overlayfs takes id-mapped layers since Linux 5.19",
+)
 pytestmark = [needs_id_maps, pytest.mark.usefixtures("mount_api")]
 
 
 def import_base(store):
-    store.import_tar(tars.make_tar(
-        tars.directory(".", mode=0o751, uid=1, gid=2), tars.directory("etc"), tars.file("etc/gone"),
-        tars.file("etc/owned", "old", uid=7, gid=8), tars.directory("tmp", mode=0o1777),
-    ), "--tag", "base")
+    store.import_tar(
+        tars.make_tar(
+            tars.directory(".", mode=0o751, uid=1, gid=2),
+            tars.directory("etc"),
+            tars.file("etc/gone"),
+            tars.file("etc/owned", "old", uid=7, gid=8),
+            tars.directory("tmp", mode=0o1777),
+        ),
+        "--tag",
+        "base",
+    )
 
 
 @pytest.fixture
@@ -42,8 +51,11 @@ def owner(path):
 
 def shell_as(uid, tree, script):
     """Starts in the tree, as a container does: the store's own directory is closed to other users."""
-    subprocess.run(["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", "sh", "-ec", script],
-                   cwd=tree, check=True)
+    subprocess.run(
+        ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", "sh", "-ec", script],
+        cwd=tree,
+        check=True,
+    )
 
 
 def exported_owners(store, ref):
@@ -61,8 +73,11 @@ def test_one_image_under_two_maps_is_neither_copied_nor_chowned(filesystem):
     before = stored_files(store)
     assert len(before) == 4
 
-    trees = {0: store.mount("base"), 100000: store.mount("--idmap", FIRST, "base"),
-             200000: store.mount("--idmap", SECOND, "base")}
+    trees = {
+        0: store.mount("base"),
+        100000: store.mount("--idmap", FIRST, "base"),
+        200000: store.mount("--idmap", SECOND, "base"),
+    }
     for shift, tree in trees.items():
         assert owner(tree) == (shift + 1, shift + 2)
         assert owner(tree / "etc/owned") == (shift + 7, shift + 8)
@@ -86,20 +101,36 @@ def test_what_a_container_writes_has_its_own_ids(store, base, options):
     assert owner(tree / "tmp/from-host") == (0, 0)
 
     assert store.run("diff", "box").splitlines() == [
-        "C /etc", "D /etc/gone", "A /etc/new", "C /etc/owned", "C /tmp", "A /tmp/from-host", "A /tmp/mine"]
+        "C /etc",
+        "D /etc/gone",
+        "A /etc/new",
+        "C /etc/owned",
+        "C /tmp",
+        "A /tmp/from-host",
+        "A /tmp/mine",
+    ]
     assert exported_owners(store, store.run("commit", "box")) == {
-        "etc": (0, 0), "etc/.wh.gone": (0, 0), "etc/new": (0, 0), "etc/owned": (7, 8), "tmp": (0, 0),
-        "tmp/from-host": (0, 0), "tmp/mine": (7, 7)}
+        "etc": (0, 0),
+        "etc/.wh.gone": (0, 0),
+        "etc/new": (0, 0),
+        "etc/owned": (7, 8),
+        "tmp": (0, 0),
+        "tmp/from-host": (0, 0),
+        "tmp/mine": (7, 7),
+    }
 
     store.run("umount", "box")
     assert owner(store.mount("--idmap", SECOND, "box") / "tmp/mine") == (200007, 200007)
 
 
-@pytest.mark.parametrize("id_map, expected", [
-    ("u:0:1000:100,g:0:2000:100", (1007, 2008)),
-    ("u:0:1000:100", (1007, 8)),
-    ("0:0:1,1:5001:7", (5007, 65534)),
-])
+@pytest.mark.parametrize(
+    "id_map, expected",
+    [
+        ("u:0:1000:100,g:0:2000:100", (1007, 2008)),
+        ("u:0:1000:100", (1007, 8)),
+        ("0:0:1,1:5001:7", (5007, 65534)),
+    ],
+)
 def test_users_and_groups_are_mapped_apart(store, base, id_map, expected):
     assert owner(store.mount("--idmap", id_map, "base") / "etc/owned") == expected
 
@@ -121,13 +152,17 @@ def test_a_writable_layer_has_one_map_at_a_time(store, base, scratch):
     assert mount_points(scratch) == sorted([again, tree])
 
 
-@pytest.mark.parametrize("id_map, cause", [
-    ("0:1000:10,5:2000:10", "5:2000:10 overlaps another"),
-    ("0:1000:10,10:1005:10", "10:1005:10 overlaps another"),
-    ("1:1000:10", "no range for the layer's id 0"),
-    ("0:1:4000000000", "2147483646, which is reserved"),
-    (",".join(f"{n}:{n + 1000}:1" for n in range(121)), "more than 120 ranges"),
-], ids=["inside", "outside", "no-root", "reserved", "many"])
+@pytest.mark.parametrize(
+    "id_map, cause",
+    [
+        ("0:1000:10,5:2000:10", "5:2000:10 overlaps another"),
+        ("0:1000:10,10:1005:10", "10:1005:10 overlaps another"),
+        ("1:1000:10", "no range for the layer's id 0"),
+        ("0:1:4000000000", "2147483646, which is reserved"),
+        (",".join(f"{n}:{n + 1000}:1" for n in range(121)), "more than 120 ranges"),
+    ],
+    ids=["inside", "outside", "no-root", "reserved", "many"],
+)
 def test_bad_maps(store, base, id_map, cause):
     before = store.contents()
     store.fails("mount", "--idmap", id_map, "base", cause=cause)
