@@ -176,7 +176,7 @@ that it does not know.
 |  6
 :  its DiffID, 32 bytes
 |  7
-:  a mount's flags, namespace, device, inode, hash of options, and whether it is inside the store
+:  a mount's flags, namespace, device, root's inode XOR its birth (nanoseconds above seconds), hash of options, and whether it is inside the store
 |  8
 :  a mount's path, with a NUL; from _layers_ if it is inside the store
 |  9

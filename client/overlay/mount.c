@@ -118,17 +118,14 @@ static int share(struct mounting *mounting)
 
 static int open_own(struct mounting *mounting)
 {
-        struct stat st;
+        int r;
 
         mounting->fd = tree_open(mounting->store, &mounting->layer, &mounting->options);
         if (mounting->fd < 0)
                 return mounting->fd;
-        if (fstat(mounting->fd, &st) < 0)
-                return error_errno(-errno, "cannot examine the new mount");
 
-        mounting->record.mount.device = st.st_dev;
-        mounting->record.mount.inode = st.st_ino;
-        return 0;
+        r = mounts_identify(mounting->fd, "", &mounting->record.mount);
+        return r < 0 ? error_errno(r, "cannot examine the new mount") : 0;
 }
 
 static int attach(struct mounting *mounting)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "overlay/kernel.h"
 #include "shm/client.h"
@@ -35,13 +36,37 @@ const char *mounts_path(const lamina_store *store, const struct record *mount, c
         return mount->mount.in_store ? overlay_path(store, mount->path, buffer) : mount->path;
 }
 
+/*
+ * A device number is used again at once, and inode numbers repeat between filesystems: the roots of all
+ * layers with a size limit have the same. So the time of birth counts too.
+ */
+int mounts_identify(int dir_fd, const char *path, struct mount_fields *mount)
+{
+        struct statx st;
+
+        if (statx(dir_fd, path, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &st) < 0)
+                return -errno;
+
+        mount->device = makedev(st.stx_dev_major, st.stx_dev_minor);
+        mount->inode = st.stx_ino;
+        if (st.stx_mask & STATX_BTIME)
+                mount->inode ^= (uint64_t) st.stx_btime.tv_nsec << 32 | (uint32_t) st.stx_btime.tv_sec;
+        return 0;
+}
+
+bool mounts_is_root(int dir_fd, const char *path, const struct mount_fields *mount)
+{
+        struct mount_fields found = { 0 };
+
+        return mounts_identify(dir_fd, path, &found) >= 0 && found.device == mount->device &&
+               found.inode == mount->inode;
+}
+
 bool mounts_is_here(const lamina_store *store, const struct record *mount)
 {
         char buffer[256];
-        struct stat st;
 
-        return mount->path[0] && lstat(mounts_path(store, mount, buffer), &st) == 0 &&
-               st.st_dev == mount->mount.device && st.st_ino == mount->mount.inode;
+        return mount->path[0] && mounts_is_root(AT_FDCWD, mounts_path(store, mount, buffer), &mount->mount);
 }
 
 static hold_t *find_hold(const lamina_store *store, const struct entry *mount)

@@ -18,6 +18,10 @@ hold_t *mounts_next(const lamina_store *store, slot_id layer, struct hold_cursor
 /* The mount's path in a form that system calls take. */
 const char *mounts_path(const lamina_store *store, const struct record *mount, char buffer[static 256]);
 
+/* Sets `device` and `inode` to those of the root at `path`, which may be empty. Fails with no message. */
+int mounts_identify(int dir_fd, const char *path, struct mount_fields *mount);
+bool mounts_is_root(int dir_fd, const char *path, const struct mount_fields *mount);
+
 /* Whether it is at its path in our namespace. */
 bool mounts_is_here(const lamina_store *store, const struct record *mount);
 

@@ -37,11 +37,8 @@ static int clone_checked(int dir_fd, const char *path, const struct mount_fields
 {
         _cleanup_close_ int fd = open_tree(
                 dir_fd, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
-        struct stat st;
 
-        if (fd < 0 || fstat(fd, &st) < 0 || st.st_dev != mount->device || st.st_ino != mount->inode)
-                return -ENOENT;
-        return TAKE_FD(fd);
+        return fd >= 0 && mounts_is_root(fd, "", mount) ? TAKE_FD(fd) : -ENOENT;
 }
 
 /* A detached mount can be reached only by the client that has its descriptor, and only since Linux 6.15. */

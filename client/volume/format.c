@@ -5,19 +5,28 @@
 #include <stdio.h>
 #include <sys/param.h>
 #include <sys/random.h>
+#include <time.h>
 
 #include "base/error.h"
 #include "base/lazy.h"
 #include "store/directory.h"
 #include "volume/loop.h"
 
-#define EXT2FS_FUNCTIONS(F)                                                                                  \
-        F(ext2fs_add_journal_inode)                                                                          \
-        F(ext2fs_allocate_tables)                                                                            \
-        F(ext2fs_bg_flags_set)                                                                               \
-        F(ext2fs_flush2)                                                                                     \
-        F(ext2fs_free) F(ext2fs_initialize) F(ext2fs_inode_alloc_stats2) F(ext2fs_mkdir)                     \
-                F(ext2fs_read_inode) F(ext2fs_set_gdt_csum) F(ext2fs_write_inode) F(unix_io_manager)
+/* clang-format off */
+#define EXT2FS_FUNCTIONS(X) \
+        X(ext2fs_add_journal_inode) \
+        X(ext2fs_allocate_tables) \
+        X(ext2fs_bg_flags_set) \
+        X(ext2fs_flush2) \
+        X(ext2fs_free) \
+        X(ext2fs_initialize) \
+        X(ext2fs_inode_alloc_stats2) \
+        X(ext2fs_mkdir) \
+        X(ext2fs_read_inode_full) \
+        X(ext2fs_set_gdt_csum) \
+        X(ext2fs_write_inode_full) \
+        X(unix_io_manager)
+/* clang-format on */
 
 static int ext2fs_load(void);
 LAZY_LIBRARY(ext2fs_load, "libext2fs.so.2", EXT2FS_FUNCTIONS)
@@ -126,13 +135,14 @@ static errcode_t make_tables(int fd, ext2_filsys fs)
 
 static errcode_t make_directories(ext2_filsys fs, const struct stat *upper)
 {
-        struct ext2_inode inode;
+        struct ext2_inode_large inode;
+        struct timespec now;
         errcode_t code;
 
         code = sym_ext2fs_mkdir(fs, EXT2_ROOT_INO, EXT2_ROOT_INO, NULL);
         code = code ?: sym_ext2fs_mkdir(fs, EXT2_ROOT_INO, INODE_WORK, LAYER_WORK);
         code = code ?: sym_ext2fs_mkdir(fs, EXT2_ROOT_INO, INODE_UPPER, LAYER_TREE);
-        code = code ?: sym_ext2fs_read_inode(fs, INODE_UPPER, &inode);
+        code = code ?: sym_ext2fs_read_inode_full(fs, INODE_UPPER, EXT2_INODE(&inode), sizeof(inode));
         if (code)
                 return code;
 
@@ -141,7 +151,11 @@ static errcode_t make_directories(ext2_filsys fs, const struct stat *upper)
         inode.i_gid = upper->st_gid;
         ext2fs_set_i_uid_high(inode, upper->st_uid >> 16);
         ext2fs_set_i_gid_high(inode, upper->st_gid >> 16);
-        return sym_ext2fs_write_inode(fs, INODE_UPPER, &inode);
+
+        /* Only this tells one image's root from another's, and libext2fs sets whole seconds. */
+        clock_gettime(CLOCK_REALTIME, &now);
+        inode.i_crtime_extra |= (uint32_t) now.tv_nsec << EXT4_EPOCH_BITS;
+        return sym_ext2fs_write_inode_full(fs, INODE_UPPER, EXT2_INODE(&inode), sizeof(inode));
 }
 
 int format_write(int fd, const struct format *format)

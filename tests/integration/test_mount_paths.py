@@ -83,8 +83,9 @@ def test_an_open_file_keeps_the_upper_directory(store, box):
 def test_a_copy_in_another_namespace_keeps_the_upper_directory(store, box, scratch):
     (scratch / "target").mkdir()
     store.mount("box", scratch / "target")
-    with subprocess.Popen(["unshare", "-m", "sh", "-c", "echo ready; read -r _"], stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE) as holder:
+    with subprocess.Popen(
+        ["unshare", "-m", "sh", "-c", "echo ready; read -r _"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
         assert holder.stdout.readline() == b"ready\n"
         store.run("umount", "box")
         store.fails("mount", "box", cause="an earlier mount of it is still in use")
