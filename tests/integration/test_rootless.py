@@ -14,8 +14,12 @@ from support.system import DEADLINE, as_user, mounted
 
 UID = 41000
 SUBORDINATE = "tester:300000:65536\n"
-OWNED = tars.make_tar(tars.directory("home", mode=0o700, uid=7, gid=8), tars.file("home/a", "a", uid=7, gid=8),
-                      tars.directory("var"), tars.file("var/old"))
+OWNED = tars.make_tar(
+    tars.directory("home", mode=0o700, uid=7, gid=8),
+    tars.file("home/a", "a", uid=7, gid=8),
+    tars.directory("var"),
+    tars.file("var/old"),
+)
 CHANGE = "echo b >/home/b; chown 1000:2000 /home/b; rm /home/a; rm -r /var; mkdir /var; touch /var/new"
 
 
@@ -39,8 +43,14 @@ def private_etc():
     with tempfile.TemporaryDirectory() as changes:
         for name in ("upper", "work"):
             os.mkdir(f"{changes}/{name}", 0o755)
-        with mounted("/etc", "-t", "overlay", "-o", f"lowerdir=/etc,upperdir={changes}/upper,workdir={changes}/work",
-                     "overlay"):
+        with mounted(
+            "/etc",
+            "-t",
+            "overlay",
+            "-o",
+            f"lowerdir=/etc,upperdir={changes}/upper,workdir={changes}/work",
+            "overlay",
+        ):
             with open("/etc/passwd", "a") as users:
                 users.write(f"tester:x:{UID}:{UID}::/nonexistent:/bin/sh\n")
             yield
@@ -65,7 +75,9 @@ def test_the_same_results_as_root(user, store, busybox_tar, mount_api):
         assert each.run("run", "owned", "stat", "-c", "%u:%g", "/", "/home/a") == "0:0\n7:8"
         assert each.output("export", base) == OWNED
 
-        each.run("run", "--commit", "changed", "owned", "sh", "-ec", CHANGE, env={"SOURCE_DATE_EPOCH": "1000"})
+        each.run(
+            "run", "--commit", "changed", "owned", "sh", "-ec", CHANGE, env={"SOURCE_DATE_EPOCH": "1000"}
+        )
         assert each.run("run", "changed", "ls", "/var", "/home").split() == ["/home:", "b", "/var:", "new"]
         results.append((base, each.inspect("changed")["diff_id"], each.output("export", "changed")))
         each.run("check", "--deep")
@@ -81,8 +93,11 @@ def test_removal_takes_files_of_subordinate_owners(user):
 
 
 def test_the_default_store_is_in_the_home_directory(user):
-    subprocess.run([*as_user(UID), "env", "-u", "LAMINA_ROOT", f"HOME={user.root.parent}", "laminactl", "import", "-"],
-                   input=OWNED, check=True)
+    subprocess.run(
+        [*as_user(UID), "env", "-u", "LAMINA_ROOT", f"HOME={user.root.parent}", "laminactl", "import", "-"],
+        input=OWNED,
+        check=True,
+    )
     assert (user.root.parent / ".local/share/lamina").stat().st_uid == UID
 
 
@@ -109,7 +124,13 @@ def test_two_shells_get_no_two_overlays_on_one_layer(user):
 def test_unshare_passes_on_status_and_signals(user):
     assert user.run("unshare", input=b"id -u", env={"SHELL": "/bin/sh"}) == "0"
     assert user.attempt("unshare", "sh", "-c", "exit 9").returncode == 9
-    user.fails("unshare", "no-such-program", cause="cannot run", status=127)
+    user.fails(
+        "unshare",
+        "no-such-program",
+        prefix=["env", "PATH=/run/build/bin:/usr/bin"],
+        cause="cannot run",
+        status=127,
+    )
     assert user.run("unshare", "id", "-u", prefix=["env", "--ignore-signal=CHLD"]) == "0"
 
     with user.start("unshare", "sh", "-c", "echo ready; read -r _", stdin=subprocess.PIPE) as shell:
@@ -129,7 +150,14 @@ def test_without_subordinate_ids(user, busybox_tar):
     assert id_map(user) == [["0", str(UID), "1"]]
     base = user.import_tar(busybox_tar.read_bytes())
 
-    user.fails("import", "--parent", base, "-", input=OWNED, cause='"home/?".*owner 7:8 is not mapped.*--squash-owners')
+    user.fails(
+        "import",
+        "--parent",
+        base,
+        "-",
+        input=OWNED,
+        cause='"home/a".*owner 7:8 is not mapped.*--squash-owners',
+    )
     top = user.import_tar(OWNED, "--squash-owners", "--parent", base)
     assert user.run("run", top, "stat", "-c", "%u:%g", "/home/a") == "0:0"
     assert user.output("export", top) == OWNED

@@ -29,7 +29,9 @@ def base(store):
 
 def image_of(store, name):
     number = f"{int(store.inspect(name)['id']):x}"
-    return next(path for prefix in ("", "v") if (path := store.root / f"layers/{prefix}{number}/volume").exists())
+    return next(
+        path for prefix in ("", "v") if (path := store.root / f"layers/{prefix}{number}/volume").exists()
+    )
 
 
 def loop_devices(store):
@@ -111,9 +113,14 @@ def test_changes_equal_those_of_a_plain_layer(store, base, unmount):
             store.run("umount", name)
 
         fixed = {"env": {"SOURCE_DATE_EPOCH": "1000"}}
-        results.append([store.run("diff", name), store.output("export", name, **fixed),
-                        store.run("commit", name, **fixed)])
-        assert MIB <= store.inspect(name)["size"] < 1.1 * MIB
+        results.append(
+            [
+                store.run("diff", name),
+                store.output("export", name, **fixed),
+                store.run("commit", name, **fixed),
+            ]
+        )
+        assert MIB <= store.json("inspect", "--size", name)["size"] < 1.1 * MIB
 
     assert results[0][0] == "D /gone\nA /new"
     assert results[0] == results[1]
@@ -122,8 +129,22 @@ def test_changes_equal_those_of_a_plain_layer(store, base, unmount):
 
 def test_a_hundred_creators_at_once(store, base):
     script = 'echo "$LAMINA_LAYER" >"$LAMINA_ROOTFS/name"; read -r name <"$LAMINA_ROOTFS/name"; echo "$name"; read -r _'
-    jobs = [store.start("exec", "--name", f"job-{n}", "--size", "2M", "base", "sh", "-c", script,
-                        stdin=subprocess.PIPE, stderr=None) for n in range(100)]
+    jobs = [
+        store.start(
+            "exec",
+            "--name",
+            f"job-{n}",
+            "--size",
+            "2M",
+            "base",
+            "sh",
+            "-c",
+            script,
+            stdin=subprocess.PIPE,
+            stderr=None,
+        )
+        for n in range(100)
+    ]
 
     assert [job.stdout.readline().decode() for job in jobs] == [f"job-{n}\n" for n in range(100)]
     assert len(set(loop_devices(store))) == len(loop_devices(store)) == 100
@@ -184,7 +205,9 @@ def test_a_kill_leaks_no_loop_device(store, base, point):
 
 
 def test_a_killed_job_leaks_no_loop_device(store, base):
-    with store.start("exec", "--size", "2M", "base", "sh", "-c", "echo ready; read -r _", stdin=subprocess.PIPE) as job:
+    with store.start(
+        "exec", "--size", "2M", "base", "sh", "-c", "echo ready; read -r _", stdin=subprocess.PIPE
+    ) as job:
         assert job.stdout.readline() == b"ready\n"
         assert len(loop_devices(store)) == 1
         job.kill()
@@ -200,8 +223,14 @@ def test_refusals(store, base):
     store.fails("create", "--size", "2M", "--view", "box", "base", cause="a view is read-only")
 
     hide_devices = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs tmpfs /dev && exec "$@"', "sh"]
-    store.fails("create", "--size", "2M", "box", prefix=hide_devices,
-                cause="cannot be enforced here: cannot get a loop device from /dev/loop-control")
+    store.fails(
+        "create",
+        "--size",
+        "2M",
+        "box",
+        prefix=hide_devices,
+        cause="cannot be enforced here: cannot get a loop device from /dev/loop-control",
+    )
     assert store.contents() == before
 
 
