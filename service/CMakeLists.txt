@@ -1,9 +1,15 @@
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd>=247)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c bus/*.c)
+# What the bus side and the snapshotter share.
+set(shared log.c thread-pool.c)
+add_library(lamina-service-base STATIC ${shared})
+target_include_directories(lamina-service-base PUBLIC .)
+target_link_libraries(lamina-service-base PUBLIC lamina PkgConfig::SYSTEMD Threads::Threads)
+
+file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.c bus/*.c)
+list(REMOVE_ITEM sources ${shared})
 add_executable(laminad ${sources})
-target_include_directories(laminad PRIVATE .)
-target_link_libraries(laminad PRIVATE lamina PkgConfig::SYSTEMD Threads::Threads)
+target_link_libraries(laminad PRIVATE lamina-service-base)
 install(TARGETS laminad)
 
 add_executable(service-load EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/bench/service/load.c)

@@ -1,19 +1,25 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Threads for whatever may block, so that the event loop never does. */
+/* Runs whatever may block on a thread pool, so that the event loop never does, and reports back to the loop.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <systemd/sd-event.h>
 
+#include "thread-pool.h"
+
 struct work {
         void (*run)(struct work *work);  /* on a worker */
         void (*done)(struct work *work); /* afterwards, on the loop; may free the work */
-        struct work *next;
+
+        /* The pool's own. */
+        struct task task;
+        struct worker_pool *pool;
+        STAILQ_ENTRY(work) link;
 };
 
 struct worker_pool;
 
-/* Threads start when all others are busy, and end when they have been idle for a while. */
 int worker_pool_new(sd_event *event, unsigned max_threads, struct worker_pool **ret);
 
 /* Only for an idle pool. Accepts NULL. */

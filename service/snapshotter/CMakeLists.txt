@@ -1,4 +1,4 @@
-pkg_check_modules(SNAPSHOTTER REQUIRED IMPORTED_TARGET libnghttp2 libpcre2-8 libprotobuf-c libsystemd)
+pkg_check_modules(SNAPSHOTTER REQUIRED IMPORTED_TARGET libnghttp2 libpcre2-8 libprotobuf-c)
 find_program(LAMINA_PROTOC protoc-c REQUIRED)
 
 add_custom_command(OUTPUT snapshots.pb-c.c snapshots.pb-c.h
@@ -8,9 +8,8 @@ add_custom_command(OUTPUT snapshots.pb-c.c snapshots.pb-c.h
 # A library, so that fuzz targets can link its parsers.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(lamina-snapshotter STATIC ${sources} snapshots.pb-c.c)
-target_include_directories(lamina-snapshotter PUBLIC ..)
 target_include_directories(lamina-snapshotter SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(lamina-snapshotter PUBLIC lamina PkgConfig::SNAPSHOTTER Threads::Threads)
+target_link_libraries(lamina-snapshotter PUBLIC lamina-service-base PkgConfig::SNAPSHOTTER)
 target_link_libraries(laminad PRIVATE lamina-snapshotter)
 
 install(FILES lamina-snapshotter.socket DESTINATION ${LAMINA_UNIT_DIR})

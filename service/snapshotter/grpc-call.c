@@ -189,9 +189,9 @@ void grpc_call_close(struct grpc_call *call)
         free(call);
 }
 
-static void run(struct job *job)
+static void run(struct task *task)
 {
-        struct grpc_call *call = CONTAINER_OF(job, struct grpc_call, job);
+        struct grpc_call *call = CONTAINER_OF(task, struct grpc_call, task);
         struct grpc_connection *connection = call->connection;
         ProtobufCMessage *request = grpc_call_check(call) < 0 ? NULL : grpc_request_decode(call);
 
@@ -218,7 +218,7 @@ struct grpc_call *grpc_call_new(struct grpc_connection *connection, int32_t stre
         if (!call)
                 return NULL;
 
-        call->job.run = run;
+        call->task.run = run;
         call->connection = connection;
         call->stream_id = stream_id;
         LIST_INSERT_HEAD(&connection->calls, call, link);
@@ -228,7 +228,7 @@ struct grpc_call *grpc_call_new(struct grpc_connection *connection, int32_t stre
 void grpc_call_start(struct grpc_call *call)
 {
         call->running = true;
-        if (workers_submit(call->connection->workers, &call->job) < 0) {
+        if (thread_pool_submit(call->connection->workers, &call->task) < 0) {
                 call->running = false;
                 grpc_call_set_status(call, GRPC_RESOURCE_EXHAUSTED, "cannot start a thread");
                 grpc_call_finish(call);

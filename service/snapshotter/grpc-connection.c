@@ -223,7 +223,8 @@ static void end_calls(struct grpc_connection *connection)
                 pthread_cond_wait(&connection->changed, &connection->mutex);
 }
 
-int grpc_connection_serve(int fd, int stop_fd, const struct grpc_service *service, struct workers *workers)
+int grpc_connection_serve(int fd, int stop_fd, const struct grpc_service *service,
+                          struct thread_pool *workers)
 {
         _cleanup_close_ int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
         struct grpc_connection connection = {

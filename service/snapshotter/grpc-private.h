@@ -7,7 +7,7 @@
 
 #include "buffer.h"
 #include "grpc.h"
-#include "workers.h"
+#include "thread-pool.h"
 
 #define GRPC_PREFIX_SIZE 5              /* before each message: a compression flag and a 32-bit length */
 #define GRPC_MESSAGE_MAX (16 * 1048576) /* the most that containerd sends */
@@ -15,7 +15,7 @@
 
 struct grpc_connection {
         const struct grpc_service *service;
-        struct workers *workers;
+        struct thread_pool *workers;
         int fd;
         int wake_fd; /* makes the connection's thread look at the session again */
 
@@ -30,7 +30,7 @@ struct grpc_connection {
 
 /* Freed once its stream is closed and it is not running. */
 struct grpc_call {
-        struct job job;
+        struct task task;
         LIST_ENTRY(grpc_call) link;
         struct grpc_connection *connection;
         int32_t stream_id;
@@ -54,7 +54,8 @@ struct grpc_call {
 };
 
 /* Serves `fd` until the client leaves or `stop_fd` polls readable, and waits for the calls' handlers. */
-int grpc_connection_serve(int fd, int stop_fd, const struct grpc_service *service, struct workers *workers);
+int grpc_connection_serve(int fd, int stop_fd, const struct grpc_service *service,
+                          struct thread_pool *workers);
 
 /* Decodes the request, NULL after a failure, for protobuf_c_message_free_unpacked(). */
 ProtobufCMessage *grpc_request_decode(struct grpc_call *call);

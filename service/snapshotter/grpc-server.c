@@ -12,6 +12,7 @@
 #include "log.h"
 
 #define RETRY_MSEC 100
+#define THREADS_MAX 1024
 
 struct grpc_server {
         struct grpc_service service;
@@ -20,19 +21,19 @@ struct grpc_server {
         pthread_t thread;
 
         /* Apart, so that connections can never take all the threads that their calls need. */
-        struct workers *connections;
-        struct workers *calls;
+        struct thread_pool *connections;
+        struct thread_pool *calls;
 };
 
 struct client {
-        struct job job;
+        struct task task;
         struct grpc_server *server;
         int fd;
 };
 
-static void serve_client(struct job *job)
+static void serve_client(struct task *task)
 {
-        _cleanup_free_ struct client *client = CONTAINER_OF(job, struct client, job);
+        _cleanup_free_ struct client *client = CONTAINER_OF(task, struct client, task);
         struct grpc_server *server = client->server;
         int r;
 
@@ -64,9 +65,9 @@ static int accept_client(struct grpc_server *server)
         client = malloc(sizeof(*client));
         if (!client)
                 return -ENOMEM;
-        *client = (struct client){ .job.run = serve_client, .server = server, .fd = fd };
+        *client = (struct client){ .task.run = serve_client, .server = server, .fd = fd };
 
-        r = workers_submit(server->connections, &client->job);
+        r = thread_pool_submit(server->connections, &client->task);
         if (r < 0) {
                 free(client);
                 return r;
@@ -101,8 +102,8 @@ static void *accept_clients(void *userdata)
 
 static void server_free(struct grpc_server *server)
 {
-        workers_free(server->connections);
-        workers_free(server->calls);
+        thread_pool_free(server->connections);
+        thread_pool_free(server->calls);
         closep(&server->stop_fd);
         free(server);
 }
@@ -137,9 +138,9 @@ int grpc_server_start(int listen_fd, const struct grpc_service *service, struct 
                 .stop_fd = eventfd(0, EFD_CLOEXEC),
         };
 
-        r = server->stop_fd < 0 ? -errno : workers_new(&server->connections);
+        r = server->stop_fd < 0 ? -errno : thread_pool_new(THREADS_MAX, &server->connections);
         if (r == 0)
-                r = workers_new(&server->calls);
+                r = thread_pool_new(THREADS_MAX, &server->calls);
         if (r == 0)
                 r = start_thread(server);
         if (r < 0) {
