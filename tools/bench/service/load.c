@@ -2,6 +2,7 @@
 /*
  * The load behind ./run: service-load fill|cycle|volatile-cycle|properties COUNT [bus]
  * Uses the store $LAMINA_ROOT, its image "base", and the bus $LAMINA_BUS. Prints the seconds that it took.
+ * With "bus", it expects to go through the service, as it does from another PID namespace.
  */
 #include <err.h>
 #include <lamina.h>
@@ -108,9 +109,7 @@ static void read_properties(const struct load *load)
 
 int main(int argc, char **argv)
 {
-        const struct lamina_store_options options = { sizeof(options),
-                                                      .flags = argc > 3 ? LAMINA_STORE_BUS
-                                                                        : LAMINA_STORE_DIRECT };
+        struct lamina_status status = { .struct_size = sizeof(status) };
         struct load load = { 0 };
         struct timespec start, end;
 
@@ -121,7 +120,10 @@ int main(int argc, char **argv)
         load.count = strtoul(argv[2], NULL, 10);
         load.step = strcmp(argv[1], "fill") == 0 ? fill_step : cycle_step;
         load.create_flags = strcmp(argv[1], "cycle") == 0 ? 0 : LAMINA_CREATE_VOLATILE;
-        check(lamina_store_open(NULL, &options, &load.store));
+        check(lamina_store_open(NULL, NULL, &load.store));
+        check(lamina_store_status(load.store, &status));
+        if (!(status.flags & LAMINA_STATUS_BUS) != (argc == 3))
+                errx(EXIT_FAILURE, "this client %s through the service", argc == 3 ? "goes" : "does not go");
 
         clock_gettime(CLOCK_MONOTONIC, &start);
         if (strcmp(argv[1], "properties") == 0)
