@@ -155,6 +155,7 @@ struct layout {
         struct stripe stripes[N_STRIPES];
         shared64 ring[RING_WORDS];
         shared32 buckets[N_BUCKETS];
+        shared64 landmarks[SLOTS_MAX / 64]; /* a bit a slot */
 
         struct client clients[CLIENTS_MAX];
         struct links links[SLOTS_MAX];
@@ -169,7 +170,7 @@ static_assert(sizeof(struct stripe) == 64, "the layout is fixed");
 static_assert(sizeof(struct client) == 192, "the layout is fixed");
 static_assert(offsetof(struct header, variables) == 256, "the layout is fixed");
 static_assert(offsetof(struct header, flush_leader) == 640, "the layout is fixed");
-static_assert(sizeof(struct layout) == 965890048, "the layout is fixed");
+static_assert(sizeof(struct layout) == 966152192, "the layout is fixed");
 
 /* One process's attachment. */
 struct segment {

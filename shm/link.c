@@ -12,7 +12,7 @@ static shared32 *link_at(const struct segment *segment, slot_id id, unsigned pos
         return &segment->at->links[slot_id_index(id)].to[position];
 }
 
-static bool links_to(const struct segment *segment, uint32_t index, slot_id target)
+bool link_exists(const struct segment *segment, uint32_t index, slot_id target)
 {
         const struct links *links = &segment->at->links[index];
 
@@ -74,7 +74,7 @@ uint32_t link_drop(struct segment *segment, slot_id id, unsigned position)
 uint32_t link_next(const struct segment *segment, slot_id target, uint32_t after)
 {
         for (uint32_t i = after + 1, n = segment_n_slots(segment); i < n; i++)
-                if (links_to(segment, i, target))
+                if (link_exists(segment, i, target))
                         return i;
         return 0;
 }
@@ -83,7 +83,7 @@ bool link_witnessed(const struct segment *segment, slot_id target)
 {
         uint32_t witness = relaxed_load(&slot_at(segment, target)->witness);
 
-        return witness != 0 && links_to(segment, witness, target);
+        return witness != 0 && link_exists(segment, witness, target);
 }
 
 bool link_search(struct segment *segment, slot_id target)

@@ -28,6 +28,9 @@ uint32_t link_get(const struct segment *segment, slot_id id, unsigned position);
 /* Returns the index that it pointed to, or 0. The caller calls slot_collect() on whatever is there. */
 uint32_t link_drop(struct segment *segment, slot_id id, unsigned position);
 
+/* Whether either link of the slot at `index` points to `target`. */
+bool link_exists(const struct segment *segment, uint32_t index, slot_id target);
+
 /* The lowest index above `after` of a slot that links to `target`, or 0. */
 uint32_t link_next(const struct segment *segment, slot_id target, uint32_t after);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The reading half of entry.h. */
+#include "shm/landmark.h"
 #include "shm/link.h"
 #include "store/entry.h"
 
@@ -58,6 +59,13 @@ bool entry_next(const lamina_store *store, enum record_type type, uint64_t *curs
         while (*cursor < segment_n_slots(store->segment)) {
                 struct slot_view view;
 
+                if (type_is_landmark(type)) {
+                        uint32_t next = landmark_next(store->segment, *cursor);
+
+                        if (next == 0)
+                                break;
+                        *cursor = next;
+                }
                 if (slot_peek(store->segment, (*cursor)++, &view) >= 0 &&
                     (view.flags & SLOT_TYPE_MASK) == type && entry_peek(store, view.id, entry) >= 0 &&
                     entry->view.state == SLOT_READY && entry_type(entry) == type)
@@ -66,14 +74,28 @@ bool entry_next(const lamina_store *store, enum record_type type, uint64_t *curs
         return false;
 }
 
-bool entry_next_child(const lamina_store *store, slot_id target, uint32_t *cursor, struct entry *entry)
+static bool peek_child(const lamina_store *store, slot_id target, uint32_t index, struct entry *entry)
 {
         struct slot_view view;
 
+        return slot_peek(store->segment, index, &view) >= 0 && entry_peek(store, view.id, entry) >= 0 &&
+               entry->view.state == SLOT_READY &&
+               (entry->record.parent == target || entry->record.source == target);
+}
+
+bool entry_next_child(const lamina_store *store, slot_id target, uint32_t *cursor, struct entry *entry)
+{
         while ((*cursor = link_next(store->segment, target, *cursor)) != 0)
-                if (slot_peek(store->segment, *cursor, &view) >= 0 &&
-                    entry_peek(store, view.id, entry) >= 0 && entry->view.state == SLOT_READY &&
-                    (entry->record.parent == target || entry->record.source == target))
+                if (peek_child(store, target, *cursor, entry))
+                        return true;
+        return false;
+}
+
+bool entry_next_landmark(const lamina_store *store, slot_id target, uint32_t *cursor, struct entry *entry)
+{
+        while ((*cursor = landmark_next(store->segment, *cursor + 1)) != 0)
+                if (link_exists(store->segment, *cursor, target) &&
+                    peek_child(store, target, *cursor, entry) && type_is_landmark(entry_type(entry)))
                         return true;
         return false;
 }

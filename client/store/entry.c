@@ -6,6 +6,7 @@
 
 #include "records/overflow.h"
 #include "shm/crash.h"
+#include "shm/landmark.h"
 #include "shm/link.h"
 #include "shm/wait.h"
 #include "store/delete.h"
@@ -148,6 +149,7 @@ int entry_name(lamina_store *store, slot_id id, const struct record *record, uns
 
         if (record->flags & RECORD_VOLATILE)
                 entry_mark(store, id, MARK_VOLATILE, 0);
+        landmark_set(store->segment, id, type_is_landmark(flags & SLOT_TYPE_MASK));
         slot_commit(store->segment, id);
 
         r = slot_tidy(store->segment, id);

@@ -52,6 +52,11 @@ static inline enum record_type entry_type(const struct entry *entry)
 }
 
 /* Whether it is whole and not removed. */
+static inline bool type_is_landmark(enum record_type type)
+{
+        return type == RECORD_IMAGE || type == RECORD_TAG;
+}
+
 static inline bool entry_shows(const struct entry *entry)
 {
         return entry->view.state == SLOT_READY && !(entry->view.flags & SLOT_HIDDEN);
@@ -70,6 +75,9 @@ bool entry_next(const lamina_store *store, enum record_type type, uint64_t *curs
 
 /* The same for the READY entries, of any type, whose parent or source is `target`. */
 bool entry_next_child(const lamina_store *store, slot_id target, uint32_t *cursor, struct entry *entry);
+
+/* Only the images and tags among those, in a time that hardly depends on the number of layers. */
+bool entry_next_landmark(const lamina_store *store, slot_id target, uint32_t *cursor, struct entry *entry);
 
 unsigned entry_marks(const lamina_store *store, slot_id id);
 void entry_mark(lamina_store *store, slot_id id, unsigned set, unsigned clear);

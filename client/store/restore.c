@@ -11,6 +11,7 @@
 #include "records/checksum.h"
 #include "records/overflow.h"
 #include "shm/crash.h"
+#include "shm/landmark.h"
 #include "shm/link.h"
 #include "store/directory.h"
 #include "store/entry.h"
@@ -44,6 +45,7 @@ static int install(lamina_store *store, const struct table_row *row, const struc
         r = slot_draft(store->segment, row->id, row->blob.data, row->flags, &rival);
         if (r < 0)
                 return r;
+        landmark_set(store->segment, row->id, type_is_landmark(row->flags & SLOT_TYPE_MASK));
         slot_commit(store->segment, row->id);
 
         slot_set_note(store->segment, row->id, NOTE_SEQUENCE, row->sequence);
@@ -288,7 +290,8 @@ static int restore_links(struct restorer *restorer, slot_id id)
         return 0;
 }
 
-/* A change that was cut short leaves a file of a live entry, which can be told stale only while we are alone. */
+/* A change that was cut short leaves a file of a live entry, which can be told stale only while we are alone.
+ */
 static bool is_current_overflow(void *userdata, slot_id id, uint64_t sum)
 {
         const lamina_store *store = userdata;

@@ -181,7 +181,7 @@ static slot_id newest_image_on(const lamina_store *store, slot_id layer)
         struct entry child;
         slot_id newest = 0;
 
-        for (uint32_t cursor = 0; entry_next_child(store, layer, &cursor, &child);)
+        for (uint32_t cursor = 0; entry_next_landmark(store, layer, &cursor, &child);)
                 if (entry_type(&child) == RECORD_IMAGE && child.record.created_usec >= newest_usec) {
                         newest = child.view.id;
                         newest_usec = child.record.created_usec;
@@ -245,7 +245,7 @@ static int gather(const lamina_store *store, slot_id id, struct names *names)
 {
         struct entry child;
 
-        for (uint32_t cursor = 0; entry_next_child(store, id, &cursor, &child);) {
+        for (uint32_t cursor = 0; entry_next_landmark(store, id, &cursor, &child);) {
                 size_t size = strlen(child.record.name) + 1;
                 char *text;
 
