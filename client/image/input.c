@@ -139,7 +139,7 @@ static bool is_plain_file(int fd, off_t position)
         return n >= 0 && !compression_detect(start, n);
 }
 
-static int scan_input(struct input *input, const lamina_store *store, const struct stat *status,
+static int scan_input(struct input *input, lamina_store *store, const struct stat *status,
                       const struct lamina_load_options *options)
 {
         _cleanup_free_ struct scan *scan = calloc(1, sizeof(*scan));
@@ -159,7 +159,7 @@ static int scan_input(struct input *input, const lamina_store *store, const stru
                 scan->start = scan->offset = position;
                 input->bundle.fd = fd;
         } else {
-                r = spool_open(&input->spool, store);
+                r = spool_open(&input->spool, store, input->bundle.origin.observer);
                 if (r >= 0)
                         r = decompressor_new(&input->raw.source, &input->decompressor);
                 if (r < 0)
@@ -180,8 +180,8 @@ static int scan_input(struct input *input, const lamina_store *store, const stru
         return 0;
 }
 
-int input_open(struct input *input, const lamina_store *store, int fd,
-               const struct lamina_load_options *options, struct observer *observer)
+int input_open(struct input *input, lamina_store *store, int fd, const struct lamina_load_options *options,
+               struct observer *observer)
 {
         struct stat status;
 

@@ -20,8 +20,8 @@ struct input {
 };
 
 /* Reads an image archive to its end, and of a layer tar as little as it takes to know. */
-int input_open(struct input *input, const lamina_store *store, int fd,
-               const struct lamina_load_options *options, struct observer *observer);
+int input_open(struct input *input, lamina_store *store, int fd, const struct lamina_load_options *options,
+               struct observer *observer);
 
 /* Call it whatever input_open() gave. */
 void input_done(struct input *input);

@@ -6,11 +6,21 @@
 
 #include "base/error.h"
 #include "base/io.h"
+#include "store/store.h"
+
+static int on_waiting_for_room(void *observer)
+{
+        return observer_progress(observer, "wait", "", 0, 0);
+}
 
 static int spool_write(struct sink *sink, const void *data, size_t size)
 {
         struct spool *spool = (struct spool *) sink;
         int r;
+
+        r = room_make(&spool->room, size, on_waiting_for_room, spool->observer);
+        if (r < 0)
+                return r;
 
         r = write_all(spool->fd, data, size);
         if (r < 0)
@@ -25,7 +35,7 @@ void spool_init(struct spool *spool, int fd)
         *spool = (struct spool){ .sink.write = spool_write, .fd = fd };
 }
 
-int spool_open(struct spool *spool, const lamina_store *store)
+int spool_open(struct spool *spool, lamina_store *store, struct observer *observer)
 {
         const int flags = O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC;
         const char *directory = lamina_store_root(store);
@@ -41,6 +51,9 @@ int spool_open(struct spool *spool, const lamina_store *store)
                 return error_errno(-errno, "cannot make a temporary file in \"%s\"", directory);
 
         spool_init(spool, fd);
+        spool->observer = observer;
+        if (!store->remote)
+                room_init(&spool->room, store);
         return 0;
 }
 

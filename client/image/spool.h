@@ -5,11 +5,15 @@
 #include <lamina.h>
 
 #include "base/stream.h"
+#include "image/observer.h"
+#include "prune/room.h"
 
 struct spool {
         struct sink sink; /* appends */
         int fd;
         uint64_t size;
+        struct room room; /* without limits, unless the file is in the store */
+        struct observer *observer;
 };
 
 #define SPOOL_INIT                                                                                           \
@@ -18,7 +22,7 @@ struct spool {
         }
 
 /* In the store, which is sized for images; in $TMPDIR or /var/tmp for a client that may not write there. */
-int spool_open(struct spool *spool, const lamina_store *store);
+int spool_open(struct spool *spool, lamina_store *store, struct observer *observer);
 void spool_init(struct spool *spool, int fd); /* takes over an empty file */
 void spool_close(struct spool *spool);
 

@@ -86,7 +86,7 @@ static int make_blob(const struct pusher *pusher, lamina_layer *handle, struct m
         _cleanup_(compressor_freep) struct compressor *compressor = NULL;
         int r;
 
-        r = spool_open(&hashed->spool, pusher->store);
+        r = spool_open(&hashed->spool, pusher->store, pusher->setup->observer);
         if (r >= 0)
                 r = hasher_new(&hashed->hasher);
         if (r >= 0)

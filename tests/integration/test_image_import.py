@@ -321,9 +321,15 @@ def test_interrupt_while_spooling(store):
     assert state_of(store) == before
 
 
-def test_ten_importers(store, scratch):
+def test_ten_importers_unpack_each_layer_once(store, scratch):
     image = Image(*(layer(name, 1 << 20) for name in "abcd"))
     directory = unfold(image.layout("app"), scratch / "image")
-    processes = [store.start("import", directory) for _ in range(10)]
-    assert [process.communicate() for process in processes] == [(f"{image.chain_id}\n".encode(), b"")] * 10
+    store.run("status")
+
+    # A shell's figures include those of the children that it has waited for.
+    counting = ["sh", "-ec", '"$@"; sed -n "s/^wchar: //p" /proc/$$/io', "sh"]
+    processes = [store.start("import", directory, prefix=counting) for _ in range(10)]
+    results = [process.communicate()[0].decode().split() for process in processes]
+    assert [chain for chain, _ in results] == [image.chain_id] * 10
+    assert sum(int(written) for _, written in results) >> 20 == 4
     assert store.json("status")["layers"] == 4

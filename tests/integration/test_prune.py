@@ -130,7 +130,13 @@ def test_what_a_killed_job_left_goes(store, busybox):
     with store.start("exec", "busybox", "--", "sh", "-c", "echo; exec cat", stdin=subprocess.PIPE) as job:
         job.stdout.readline()
         assert prune(store, "--keep-bytes", 0) == []
+
+        # Either of its two processes would clean up after the other.
+        keeper = int(subprocess.check_output(["pgrep", "--parent", str(job.pid)]))
+        job.send_signal(signal.SIGSTOP)
+        os.kill(keeper, signal.SIGKILL)
         job.kill()
+        job.communicate()
     store.run("prune", "--keep-bytes", 0)
     assert os.listdir(store.root / "layers") == []
 
