@@ -16,6 +16,9 @@
 #define FEW_INODES 16
 #define FOREIGN_DIRTY_BYTES (UINT64_C(32) << 20)
 
+/* A disk writes about this much in the time of one more fsync(), so each file raises that allowance. */
+#define FSYNC_COST_BYTES (UINT64_C(64) << 10)
+
 struct remover {
         struct walker walker;
         uint64_t budget;
@@ -154,13 +157,18 @@ static uint64_t dirty_bytes(void)
         return line ? strtoull(line + strlen("\nDirty:"), NULL, 10) * 1024 : UINT64_MAX;
 }
 
+bool tree_prefers_syncfs(const struct tree_usage *usage)
+{
+        const uint64_t allowance = FOREIGN_DIRTY_BYTES + usage->inodes * FSYNC_COST_BYTES;
+
+        return usage->inodes > FEW_INODES && dirty_bytes() <= tree_disk_bytes(usage) + allowance;
+}
+
 int tree_flush(int dir_fd, const struct tree_usage *usage)
 {
-        uint64_t ours = usage->size + usage->inodes * 4096;
         int r;
 
-        /* One syncfs() is far quicker than an fsync() for each file, unless it must wait for others' data. */
-        if (usage->inodes > FEW_INODES && dirty_bytes() <= ours + FOREIGN_DIRTY_BYTES)
+        if (tree_prefers_syncfs(usage))
                 return syncfs(dir_fd) < 0 ? -errno : 0;
 
         r = walk(dir_fd, ".", &(struct walker){ .visit = start_writeback });
