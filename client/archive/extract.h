@@ -3,6 +3,7 @@
 #pragma once
 
 #include "archive/builder.h"
+#include "archive/early-flush.h"
 #include "archive/items.h"
 #include "archive/tar-reader.h"
 
@@ -21,6 +22,7 @@ struct unpack {
         struct tree tree;
         struct tree lower_targets; /* the paths in the layers below that hardlinks name */
         struct item_writer *record;
+        struct early_flush early_flush;
         struct digest diff_id;
         uint64_t tar_size;
         uint64_t source_size;

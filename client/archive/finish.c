@@ -214,6 +214,10 @@ int unpack_finish(struct unpack *unpack, const struct lower_trees *lowers, struc
         if (r < 0)
                 return r;
 
+        r = early_flush_end(&unpack->early_flush);
+        if (r < 0)
+                return error_errno(r, "cannot flush its files");
+
         builder_warn(f.builder);
         *ret = (struct unpack_result){
                 .diff_id = unpack->diff_id,

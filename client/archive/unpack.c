@@ -9,19 +9,32 @@
 #include "archive/pipeline.h"
 #include "shm/crash.h"
 
-/* An input that asks for room on the disk before it passes anything on. */
+/* An input that drives the early flush, and asks for room on the disk before it passes anything on. */
 struct gate {
         struct tar_input input;
         struct tar_input *from;
-        const struct unpack_options *options;
+        struct unpack *unpack;
+        uint64_t passed;
 };
 
 static ssize_t gate_next(struct tar_input *input, const void **ret)
 {
-        const struct gate *gate = (const struct gate *) input;
-        const ssize_t n = gate->from->next(gate->from, ret);
-        const int r = n > 0 ? gate->options->make_room(gate->options->userdata, n) : 0;
+        struct gate *gate = (struct gate *) input;
+        const struct builder *builder = &gate->unpack->builder;
+        const struct unpack_options *options = &builder->options;
+        ssize_t n;
+        int r;
 
+        if (options->will_flush)
+                early_flush_advance(&gate->unpack->early_flush,
+                                    &(struct tree_usage){ gate->passed, builder->inodes });
+
+        n = gate->from->next(gate->from, ret);
+        if (n <= 0)
+                return n;
+
+        gate->passed += n;
+        r = options->make_room ? options->make_room(options->userdata, n) : 0;
         return r < 0 ? r : n;
 }
 
@@ -44,16 +57,15 @@ static int tick(void *userdata, uint64_t done)
 static int consume(void *userdata, struct tar_input *input)
 {
         struct unpack *unpack = userdata;
-        struct gate gate = { { gate_next }, input, &unpack->builder.options };
+        struct gate gate = { { gate_next }, input, unpack, 0 };
         int r;
 
-        /* With a umask of its own this thread saves a chmod for each file, and the program's stays as it is.
-         */
+        /* A umask of its own saves this thread a chmod for each file, and leaves the program's alone. */
         unpack->builder.no_umask = unshare(CLONE_FS) == 0;
         if (unpack->builder.no_umask)
                 umask(0);
 
-        r = extract(unpack, gate.options->make_room ? &gate.input : input);
+        r = extract(unpack, &gate.input);
         unpack->builder.no_umask = false;
         return r;
 }
@@ -72,6 +84,7 @@ int unpack_run(int dir_fd, struct source *source, const struct unpack_options *o
         if (unpack->layer_fd < 0)
                 return error_errno(-errno, "cannot hold the layer's directory");
 
+        early_flush_init(&unpack->early_flush, unpack->layer_fd);
         r = builder_init(&unpack->builder, unpack->layer_fd, options);
         if (r >= 0)
                 r = tree_init(&unpack->tree);
@@ -99,6 +112,7 @@ void unpack_freep(struct unpack **unpack)
         if (!*unpack)
                 return;
 
+        (void) early_flush_end(&(*unpack)->early_flush);
         item_writer_freep(&(*unpack)->record);
         tree_free(&(*unpack)->lower_targets);
         tree_free(&(*unpack)->tree);
