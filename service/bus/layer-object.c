@@ -120,7 +120,7 @@ static const sd_bus_vtable layer_vtable[] = {
         SD_BUS_PROPERTY("Size", "t", NULL, INFO(size), ANNOUNCED),
         SD_BUS_PROPERTY("Inodes", "t", NULL, INFO(inodes), ANNOUNCED),
         SD_BUS_PROPERTY("SizeLimit", "t", NULL, INFO(size_limit), CONSTANT),
-        SD_BUS_PROPERTY("CreatedUSec", "t", NULL, INFO(created_usec), CONSTANT),
+        SD_BUS_PROPERTY("CreatedUSec", "t", NULL, INFO(created_usec), ANNOUNCED),
         SD_BUS_PROPERTY("UpdatedUSec", "t", NULL, INFO(updated_usec), ANNOUNCED),
         SD_BUS_PROPERTY("UsedUSec", "t", NULL, INFO(used_usec), 0),
         SD_BUS_PROPERTY("Holders", "a(uus)", get_holders, 0, 0),

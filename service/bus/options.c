@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -117,6 +118,25 @@ static const struct bus_option *find_option(const struct bus_option *table, cons
         return NULL;
 }
 
+/* Introspection cannot show the options, so the error does. */
+static int refuse_option(struct call *call, const struct bus_option *table, const struct bus_option *common,
+                         const char *name)
+{
+        const struct bus_option *const tables[] = { table, common };
+        char known[512] = "";
+
+        for (size_t i = 0; i < ELEMENTSOF(tables); i++)
+                for (const struct bus_option *option = tables[i]; option && option->name; option++) {
+                        size_t used = strlen(known);
+
+                        (void) snprintf(known + used, sizeof(known) - used, "%s%s %s", used > 0 ? ", " : "",
+                                        option->name, option->signature);
+                }
+
+        return call_fail(call, -EINVAL, "%s has no option \"%.64s\" (it has %s)",
+                         sd_bus_message_get_member(call->message), name, known);
+}
+
 static int read_entry(struct call *call, const struct bus_option *table, const struct bus_option *common)
 {
         sd_bus_message *message = call->message;
@@ -130,8 +150,7 @@ static int read_entry(struct call *call, const struct bus_option *table, const s
 
         option = find_option(table, name) ?: find_option(common, name);
         if (!option)
-                return call_fail(call, -EINVAL, "%s has no option \"%.64s\"",
-                                 sd_bus_message_get_member(message), name);
+                return refuse_option(call, table, common, name);
 
         r = sd_bus_message_peek_type(message, NULL, &signature);
         if (r < 0)
