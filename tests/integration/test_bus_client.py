@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 """laminactl through the service: forced, and where it cannot attach."""
 import json
+import os
+import shutil
 import socket
+import stat
+import struct
 import subprocess
 from pathlib import Path
 
@@ -70,6 +74,31 @@ def test_a_size_limit(remote):
         (remote.mount("small") / "large").write_bytes(bytes(17 << 20))
     assert remote.inspect("small")["size_limit"] == 16 << 20
     remote.run("rm", "--force", "small")
+
+
+def test_the_service_has_the_privileges_for_any_layer(remote, scratch):
+    """It runs with its unit's capabilities."""
+    tree = scratch / "tree"
+    (tree / "closed").mkdir(parents=True)
+    shutil.copy("/bin/busybox", tree / "closed/program")
+    os.mknod(tree / "null", stat.S_IFCHR | 0o666, os.makedev(1, 3))
+    for path, mode in ((tree / "closed/program", 0o6711), (tree / "closed", 0o1000)):
+        os.chown(path, 7, 8)
+        os.chmod(path, mode)
+    os.setxattr(
+        tree / "closed/program", "security.capability", struct.pack("<5I", 0x2000001, 1 << 13, 0, 0, 0)
+    )
+    tar = subprocess.check_output(["tar", "--xattrs", "--xattrs-include=*", "-C", tree, "-c", "."])
+
+    remote.import_tar(tar, "--tag", "base")
+    assert remote.output("export", "base") == tar
+    remote.run("create", "web", "base")
+    mapped = remote.mount("--idmap", "0:5000:100", "web")
+    program = (mapped / "closed/program").stat()
+    assert (program.st_uid, program.st_gid, stat.S_IMODE(program.st_mode)) == (5007, 5008, 0o6711)
+    assert "security.capability" in os.listxattr(mapped / "closed/program")
+    assert (mapped / "null").is_char_device()
+    remote.run("rm", "--force", "web", "base")
 
 
 def test_sockets_and_devices_are_relayed(remote):

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from support import BUILD
+from support import BUILD, SOURCE
 from support.bus import NAME, PATH, Bus
 from support.store import Store
 from support.system import DEADLINE, mount_points, wait_until
@@ -186,9 +187,10 @@ def with_this_build(name, directory):
     return directory / name
 
 
-def test_the_unit_verifies(scratch):
+def test_the_units_verify(scratch):
+    socket = shutil.copy(SOURCE / "service/snapshotter/lamina-snapshotter.socket", scratch)
     result = subprocess.run(
-        ["systemd-analyze", "verify", "--man=no", with_this_build("laminad.service", scratch)],
+        ["systemd-analyze", "verify", "--man=no", with_this_build("laminad.service", scratch), socket],
         capture_output=True,
         text=True,
     )

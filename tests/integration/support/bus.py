@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import queue
+import re
 import signal
 import socket
 import subprocess
@@ -122,6 +123,16 @@ def raises(name, cause=""):
     assert cause in caught.value.get_dbus_message()
 
 
+def as_the_unit():
+    """A command prefix that leaves only the privileges that the systemd unit does."""
+    kept = re.findall(r"\bCAP_(\w+)", (DATA / "laminad.service.in").read_text())
+    return [
+        "setpriv",
+        "--no-new-privs",
+        "--bounding-set=-all" + "".join(f",+{name.lower()}" for name in kept),
+    ]
+
+
 class Service:
     def __init__(self, bus, root):
         self.bus = bus
@@ -133,7 +144,7 @@ class Service:
 
     def start(self, **environment):
         self.process = subprocess.Popen(
-            ["laminad", "--root", self.root, "--bus", self.bus.address],
+            [*as_the_unit(), "laminad", "--root", self.root, "--bus", self.bus.address],
             env={**os.environ, "NOTIFY_SOCKET": self.notifications.getsockname(), **environment},
         )
         self.await_notification(b"READY=1")
