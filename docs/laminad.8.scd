@@ -12,8 +12,9 @@ laminad - serve a Lamina layer store on D-Bus and to containerd
 
 *laminad* is one more client of a layer store. It shows each layer as a D-Bus
 object, announces changes as signals, makes changes for callers that cannot
-attach to the store themselves, and cleans up after clients that die. Clients
-that attach directly never wait for it and do not need it.
+attach to the store themselves, cleans up after clients that die, and evicts
+images to keep the free space that *laminactl config* asks for. Clients that
+attach directly never wait for it and do not need it.
 
 Anyone on the bus may read metadata. Changes, mounts and the content of layers
 are for root, the owner of the store's directory, and callers that polkit allows
