@@ -23,12 +23,6 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# Installed programs find the library under any prefix, with no ldconfig.
-if(NOT DEFINED CMAKE_INSTALL_RPATH AND NOT CMAKE_INSTALL_PREFIX STREQUAL "/usr")
-  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set(CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-endif()
-
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 LAMINA_VERSION="${PROJECT_VERSION}")
 add_compile_options(
   -Wall -Wextra -Wformat=2 -Wmissing-prototypes -Wstrict-prototypes -Wshadow -Wundef -Wvla -Wwrite-strings
@@ -49,6 +43,18 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(shm)
 add_subdirectory(client)
+
+# Installed programs find the library under any prefix, with no ldconfig.
+if(NOT DEFINED CMAKE_INSTALL_RPATH AND NOT CMAKE_INSTALL_PREFIX STREQUAL "/usr")
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set(CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+
+  # The build tree's own path would end in padding, which makes the loader search the current directory.
+  if(bin_to_lib STREQUAL "../lib" AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+  endif()
+endif()
+
 if(LAMINA_PROGRAMS)
   add_subdirectory(tools)
   add_subdirectory(service)
