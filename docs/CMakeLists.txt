@@ -1,3 +1,9 @@
+# The tests build the examples as a user would. Here they meet the project's warnings and clang-tidy.
+if(LAMINA_TESTS)
+  add_library(examples OBJECT examples/bus-watcher.c examples/ci-runner.c)
+  target_link_libraries(examples PRIVATE lamina)
+endif()
+
 find_program(SCDOC scdoc)
 if(NOT SCDOC)
   message(STATUS "scdoc is missing: no man pages")
