@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import needs_crash_points, tars
+from support import manual, needs_crash_points, tars
 from support.store import Store
 from support.system import mount_points
 
@@ -199,3 +199,11 @@ def test_selinux_label_without_selinux(store, base):
 @pytest.mark.parametrize("label", ['a",upperdir="/', "a b", "a\\", "x" * 256], ids=lambda text: text[:4])
 def test_a_label_cannot_become_other_options(store, base, label):
     store.fails("mount", "--selinux-label", label, "base", cause="is not an SELinux label")
+
+
+def test_the_commands_in_the_manual(store, base, scratch):
+    environment = {**os.environ, "LAMINA_ROOT": str(store.root)}
+    output = subprocess.check_output(
+        manual.shell_command("mounts.md"), cwd=scratch, env=environment, text=True
+    )
+    assert "\n100000\n200000\nThe layer is full\n" in output

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import tars
+from support import manual, tars
 from support.store import Store
 from support.system import DEADLINE, as_user, mounted
 
@@ -194,3 +194,13 @@ def test_what_takes_root_is_refused(user):
     user.fails("create", "--size", "8M", "box", cause="cannot be enforced here: only the host's root")
     user.run("create", "box")
     user.fails("unshare", "laminactl", "mount", "--idmap", "0:1:10", "box", cause="only the host's root")
+
+
+def test_the_commands_in_the_manual(user):
+    home = user.root.parent
+    environment = ["env", "-u", "LAMINA_ROOT", f"HOME={home}"]
+    command = [*as_user(UID), *environment, *manual.shell_command("rootless.md")]
+
+    output = subprocess.check_output(command, cwd=home, text=True)
+    assert " 1000/1000 " in output and "A /data/note" in output
+    assert list((home / ".local/share").iterdir()) == []
