@@ -112,6 +112,9 @@ int volume_open(const lamina_store *store, slot_id id)
         if (fs_fd < 0)
                 return fs_fd;
 
+        /* As for any writable layer, this tells a rebuild that has lost the record to keep the directory. */
+        (void) mkdirat(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_WORK), 0700);
+
         loop_fd = loop_open(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_VOLUME), store->timeout_usec);
         if (loop_fd < 0)
                 return loop_fd;

@@ -33,8 +33,11 @@ def findings(store, *options):
     """The types of the problems, with a plus for each that was repaired."""
     result = store.attempt("check", *options)
     lines = result.stdout.decode().splitlines()
-    found = [line.split(":")[0] + "+" * line.endswith(": repaired") for line in lines
-             if not line.startswith("The store is sound")]
+    found = [
+        line.split(":")[0] + "+" * line.endswith(": repaired")
+        for line in lines
+        if not line.startswith("The store is sound")
+    ]
     assert result.returncode == any(not kind.endswith("+") for kind in found), (lines, result.stderr)
     return found
 
@@ -55,7 +58,7 @@ def directory_of(store, ref):
 
 
 def overwrite(store, entry_id, copies, data):
-    index = entry_id & 0xffffff
+    index = entry_id & 0xFFFFFF
     with open(store.root / "records", "r+b") as table:
         for copy in copies:
             table.seek((index // 8 * 2 + copy) * 4096 + index % 8 * 512)
@@ -110,6 +113,20 @@ def test_a_writable_layer_keeps_its_data_without_its_record(filled, damage):
     assert (files_of(filled, "base"), files_of(filled, "other")) == (["base"], ["other"])
     filled.run("rm", f"lost+found-{job:x}")
     assert findings(filled) == []
+
+
+@FILLINGS
+def test_a_layer_with_a_size_limit_keeps_its_data_without_its_record(store, data):
+    store.run("create", "--size", "1M", "box")
+    (store.mount("box") / "result").write_text("precious")
+    store.run("umount", "box")
+    volume, box = directory_of(store, "box") / "volume", id_of(store, "box")
+    lose_segment(store)
+    overwrite(store, box, [0, 1], data)
+
+    found = findings(store, "--repair")
+    assert b"precious" in volume.read_bytes()
+    assert found == ["damaged"]
 
 
 @pytest.mark.parametrize("damage", [os.unlink, lambda path: path.write_bytes(GARBAGE)], ids=["gone", "bad"])
@@ -207,7 +224,7 @@ def test_files_restored_by_hand_lose_the_mark(filled):
 
 def test_an_image_config(store):
     store.import_tar(BASE, "--tag", "base")
-    config, = (store.root / "layers").glob("*/config")
+    (config,) = (store.root / "layers").glob("*/config")
     config.write_text("{}")
     assert (findings(store), findings(store, "--deep")) == ([], ["content"])
     config.unlink()
@@ -253,8 +270,9 @@ def test_a_mount_whose_namespace_has_ended(filled):
 
 
 def test_a_mount_that_is_not_recorded(filled):
-    subprocess.run(["mount", "--mkdir", "--bind", filled.mount("other"), directory_of(filled, "job") / "mnt"],
-                   check=True)
+    subprocess.run(
+        ["mount", "--mkdir", "--bind", filled.mount("other"), directory_of(filled, "job") / "mnt"], check=True
+    )
     mends(filled, "mount")
     assert mount_points(filled.root) == [directory_of(filled, "other") / "mnt"]
 
@@ -262,6 +280,11 @@ def test_a_mount_that_is_not_recorded(filled):
 def test_json(filled):
     assert filled.json("check") == {"findings": [], "checked": 7, "sound": True}
     overwrite(filled, id_of(filled, "job"), [0], ZEROS)
-    finding, = filled.json("check", "--repair")["findings"]
-    assert finding == {"type": "record", "id": filled.inspect("job")["id"], "subject": "job",
-                       "message": "one copy of its record is damaged or old", "repaired": True}
+    (finding,) = filled.json("check", "--repair")["findings"]
+    assert finding == {
+        "type": "record",
+        "id": filled.inspect("job")["id"],
+        "subject": "job",
+        "message": "one copy of its record is damaged or old",
+        "repaired": True,
+    }
