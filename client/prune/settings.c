@@ -14,6 +14,7 @@
 #include "bus/remote-maintenance.h"
 #include "shm/crash.h"
 #include "shm/wait.h"
+#include "store/blame.h"
 #include "store/event.h"
 
 #define FILE_SIZE_MAX 65536
@@ -142,8 +143,14 @@ static int lock(const lamina_store *store, int dir_fd)
         while (flock(dir_fd, LOCK_EX | LOCK_NB) < 0) {
                 if (errno != EWOULDBLOCK)
                         return error_errno(-errno, "cannot lock the store's directory");
-                if (clock_usec(CLOCK_MONOTONIC) > deadline)
-                        return error_set(-ETIMEDOUT, "another process keeps the store's directory locked");
+                if (clock_usec(CLOCK_MONOTONIC) > deadline) {
+                        char holders[256];
+
+                        blame_root_lock(store, holders, sizeof(holders));
+                        return error_set(-ETIMEDOUT,
+                                         "timed out waiting for %s, which keeps the store's directory locked",
+                                         holders);
+                }
                 usleep(LOCK_PAUSE_USEC);
         }
         return 0;

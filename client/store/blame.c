@@ -73,8 +73,14 @@ static bool read_small(int dir_fd, const char *path, char *buffer, size_t size)
         return n > 0;
 }
 
+struct locked_file {
+        const char *name;
+        const char *kind; /* of the lock, as the kernel spells it */
+        struct stat st;
+};
+
 /* Open-file-description locks record no pid, but show in the fdinfo of whoever has the description. */
-static bool has_lock(int proc_fd, const char *pid, const struct stat *file)
+static bool has_lock(int proc_fd, const char *pid, const struct locked_file *file)
 {
         _cleanup_(closedirp) DIR *fds = NULL;
         char path[2 * NAME_MAX + 16], text[1024];
@@ -88,27 +94,26 @@ static bool has_lock(int proc_fd, const char *pid, const struct stat *file)
 
                 /* The name is looked at first, as a stat() of some other file might hang. */
                 if (readlinkat(dirfd(fds), entry->d_name, link, sizeof(link) - 1) < 0 ||
-                    strcmp(basename(link), STORE_LOCK) != 0 ||
-                    fstatat(dirfd(fds), entry->d_name, &st, 0) < 0 || st.st_dev != file->st_dev ||
-                    st.st_ino != file->st_ino)
+                    strcmp(basename(link), file->name) != 0 ||
+                    fstatat(dirfd(fds), entry->d_name, &st, 0) < 0 || st.st_dev != file->st.st_dev ||
+                    st.st_ino != file->st.st_ino)
                         continue;
 
                 (void) snprintf(path, sizeof(path), "%s/fdinfo/%s", pid, entry->d_name);
-                if (read_small(proc_fd, path, text, sizeof(text)) && strstr(text, "OFDLCK"))
+                if (read_small(proc_fd, path, text, sizeof(text)) && strstr(text, file->kind))
                         return true;
         }
         return false;
 }
 
-void blame_lock_file(const lamina_store *store, char *buffer, size_t size)
+static void name_holders(int fd, struct locked_file file, char *buffer, size_t size)
 {
         _cleanup_(closedirp) DIR *proc = opendir("/proc");
         unsigned n = 0;
-        struct stat file;
         size_t used = 0;
 
         text_copy(buffer, size, "a process that cannot be seen from here");
-        if (!proc || fstat(store->lock_fd, &file) < 0)
+        if (!proc || fstat(fd, &file.st) < 0)
                 return;
 
         for (const struct dirent *entry; n <= NAMED_MAX && used < size && (entry = readdir(proc));) {
@@ -128,4 +133,16 @@ void blame_lock_file(const lamina_store *store, char *buffer, size_t size)
                         used += snprintf(buffer + used, size - used, "%spid %s (%s)", used ? ", " : "",
                                          entry->d_name, command);
         }
+}
+
+void blame_lock_file(const lamina_store *store, char *buffer, size_t size)
+{
+        name_holders(store->lock_fd, (struct locked_file){ .name = STORE_LOCK, .kind = "OFDLCK" }, buffer,
+                     size);
+}
+
+void blame_root_lock(const lamina_store *store, char *buffer, size_t size)
+{
+        name_holders(store->root_fd, (struct locked_file){ .name = basename(store->root), .kind = "FLOCK" },
+                     buffer, size);
 }

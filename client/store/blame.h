@@ -8,3 +8,6 @@
 void blame_lock_file(const lamina_store *store, char *buffer, size_t size);
 
 const char *operation_name(enum operation operation);
+
+/* The same for the lock on the store's directory, which is held while a setting is changed. */
+void blame_root_lock(const lamina_store *store, char *buffer, size_t size);
