@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "shm/blob.h"
+#include "shm/crash.h"
 #include "shm/pool.h"
 #include "shm/slot-word.h"
 #include "shm/wait.h"
@@ -76,6 +77,7 @@ int audit_reserve(struct segment *segment, uint32_t index, slot_id *ret)
             !atomic_compare_exchange_strong(&slot_at(segment, id)->word, &word,
                                             word_make(id, SLOT_RESERVED, segment->client, OPERATION_CHECK)))
                 return -EBUSY;
+        CRASH_POINT("audit-reserved");
 
         relaxed_store(&slot_at(segment, id)->since_msec, clock_msec());
         *ret = id;
@@ -85,5 +87,6 @@ int audit_reserve(struct segment *segment, uint32_t index, slot_id *ret)
 /* Nothing has a name or an id that leads to it, so nobody waits. */
 void audit_unreserve(struct segment *segment, slot_id id)
 {
+        CRASH_POINT("audit-unreserving");
         atomic_store(&slot_at(segment, id)->word, word_make(id, SLOT_FREE, 0, OPERATION_NONE));
 }

@@ -9,6 +9,7 @@
 #include "bus/remote-maintenance.h"
 #include "prune/evict.h"
 #include "prune/settings.h"
+#include "shm/crash.h"
 #include "shm/wait.h"
 #include "store/delete.h"
 
@@ -24,6 +25,9 @@ void check_found(struct check *check, const char *type, enum mending mending, co
                 check->suspicious = true;
                 return;
         }
+
+        if (mending == MENDED)
+                CRASH_POINT("check-mended");
 
         va_start(arguments, format);
         length = vsnprintf(raw, sizeof(raw), format, arguments);

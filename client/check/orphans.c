@@ -42,13 +42,20 @@ static bool is_orphan(struct listing *listing, const char *name, slot_id id)
         return exists(check->store->root_fd, listing->path);
 }
 
-/* Only what can be imported again is deleted. */
+static int refuse_any(struct walker *walker, int dir_fd, const char *name, unsigned type)
+{
+        (void) walker, (void) dir_fd, (void) name, (void) type;
+        return -ENOTEMPTY;
+}
+
+/* Only what is empty or can be imported again is deleted. */
 static bool is_replaceable(int layers_fd, const char *name)
 {
         _cleanup_close_ int fd = directory_open(layers_fd, name);
 
         return fd >= 0 && !exists(fd, LAYER_WORK) &&
-               (exists(fd, LAYER_REASSEMBLY) || exists(fd, IMAGE_CONFIG));
+               (exists(fd, LAYER_REASSEMBLY) || exists(fd, IMAGE_CONFIG) ||
+                walk(fd, ".", &(struct walker){ .visit = refuse_any }) >= 0);
 }
 
 static int set_aside(const lamina_store *store, const char *name)

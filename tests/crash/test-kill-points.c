@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Kills a client at each step of each scenario. */
+/* Kills a client at each crash point of each scenario, and before each call that changes a file. */
 #include <ftw.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -21,10 +21,10 @@ enum sequel {
 };
 
 static struct {
-        atomic_uint n_trials, n_heirs;
+        atomic_uint n_trials, n_heirs, n_calls;
         atomic_size_t used;
         char points[1 << 20]; /* where victims have died, each name in quotes */
-} *tally;
+} * tally;
 
 static void note_point(const char *point)
 {
@@ -58,13 +58,13 @@ static void kill_heirs(struct world *world)
 }
 
 /* Returns false once the scenario has fewer than `n` steps. */
-static bool kill_at(struct trial *trial, unsigned n, enum sequel sequel)
+static bool kill_at(struct trial *trial, arm_fn arm, unsigned n, enum sequel sequel)
 {
         static const char *const names[] = { "swept", "retried", "rebuilt", "heirs killed" };
         bool killed, done;
 
         trial_prepare(trial);
-        trial_start(trial, arm_kill, n);
+        trial_start(trial, arm, n);
         killed = trial_wait(trial);
         done = trial_acknowledged(trial);
         require(killed || done, "%s", trial->outcome->message);
@@ -86,19 +86,27 @@ static bool kill_at(struct trial *trial, unsigned n, enum sequel sequel)
         return killed;
 }
 
-static void kill_everywhere(struct trial *trial)
+/* Returns the number of steps. */
+static unsigned kill_at_each(struct trial *trial, arm_fn arm)
 {
         unsigned n = 0;
 
-        trial_use_memory(trial);
         for (bool more = true; more;) {
                 n++;
                 more = false;
                 for (enum sequel sequel = 0; sequel < N_SEQUELS; sequel++)
                         if (is_long_run() || sequel == n % N_SEQUELS)
-                                more = kill_at(trial, n, sequel) || more;
+                                more = kill_at(trial, arm, n, sequel) || more;
         }
-        require(n > 1, "it has no crash point");
+        return n - 1;
+}
+
+static void kill_everywhere(struct trial *trial)
+{
+        trial_use_memory(trial);
+        require(kill_at_each(trial, arm_kill) > 0, "it has no crash point");
+        if (!trial->scenario->point)
+                tally->n_calls += kill_at_each(trial, arm_kill_at_call);
 }
 
 static void test_each_step(void **state)
@@ -107,6 +115,7 @@ static void test_each_step(void **state)
         assert_int_equal(trials_run(2, kill_everywhere), 0);
         print_message("%u kills in %zu scenarios, and %u heirs\n", tally->n_trials, n_scenarios,
                       tally->n_heirs);
+        assert_true(tally->n_calls > 0 || getenv("LAMINA_TEST_SCENARIO"));
 }
 
 static FILE *collected;
@@ -166,7 +175,8 @@ static void test_every_point_was_tried(void **state)
 
                 at += strlen(macro);
                 length = (int) strcspn(at, ")");
-                if (!memmem(tally->points, tally->used, at, length) && !memmem(tests, strlen(tests), at, length)) {
+                if (!memmem(tally->points, tally->used, at, length) &&
+                    !memmem(tests, strlen(tests), at, length)) {
                         print_error("no scenario reaches %.*s\n", length, at);
                         n_missed++;
                 }

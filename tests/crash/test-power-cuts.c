@@ -44,8 +44,7 @@ static void cut(struct world *world, struct disk *disk, unsigned variant)
 }
 
 /* Returns false once the scenario has fewer than `n` steps. */
-static bool cut_at(struct trial *trial, struct disk *disk, void (*arm)(const struct trial *, unsigned), unsigned n,
-                   unsigned variant)
+static bool cut_at(struct trial *trial, struct disk *disk, arm_fn arm, unsigned n, unsigned variant)
 {
         bool killed;
 
@@ -64,10 +63,10 @@ static bool cut_at(struct trial *trial, struct disk *disk, void (*arm)(const str
         return killed;
 }
 
-/* Most steps change only the segment, and all between two writes look the same to the disk. */
+/* What a cut leaves changes only with a flush, or when the kernel writes back by itself. */
 static void cut_everywhere(struct trial *trial)
 {
-        unsigned stride = is_long_run() ? 1 : 13, n = 1 + (trial->scenario - scenarios) % stride;
+        arm_fn arm = trial->scenario->point ? arm_kill : is_long_run() ? arm_kill_at_call : arm_kill_at_flush;
         struct disk disk;
 
         /* These make only volatile layers. */
@@ -75,8 +74,9 @@ static void cut_everywhere(struct trial *trial)
                 return;
 
         disk_init(&disk, filesystem, trial->world.disk);
-        while (cut_at(trial, &disk, arm_kill, n, n))
-                n += stride;
+        for (unsigned n = 1; cut_at(trial, &disk, arm, n, 2 * n + 1); n++)
+                if (is_long_run())
+                        cut_at(trial, &disk, arm, n, 2 * n);
         cut_at(trial, &disk, arm_kill, UINT32_MAX, 0);
 }
 
@@ -126,34 +126,35 @@ static void arm_sabotage(const struct trial *trial, unsigned n)
 
 static void cut_sabotaged(void *userdata, unsigned log_fd)
 {
-        struct trial trial = { .outcome = shared_memory(sizeof(struct outcome)),
-                               .log_fd = memfd_create("points", MFD_CLOEXEC) };
+        struct trial trial;
         struct disk disk;
 
-        for (trial.scenario = scenarios; strcmp(trial.scenario->name, userdata) != 0;)
-                trial.scenario++;
-
-        world_init(&trial.world);
+        trial_init(&trial, userdata);
         disk_init(&disk, filesystem, trial.world.disk);
         require_system(dup2((int) log_fd, STDERR_FILENO));
         cut_at(&trial, &disk, arm_sabotage, 0, 0);
 }
 
-static void assert_caught(const char *scenario, struct faults skipped)
+static void assert_complains(worker_fn function, const char *argument, const char *expected)
 {
         int log_fd = memfd_create("complaint", MFD_CLOEXEC), status = 0;
         char complaint[1024] = "";
 
+        assert_true(waitpid(child_start(function, (void *) argument, log_fd), &status, 0) > 0);
+        assert_true(pread(log_fd, complaint, sizeof(complaint) - 1, 0) > 0);
+        print_message("as it should: %s", complaint);
+        assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
+        assert_non_null(strstr(complaint, expected));
+        close(log_fd);
+}
+
+static void assert_caught(const char *scenario, struct faults skipped)
+{
         sabotage = (struct faults){ 0 };
         child_join(child_start(cut_sabotaged, (void *) scenario, STDERR_FILENO));
 
         sabotage = skipped;
-        assert_true(waitpid(child_start(cut_sabotaged, (void *) scenario, log_fd), &status, 0) > 0);
-        assert_true(pread(log_fd, complaint, sizeof(complaint) - 1, 0) > 0);
-        print_message("as it should: %s", complaint);
-        assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
-        assert_non_null(strstr(complaint, ", cut 0: "));
-        close(log_fd);
+        assert_complains(cut_sabotaged, scenario, ", cut 0: ");
 }
 
 static void test_fails_without_flushes(void **state)
@@ -163,10 +164,31 @@ static void test_fails_without_flushes(void **state)
         assert_caught("import", (struct faults){ .skip_tree_flushes = true });
 }
 
+static void cut_another(void *userdata, unsigned log_fd)
+{
+        struct disk ours, other;
+        struct world world;
+
+        (void) userdata;
+        world_init(&world);
+        disk_init(&ours, "ext4", world.disk);
+        disk_init(&other, "ext4", world.disk);
+        require_system(dup2((int) log_fd, STDERR_FILENO));
+        disk_cut(&ours);
+}
+
+/* Both disks are the test's own, so nothing else is at stake if the guard fails. */
+static void test_refuses_to_cut_what_covers_its_disk(void **state)
+{
+        (void) state;
+        assert_complains(cut_another, NULL, "is not on /dev/loop");
+}
+
 int main(void)
 {
         static char ext4[] = "ext4", xfs[] = "xfs";
         const struct CMUnitTest tests[] = {
+                cmocka_unit_test(test_refuses_to_cut_what_covers_its_disk),
                 cmocka_unit_test_prestate(test_fails_without_flushes, ext4),
                 cmocka_unit_test_prestate(test_fails_without_flushes, xfs),
                 cmocka_unit_test_prestate(test_workload, ext4),

@@ -14,7 +14,7 @@
 
 static struct {
         atomic_uint n_trials, n_timeouts;
-} *tally;
+} * tally;
 
 /* Returns whether the victim holds anything. */
 static bool list_all(const struct trial *trial)
@@ -60,7 +60,8 @@ static int compete(struct trial *trial)
         bool holds;
         int r;
 
-        /* A new client, since opening must not hang either. Only one who builds the segment can keep it out. */
+        /* A new client, since opening must not hang either. Only one who builds the segment can keep it out.
+         */
         world_close(&trial->world);
         r = world_try_open(&trial->world);
         if (r < 0) {
@@ -75,7 +76,8 @@ static int compete(struct trial *trial)
         r = trial->scenario->act(trial->world.store);
         if (r == -ETIMEDOUT) {
                 require_blamed(trial);
-                require(holds, "the list of locks lacks what the rival waited for: %s", lamina_last_error());
+                require(holds || trial->scenario->unlisted,
+                        "the list of locks lacks what the rival waited for: %s", lamina_last_error());
         } else
                 require(r >= 0 || r == trial->scenario->repeated, "the rival: %s", lamina_last_error());
         return r;
@@ -127,7 +129,8 @@ static void test_each_step(void **state)
 
         /* Many at a time, as they mostly wait. */
         assert_int_equal(trials_run(6, stop_everywhere), 0);
-        print_message("%u stops, and %u timeouts that named the holder\n", tally->n_trials, tally->n_timeouts);
+        print_message("%u stops, and %u timeouts that named the holder\n", tally->n_trials,
+                      tally->n_timeouts);
         assert_true(tally->n_timeouts > 0 || getenv("LAMINA_TEST_SCENARIO"));
 }
 

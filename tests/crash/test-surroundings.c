@@ -9,9 +9,11 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "rig/audit.h"
+#include "rig/faults.h"
 #include "support/workers.h"
 
 static void require_state(struct world *world, const char *expected)
@@ -226,7 +228,7 @@ static void mount_removed_by_hand(struct world *world)
 
         assert_ok(mount_ref(world->store, "web", LAMINA_MOUNT_PERSIST, &first));
         require_system(umount2(lamina_mountpoint_path(first), 0));
-        assert_int_equal(find_only(world->store, 0, "the kernel has none"), 1);
+        assert_int_equal(find_only(world->store, 0, "*the kernel has none*"), 1);
 
         /* The next mount is a real one, and not a share in an empty directory. */
         assert_ok(mount_ref(world->store, "web", 0, &second));
@@ -306,6 +308,45 @@ static void store_is_copied(struct world *world)
         require_state(world, "web(base,notes)");
 }
 
+static void furnish(struct world *world)
+{
+        world_open(world);
+        assert_ok(import_named(world->store, "base", 0, (struct lamina_import_options){ .tag = "base" }));
+        assert_ok(create_with(world->store, "web", "base", 0));
+        assert_ok(write_file(world->store, "web", "notes"));
+}
+
+static void destroy_and_die(void *userdata, unsigned n)
+{
+        faults = &(struct faults){ .first = n, .deadly = true };
+        world_destroy(userdata);
+        faults = NULL;
+}
+
+/* The second attempt ends it, unless so little is left that it is no store any more. */
+static void destroyer_is_killed(struct world *world)
+{
+        int status = SIGKILL;
+        unsigned n = 0;
+
+        while (status == SIGKILL) {
+                char path[128];
+                int r;
+
+                assert_ok(mount_ref(world->store, "web", LAMINA_MOUNT_PERSIST, NULL));
+                world_close(world);
+                require_system(waitpid(child_start(destroy_and_die, world, ++n), &status, 0));
+
+                r = lamina_store_destroy(world->root);
+                require(r >= 0 || r == -ENOENT, "step %u: %s", n, lamina_last_error());
+                (void) snprintf(path, sizeof(path), "%s/layers", world->root);
+                require(access(path, F_OK) < 0 && used_in_tmpfs(world) == 0, "step %u: something is left", n);
+                furnish(world);
+        }
+        assert_int_equal(status, 0);
+        assert_true(n > 10);
+}
+
 struct story {
         void (*function)(struct world *world);
 };
@@ -316,10 +357,7 @@ static void tell(void *userdata, unsigned index)
 
         (void) index;
         world_init(&world);
-        world_open(&world);
-        assert_ok(import_named(world.store, "base", 0, (struct lamina_import_options){ .tag = "base" }));
-        assert_ok(create_with(world.store, "web", "base", 0));
-        assert_ok(write_file(world.store, "web", "notes"));
+        furnish(&world);
 
         ((struct story *) userdata)->function(&world);
         require_nothing_leaked(&world);
@@ -330,7 +368,13 @@ static void test_story(void **state)
         child_join(child_start(tell, *state, 0));
 }
 
-#define story_test(function) { #function, test_story, NULL, NULL, &(struct story){ function } }
+#define story_test(function)                                                                                 \
+        {                                                                                                    \
+#function, test_story, NULL, NULL, &(struct story)                                           \
+                {                                                                                            \
+                        function                                                                             \
+                }                                                                                            \
+        }
 
 int main(void)
 {
@@ -344,6 +388,7 @@ int main(void)
                 story_test(mount_removed_by_hand),
                 story_test(store_has_two_paths),
                 story_test(store_is_copied),
+                story_test(destroyer_is_killed),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,7 +10,7 @@
 
 static struct {
         atomic_uint n_trials, n_errors;
-} *tally;
+} * tally;
 
 static struct faults *plan;
 
@@ -26,7 +26,8 @@ static void require_honest(const struct trial *trial)
 
         if (outcome->result >= 0) {
                 /* A repair that fails is tried again. */
-                require(!plan->lost_tree || trial->scenario->act == lamina_store_reap, "it reported success, though files were not flushed");
+                require(!plan->lost_tree || trial->scenario->act == lamina_store_reap,
+                        "it reported success, though files were not flushed");
                 return;
         }
 
@@ -40,7 +41,7 @@ static void require_honest(const struct trial *trial)
 /* Returns false once the scenario has fewer than `n` calls. */
 static bool fail_at(struct trial *trial, unsigned n, int error, bool lasting, bool rebuild)
 {
-        *plan = (struct faults){ .error = error, .first = n, .lasting = lasting };
+        *plan = (struct faults){ .least = CALL_WRITES, .error = error, .first = n, .lasting = lasting };
 
         trial_prepare(trial);
         trial_start(trial, arm_faults, n);
@@ -52,9 +53,11 @@ static bool fail_at(struct trial *trial, unsigned n, int error, bool lasting, bo
         if (rebuild)
                 trial_rebuild(trial);
         else if (!trial->scenario->damaged) {
-                /* A failed flush also loses the second copy of the change before, which nobody waited for. */
+                /* A failed flush also loses what nobody waited for: a second copy, or a mount's tombstone. */
                 world_open(&trial->world);
-                find_only(trial->world.store, LAMINA_CHECK_REPAIR, "one copy of its record");
+                find_only(trial->world.store, LAMINA_CHECK_REPAIR,
+                          strchr(trial->scenario->before, '@') ? "@(one copy *|*that the segment lacks)"
+                                                               : "one copy *");
         }
         trial_finish(trial, trial_acknowledged(trial), false);
 

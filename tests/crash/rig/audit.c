@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -131,6 +132,11 @@ void describe_store(lamina_store *store, char state[static STATE_SIZE])
         struct lamina_image_info image = { .struct_size = sizeof(image) };
         struct lamina_info layer = { .struct_size = sizeof(layer) };
         struct words words = { .n = 0 };
+        uint64_t setting;
+
+        require_ok(lamina_get_setting(store, "min-free-inodes", &setting));
+        if (setting != 0)
+                add_word(&words, "%%%" PRIu64, setting);
 
         for (uint64_t cursor = 0; lamina_layer_next(store, 0, &cursor, &layer) > 0;)
                 if (strncmp(layer.name, "filler", 6) != 0)
@@ -165,8 +171,8 @@ void require_settled(lamina_store *store)
 
 static void on_finding(void *userdata, const struct lamina_finding *finding)
 {
-        require(userdata && strstr(finding->message, userdata), "check: %s: %s: %s", finding->type,
-                finding->subject, finding->message);
+        require(userdata && fnmatch(userdata, finding->message, FNM_EXTMATCH) == 0, "check: %s: %s: %s",
+                finding->type, finding->subject, finding->message);
 }
 
 uint64_t find_only(lamina_store *store, uint64_t flags, const char *tolerated)
@@ -213,7 +219,8 @@ static void require_only(const char *root, const char *name, const char *allowed
 
         for (const struct dirent *entry; (entry = readdir(dir));) {
                 (void) snprintf(word, sizeof(word), " %s ", entry->d_name);
-                require(strstr(" . .. ", word) || strstr(allowed, word), "%s/%s is left", path, entry->d_name);
+                require(strstr(" . .. ", word) || strstr(allowed, word), "%s/%s is left", path,
+                        entry->d_name);
         }
         closedir(dir);
 }

@@ -12,6 +12,7 @@
  *      web(base,notes)#a3      a named layer, the files that its mount shows, its label's first byte and size
  *      web!(base)              the same, committed
  *      +(base)  app=(base)     an imported layer that exports whole; a tag, or `=` alone an untagged image
+ *      %5                      the setting min-free-inodes
  *      ~tmp(base)  ~web@       what a reboot ends: a volatile layer, a lasting mount
  *
  * A file that is not whole has a ? after it. The image "base" and layers named "filler..." are left out.
@@ -27,7 +28,8 @@ void require_settled(lamina_store *store);
 /* A deep check must find nothing. */
 void require_sound(lamina_store *store);
 
-/* Checks with `flags`, and may find only problems whose message has `tolerated`. Returns how many. */
+/* Checks with `flags`, and may find only problems whose message matches the fnmatch() pattern `tolerated`.
+ * Returns how many. */
 uint64_t find_only(lamina_store *store, uint64_t flags, const char *tolerated);
 
 /* Removes everything. Then the disk, the segment and the mount table must be as those of a new store. */

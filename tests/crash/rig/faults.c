@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -37,11 +38,11 @@ static bool is_table(int fd)
         return is_named(fd, "/store/records");
 }
 
-static bool fails(int fd, const char *call)
+static bool fails_as(enum call_kind kind, int fd, const char *call)
 {
         unsigned n;
 
-        if (!faults || faults->error == 0 || !is_named(fd, "/tmp/world-"))
+        if (!faults || faults->first == 0 || kind < faults->least || !is_named(fd, "/tmp/world-"))
                 return false;
 
         n = ++faults->n_calls;
@@ -50,8 +51,15 @@ static bool fails(int fd, const char *call)
 
         if (n == faults->first)
                 (void) snprintf(faults->failed, sizeof(faults->failed), "%s", call);
+        if (faults->deadly)
+                (void) raise(SIGKILL);
         errno = faults->error;
         return true;
+}
+
+static bool fails(int fd, const char *call)
+{
+        return fails_as(CALL_WRITES, fd, call);
 }
 
 /* The kernel reports a lost write once, and then calls the page clean. So a second flush saves nothing. */
@@ -72,7 +80,7 @@ static int flush(int fd, long number, const char *call)
         if (faults && (table ? faults->skip_table_flushes : faults->skip_tree_flushes))
                 return 0;
 
-        if (fails(fd, call)) {
+        if (fails_as(CALL_FLUSHES, fd, call)) {
                 if (table)
                         lose_writes(fd);
                 else
@@ -159,6 +167,34 @@ int renameat2(int from_fd, const char *from, int to_fd, const char *to, unsigned
 int renameat(int from_fd, const char *from, int to_fd, const char *to)
 {
         return renameat2(from_fd, from, to_fd, to, 0);
+}
+
+int ftruncate(int fd, off_t size)
+{
+        return fails(fd, "ftruncate") ? -1 : (int) syscall(SYS_ftruncate, fd, size);
+}
+
+#define CHANGE(call, fd, ...)                                                                                \
+        (fails_as(CALL_CHANGES, fd, #call) ? -1 : (int) syscall(SYS_##call, fd, __VA_ARGS__))
+
+int unlinkat(int dir_fd, const char *path, int flags)
+{
+        return CHANGE(unlinkat, dir_fd, path, flags);
+}
+
+int fchmod(int fd, mode_t mode)
+{
+        return CHANGE(fchmod, fd, mode);
+}
+
+int fchown(int fd, uid_t uid, gid_t gid)
+{
+        return CHANGE(fchown, fd, uid, gid);
+}
+
+int fchownat(int dir_fd, const char *path, uid_t uid, gid_t gid, int flags)
+{
+        return CHANGE(fchownat, dir_fd, path, uid, gid, flags);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

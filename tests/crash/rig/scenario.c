@@ -3,8 +3,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,6 +33,19 @@ static int create(lamina_store *store)
 static int create_volatile(lamina_store *store)
 {
         return create_with(store, "web", "base", LAMINA_CREATE_VOLATILE);
+}
+
+static int create_view(lamina_store *store)
+{
+        return create_with(store, "web", "base", LAMINA_CREATE_VIEW);
+}
+
+static int create_limited(lamina_store *store)
+{
+        const struct lamina_create_options options = { .struct_size = sizeof(options),
+                                                       .size_limit = 1 << 20 };
+
+        return lamina_create(store, "web", "base", &options, NULL);
 }
 
 static int create_furnished(lamina_store *store)
@@ -184,6 +200,72 @@ static int commit(lamina_store *store)
         return r;
 }
 
+static int tag_layer(lamina_store *store)
+{
+        struct lamina_info info = { .struct_size = sizeof(info) };
+        uint64_t cursor = 0;
+
+        while (lamina_layer_next(store, 0, &cursor, &info) > 0 && info.depth < 2)
+                continue;
+        return lamina_tag(store, info.chain_id, "app");
+}
+
+static int archive_fd = -EBADF;
+
+static int load(lamina_store *store)
+{
+        /* With one job the steps come in the same order each time. */
+        const struct lamina_load_options options = { .struct_size = sizeof(options), .jobs = 1 };
+        char path[32];
+        int fd, r;
+
+        (void) snprintf(path, sizeof(path), "/proc/self/fd/%d", archive_fd);
+        require_system(fd = open(path, O_RDONLY | O_CLOEXEC));
+        r = lamina_load(store, fd, &options);
+        close(fd);
+        return r;
+}
+
+static int prune(lamina_store *store)
+{
+        const struct lamina_prune_options options = { .struct_size = sizeof(options),
+                                                      .flags = LAMINA_PRUNE_KEEP_BYTES };
+
+        return lamina_prune(store, &options, NULL);
+}
+
+static int change_setting(lamina_store *store)
+{
+        return lamina_set_setting(store, "min-free-inodes", 5);
+}
+
+static void note_unmended(void *result, const struct lamina_finding *finding)
+{
+        if (finding->flags & LAMINA_FINDING_REPAIRED)
+                return;
+
+        *(int *) result = strcasestr(finding->message, "input/output error") ? -EIO
+                          : strcasestr(finding->message, "no space")         ? -ENOSPC
+                          : strstr(finding->message, "timed out")            ? -ETIMEDOUT
+                                                                             : 0;
+        require(*(int *) result < 0, "not repaired: %s: %s", finding->subject, finding->message);
+}
+
+static int mend(lamina_store *store)
+{
+        struct lamina_check_result result = { .struct_size = sizeof(result) };
+        int unmended = 0;
+        const struct lamina_check_options options = { sizeof(options), LAMINA_CHECK_REPAIR, note_unmended,
+                                                      NULL, &unmended };
+
+        return lamina_check(store, &options, &result) ?: unmended;
+}
+
+static void with_limited(struct world *world)
+{
+        require_ok(create_limited(world->store));
+}
+
 static void with_new(struct world *world)
 {
         require_ok(create(world->store));
@@ -210,6 +292,29 @@ static void with_mount(struct world *world)
 static void with_app(struct world *world)
 {
         require_ok(import_tagged(world->store));
+}
+
+static void with_untagged(struct world *world)
+{
+        require_ok(import(world->store));
+}
+
+static void with_archive(struct world *world)
+{
+        if (archive_fd >= 0)
+                return;
+
+        require_system(archive_fd = memfd_create("archive", MFD_CLOEXEC));
+        with_app(world);
+        require_ok(lamina_save(world->store, (const char *[]){ "app", NULL }, archive_fd, NULL));
+        require_ok(remove_app(world->store));
+}
+
+/* The layer keeps "base" from being evicted too. */
+static void with_spare_app(struct world *world)
+{
+        with_new(world);
+        with_app(world);
 }
 
 static void with_unflushed_app(struct world *world)
@@ -243,6 +348,46 @@ static void with_damage(struct world *world)
         require_system(truncate(path, 100));
         require_ok(lamina_release(layer));
         free(directories);
+}
+
+static void scribble(const struct world *world, const char *name, off_t offset)
+{
+        char path[128];
+        int fd;
+
+        (void) snprintf(path, sizeof(path), "%s/%s", world->root, name);
+        require_system(fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+        require_system(pwrite(fd, content_of(name), 512, offset));
+        close(fd);
+}
+
+static off_t sector_of(uint64_t id, unsigned copy)
+{
+        uint64_t index = id & 0xffffff;
+
+        return (off_t) ((index / 8 * 2 + copy) * 4096 + index % 8 * 512);
+}
+
+/* A fault of each kind that a repair mends by writing. */
+static void with_faults(struct world *world)
+{
+        struct lamina_info web = { .struct_size = sizeof(web) };
+        char path[128];
+
+        with_mount(world);
+        require_ok(lamina_stat(world->store, "web", &web));
+        (void) snprintf(path, sizeof(path), "%s/layers/%" PRIx64 "/mnt", world->root, web.id);
+        require_system(umount2(path, 0));
+
+        scribble(world, "records", sector_of(0, 1));
+        scribble(world, "records", sector_of(web.id, 0));
+        scribble(world, "records", sector_of(100, 0));
+        scribble(world, "records", sector_of(100, 1));
+        scribble(world, "overflow/1000065.1", 0);
+
+        (void) snprintf(path, sizeof(path), "%s/layers/1000066", world->root);
+        require_system(mkdir(path, 0700));
+        scribble(world, "layers/1000066/config", 0);
 }
 
 /* The dead leave a half-made layer, a half-changed one, and a mount. */
@@ -286,6 +431,8 @@ const struct scenario scenarios[] = {
 
         { "create", .act = create, "", { 0 }, "web(base)", .repeated = -EEXIST },
         { "create-volatile", .act = create_volatile, "", { 0 }, "~web(base)", .repeated = -EEXIST },
+        { "create-view", .act = create_view, "", { 0 }, "web(base)", .repeated = -EEXIST },
+        { "create-limited", .act = create_limited, "", { 0 }, "web(base)", .repeated = -EEXIST },
         { "create-furnished", .act = create_furnished, "", { 0 }, "web(base,hosts)#a2000", .repeated = -EEXIST },
         { "create-on-unflushed", .prepare = with_unflushed_app, create_on_app, APP, { 0 }, APP " web(app,base)",
           .repeated = -EEXIST, .unflushed = true },
@@ -297,6 +444,7 @@ const struct scenario scenarios[] = {
 
         { "mount", .prepare = with_new, mount_lasting, "web(base)", { 0 }, "web(base) ~web@" },
         { "mount-legacy", .prepare = with_web, mount_legacy, WEB, { 0 }, WEB " ~web@", .point = "legacy-mounted" },
+        { "mount-limited", .prepare = with_limited, mount_lasting, "web(base)", { 0 }, "web(base) ~web@" },
         { "unmount", .prepare = with_mount, unmount, WEB " ~web@", { 0 }, WEB, .repeated = -EINVAL },
 
         { "remove-mounted", .prepare = with_mount, remove_web, WEB " ~web@", { WEB }, "", .repeated = -ENOENT },
@@ -310,8 +458,14 @@ const struct scenario scenarios[] = {
         { "import-tagged", .act = import_tagged, "", { 0 }, APP },
         { "import-heals", .prepare = with_damage, import_tagged, "+damaged app=(app?,base)",
           { "+damaged app=(refused)", "+(refused) app=(refused)" }, APP, .damaged = true, .unflushed = true },
+        { "load", .prepare = with_archive, load, "", { 0 }, APP },
+        { "tag", .prepare = with_untagged, tag_layer, "+(app,base)", { 0 }, APP },
         { "move-tag", .prepare = with_app, move_tag, APP, { 0 }, "+(app,base) =(app,base) app=(base)" },
         { "commit", .prepare = with_web, commit, WEB, { 0 }, "+(base,notes) app=(base,notes) " WEB },
+
+        { "prune", .prepare = with_spare_app, prune, APP " web(base)", { 0 }, "web(base)" },
+        { "setting", .act = change_setting, "", { 0 }, "%5", .unlisted = true },
+        { "check-repair", .prepare = with_faults, mend, WEB " ~web@", { 0 }, WEB, .damaged = true, .unflushed = true },
 };
 /* clang-format on */
 

@@ -19,6 +19,7 @@ struct scenario {
         bool is_first;     /* there is no store yet */
         bool damaged;      /* a check has something to find until it is done */
         bool unflushed;    /* what `prepare` does would not survive a power cut */
+        bool unlisted;     /* it takes a lock of the kernel's, which is not in the list of locks */
         const char *point; /* the only crash point to try, where all would take too long */
 };
 

@@ -11,16 +11,25 @@
 
 #include "support/workers.h"
 
-static void run_scenario(void *userdata, unsigned index)
+void trial_init(struct trial *trial, const char *scenario)
 {
-        void (**function)(struct trial *) = userdata;
-        struct trial trial = {
-                .scenario = &scenarios[index],
+        *trial = (struct trial){
+                .scenario = scenarios,
                 .outcome = shared_memory(sizeof(struct outcome)),
                 .log_fd = memfd_create("points", MFD_CLOEXEC),
         };
 
-        world_init(&trial.world);
+        while (strcmp(trial->scenario->name, scenario) != 0)
+                require(++trial->scenario < scenarios + n_scenarios, "there is no scenario %s", scenario);
+        world_init(&trial->world);
+}
+
+static void run_scenario(void *userdata, unsigned index)
+{
+        void (**function)(struct trial *) = userdata;
+        struct trial trial;
+
+        trial_init(&trial, scenarios[index].name);
         (*function)(&trial);
 }
 
@@ -62,7 +71,8 @@ void trial_prepare(struct trial *trial)
                 return;
 
         world_open(&trial->world);
-        require_ok(import_named(trial->world.store, "base", 0, (struct lamina_import_options){ .tag = "base" }));
+        require_ok(
+                import_named(trial->world.store, "base", 0, (struct lamina_import_options){ .tag = "base" }));
         if (scenario->prepare)
                 scenario->prepare(&trial->world);
 
@@ -93,7 +103,19 @@ void arm_stop(const struct trial *trial, unsigned n)
         arm_point(trial, "LAMINA_STOP_AT", n);
 }
 
-void trial_start(struct trial *trial, void (*arm)(const struct trial *trial, unsigned n), unsigned n)
+void arm_kill_at_call(const struct trial *trial, unsigned n)
+{
+        faults = &trial->outcome->faults;
+        *faults = (struct faults){ .first = n, .deadly = true };
+}
+
+void arm_kill_at_flush(const struct trial *trial, unsigned n)
+{
+        arm_kill_at_call(trial, n);
+        faults->least = CALL_FLUSHES;
+}
+
+void trial_start(struct trial *trial, arm_fn arm, unsigned n)
 {
         struct outcome *outcome = trial->outcome;
         struct world *world = &trial->world;
@@ -144,7 +166,11 @@ bool trial_wait(struct trial *trial)
                 return false;
 
         require(status == SIGKILL || WIFSTOPPED(status), "the victim ended with status 0x%x", status);
-        read_last_point(trial);
+        if (trial->outcome->faults.deadly)
+                (void) snprintf(trial->point, sizeof(trial->point), "before %s",
+                                trial->outcome->faults.failed);
+        else
+                read_last_point(trial);
         (void) snprintf(trial_name + used, sizeof(trial_name) - used, " (%s)", trial->point);
         return true;
 }
@@ -163,7 +189,7 @@ void trial_rebuild(struct trial *trial)
 {
         world_rebuild(&trial->world);
         if (!trial->scenario->damaged)
-                find_only(trial->world.store, LAMINA_CHECK_REPAIR, "the kernel has none");
+                find_only(trial->world.store, LAMINA_CHECK_REPAIR, "*the kernel has none*");
 }
 
 /* Words with a tilde sort last, so a reboot cuts a state short. */
@@ -209,7 +235,9 @@ bool trial_judge(struct trial *trial, bool done, bool rebooted)
 
 void trial_finish(struct trial *trial, bool done, bool rebooted)
 {
-        if (!trial_judge(trial, done, rebooted) && !trial->scenario->opens) {
+        bool complete = trial_judge(trial, done, rebooted) && (done || !trial->scenario->damaged);
+
+        if (!complete && !trial->scenario->opens) {
                 trial_repeat(trial);
                 trial_judge(trial, true, false);
         }
@@ -231,6 +259,7 @@ pid_t stop_during(struct world *world, int (*act)(lamina_store *store), const ch
                 _exit(act(world->store) < 0);
         }
 
-        require(waitpid(pid, &status, WUNTRACED) == pid && WIFSTOPPED(status), "a client did not reach %s", point);
+        require(waitpid(pid, &status, WUNTRACED) == pid && WIFSTOPPED(status), "a client did not reach %s",
+                point);
         return pid;
 }

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "rig/faults.h"
 #include "rig/scenario.h"
 
 /* Shared with the victim. */
@@ -11,6 +12,7 @@ struct outcome {
         bool returned;
         int result;
         char message[512];
+        struct faults faults;
 };
 
 struct trial {
@@ -23,10 +25,13 @@ struct trial {
 };
 
 /*
- * Calls `function` for each scenario, or for the one that $LAMINA_TEST_SCENARIO names, in a process of its own
- * and `n_workers` at a time. Returns how many failed.
+ * Calls `function` for each scenario, or for the one that $LAMINA_TEST_SCENARIO names, in a process of its
+ * own and `n_workers` at a time. Returns how many failed.
  */
 unsigned trials_run(unsigned n_workers, void (*function)(struct trial *trial));
+
+/* For a test that runs one by itself. Moves the process into a world of its own. */
+void trial_init(struct trial *trial, const char *scenario);
 
 /* Where no power is cut, a small tmpfs serves as the disk, and makes trials quick. */
 void trial_use_memory(struct trial *trial);
@@ -34,10 +39,18 @@ void trial_use_memory(struct trial *trial);
 /* Makes the store as the scenario wants it. */
 void trial_prepare(struct trial *trial);
 
+typedef void (*arm_fn)(const struct trial *trial, unsigned n);
+
 /* Starts the victim, which calls `arm` just before what is under trial. */
-void trial_start(struct trial *trial, void (*arm)(const struct trial *trial, unsigned n), unsigned n);
+void trial_start(struct trial *trial, arm_fn arm, unsigned n);
+
+/* At the Nth crash point. */
 void arm_kill(const struct trial *trial, unsigned n);
 void arm_stop(const struct trial *trial, unsigned n);
+
+/* Before the Nth call that changes a file, or the Nth flush. These find steps that have no crash point. */
+void arm_kill_at_call(const struct trial *trial, unsigned n);
+void arm_kill_at_flush(const struct trial *trial, unsigned n);
 
 /* Returns whether the victim was killed or stopped, rather than coming to its end. */
 bool trial_wait(struct trial *trial);

@@ -15,7 +15,13 @@
 #define N_ITEMS 6
 #define LIFE_USEC 12000
 
-enum kind { ABSENT, ACTIVE, VOLATILE, SEALED, TAG };
+enum kind {
+        ABSENT,
+        ACTIVE,
+        VOLATILE,
+        SEALED,
+        TAG
+};
 
 /* One word, so that a kill cannot tear it. */
 struct item {
@@ -42,7 +48,8 @@ static const char *name_of(unsigned worker, unsigned index, enum kind kind)
         static char names[2][32];
         char *name = names[kind == SEALED];
 
-        (void) snprintf(name, sizeof(names[0]), "%s-%u-%u", kind == SEALED ? "sealed" : "item", worker, index);
+        (void) snprintf(name, sizeof(names[0]), "%s-%u-%u", kind == SEALED ? "sealed" : "item", worker,
+                        index);
         return name;
 }
 
@@ -65,7 +72,7 @@ static struct item observe(lamina_store *store, unsigned worker, unsigned index)
         if (lamina_stat(store, name_of(worker, index, SEALED), &info) < 0) {
                 if (lamina_stat(store, name_of(worker, index, ACTIVE), &info) < 0)
                         return (struct item){ .kind = ABSENT };
-                if (info.image_id)
+                if (info.chain_id[0])
                         return (struct item){ .kind = TAG };
                 item.kind = info.flags & LAMINA_INFO_VOLATILE ? VOLATILE : ACTIVE;
         }
@@ -213,8 +220,13 @@ static void work(void *userdata, unsigned worker)
                 doom();
         world_open(workload->world);
         reconcile(workload, worker, false);
-        if (!early)
+
+        /* However slow the machine, most get something acknowledged. */
+        if (!early) {
+                for (unsigned n = random() % 8; n > 0; n--)
+                        step(workload, worker);
                 doom();
+        }
 
         for (;;)
                 step(workload, worker);

@@ -140,7 +140,8 @@ bool file_is_whole(int dir_fd, const char *name)
         return n == CONTENT_SIZE && memcmp(content, content_of(name), CONTENT_SIZE) == 0;
 }
 
-int import_named(lamina_store *store, const char *name, unsigned n_files, struct lamina_import_options options)
+int import_named(lamina_store *store, const char *name, unsigned n_files,
+                 struct lamina_import_options options)
 {
         int fd = tar_begin(), r;
 

@@ -47,7 +47,8 @@ const char *content_of(const char *name);
 bool file_is_whole(int dir_fd, const char *name);
 
 /* Imports a layer with the file /NAME, and `n_files` more in a directory. */
-int import_named(lamina_store *store, const char *name, unsigned n_files, struct lamina_import_options options);
+int import_named(lamina_store *store, const char *name, unsigned n_files,
+                 struct lamina_import_options options);
 
 /* These take a ref, and give what the library gave. */
 int mount_ref(lamina_store *store, const char *ref, uint64_t flags, lamina_mountpoint **ret);
