@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Three clients reserve, get, release and remove a parent and a child, and any of them may die at any step.
- * Each step is one access to the segment. README.md maps the steps to the code.
+ * Each step is one access to the segment. Locking a mutex is joined to the step after it and unlocking to the
+ * step before, which hides no interleaving. README.md maps the steps to the code.
  */
 
 #ifndef DEATHS
@@ -20,11 +21,11 @@ mtype = { FREE, RESERVED, READY, DYING };
 mtype = {
         RESERVE, LINK, LINK_WORD, LINK_FLAGS, LINK_AGAIN, UNLINK, UNLINK_TO_WAIT, LINK_WAIT, CONDEMN, FILL,
         OWN_HOLD, PUBLISH, CREATED,
-        GET, GET_LOCK, GET_STATE, GET_FLAGS, GET_HOLD, GET_UNLOCK, RELEASE,
-        REMOVE, BEGIN_LOCK, BEGIN, BEGIN_UNLOCK, BEGIN_WAIT, HIDE, END,
-        KEPT_WORD, KEPT_PIN, KEPT_HOLDS, KEPT_WITNESS, COLLECT_LOCK, DOOM, SEARCH, DECIDE, COLLECT_UNLOCK,
+        GET, GET_STATE, GET_FLAGS, GET_HOLD, RELEASE,
+        REMOVE, BEGIN, BEGIN_WAIT, HIDE, END,
+        KEPT_WORD, KEPT_PIN, KEPT_HOLDS, KEPT_WITNESS, COLLECT, DOOM, SEARCH, DECIDE,
         DELETE, DROP_LINK, FREE_SLOT, FREE_LINKED,
-        SWEEP, ADOPT_LOCK, ADOPT, ADOPT_UNLOCK, RECOVER, SWEEP_HOLDS, DEAD_LOCK, DEAD_DROP, SWEEP_COLLECT,
+        SWEEP, ADOPT, RECOVER, SWEEP_HOLDS, DROP_DEAD, SWEEP_COLLECT,
         DONE
 };
 
@@ -43,9 +44,10 @@ bool files[2], parent_in_use;
 byte n_dead, n_done;
 
 #define IS_READY(s, g) (generation[s] == g && state[s] == READY)
-#define MAY_LOCK(s) (mutex[s] == 0 || mutex[s] == DEAD)
+#define IS_KEPT_BY_WORD (!IS_READY(at, seen) || owner[at] != 0)
 #define STEP(name) :: d_step { step == name ->
 #define STEP_IF(name, condition) :: d_step { step == name && (condition) ->
+#define STEP_LOCKED(name, s) STEP_IF(name, mutex[s] == 0)
 
 inline set_word(s, new_state, new_owner, to_remove)
 {
@@ -72,20 +74,24 @@ inline finish()
         step = DONE; slot = 0; id = 0
 }
 
+inline unlock(s)
+{
+        mutex[s] = (mutex[s] == me -> 0 : mutex[s])
+}
+
 /* A slot is asked whether it is kept twice: without its mutex, and then with it. */
 inline kept_if(condition, next)
 {
         if
         :: !(condition) -> step = next
-        :: (condition) && mutex[at] == me -> step = COLLECT_UNLOCK
-        :: else -> back()
+        :: else -> unlock(at); back()
         fi
 }
 
 inline await_owner(s, next)
 {
         if
-        :: owner[s] == DEAD -> call(ADOPT_LOCK, s, generation[s], next)
+        :: owner[s] == DEAD -> call(ADOPT, s, generation[s], next)
         :: else -> step = next
         fi
 }
@@ -119,30 +125,29 @@ proctype client(mtype step; byte slot)
                 :: pinned[CHILD] = true
                 :: skip /* ephemeral */
                 fi }
-        STEP_IF(OWN_HOLD, MAY_LOCK(CHILD)) mutex[CHILD] = 0; holds[CHILD] = BIT(me); step = PUBLISH }
+        STEP_LOCKED(OWN_HOLD, CHILD) holds[CHILD] = BIT(me); step = PUBLISH }
         STEP(PUBLISH) state[CHILD] = READY; step = CREATED }
         STEP(CREATED) set_word(CHILD, READY, 0, false); id = generation[CHILD]; step = RELEASE }
 
         /* Get and release. */
         STEP(GET)
                 if
-                :: state[slot] == READY && !removed[slot] -> id = generation[slot]; step = GET_LOCK
+                :: state[slot] == READY && !removed[slot] -> id = generation[slot]; step = GET_STATE
                 :: else -> finish()
                 fi }
-        STEP_IF(GET_LOCK, MAY_LOCK(slot)) mutex[slot] = me; step = GET_STATE }
-#ifdef WITHOUT_DYING_CHECK
-        STEP(GET_STATE) step = GET_FLAGS }
-#else
-        STEP(GET_STATE) step = (IS_READY(slot, id) -> GET_FLAGS : GET_UNLOCK) }
-#endif
-        STEP(GET_FLAGS) step = (removed[slot] -> GET_UNLOCK : GET_HOLD) }
-        STEP(GET_HOLD) holds[slot] = holds[slot] | BIT(me); step = GET_UNLOCK }
-        STEP(GET_UNLOCK)
-                mutex[slot] = 0;
+        STEP_LOCKED(GET_STATE, slot)
                 if
-                :: holds[slot] & BIT(me) -> step = RELEASE
-                :: else -> finish()
+#ifndef WITHOUT_DYING_CHECK
+                :: !IS_READY(slot, id) -> finish()
+#endif
+                :: else -> mutex[slot] = me; step = GET_FLAGS
                 fi }
+        STEP(GET_FLAGS)
+                if
+                :: removed[slot] -> unlock(slot); finish()
+                :: else -> step = GET_HOLD
+                fi }
+        STEP(GET_HOLD) holds[slot] = holds[slot] | BIT(me); unlock(slot); step = RELEASE }
         STEP(RELEASE)
                 assert(IS_READY(slot, id) && files[slot]);
                 holds[slot] = holds[slot] & ~BIT(me);
@@ -151,48 +156,34 @@ proctype client(mtype step; byte slot)
         /* Remove. */
         STEP(REMOVE)
                 if
-                :: state[slot] == READY && !removed[slot] -> id = generation[slot]; step = BEGIN_LOCK
+                :: state[slot] == READY && !removed[slot] -> id = generation[slot]; step = BEGIN
                 :: else -> finish()
                 fi }
-        STEP_IF(BEGIN_LOCK, MAY_LOCK(slot)) mutex[slot] = me; step = BEGIN }
-        STEP(BEGIN)
+        STEP_LOCKED(BEGIN, slot)
                 if
-                :: IS_READY(slot, id) && owner[slot] == 0 -> set_word(slot, READY, me, true); then = HIDE
-                :: IS_READY(slot, id) && owner[slot] != 0 -> then = BEGIN_WAIT
-                :: else -> then = DONE
-                fi;
-                step = BEGIN_UNLOCK }
-        STEP(BEGIN_UNLOCK)
-                mutex[slot] = 0;
-                if
-                :: then == DONE -> then = 0; finish()
-                :: else -> back()
+                :: IS_READY(slot, id) && owner[slot] == 0 -> set_word(slot, READY, me, true); step = HIDE
+                :: IS_READY(slot, id) && owner[slot] != 0 -> step = BEGIN_WAIT
+                :: else -> finish()
                 fi }
-        STEP_IF(BEGIN_WAIT, owner[slot] == 0 || owner[slot] == DEAD) await_owner(slot, BEGIN_LOCK) }
+        STEP_IF(BEGIN_WAIT, owner[slot] == 0 || owner[slot] == DEAD) await_owner(slot, BEGIN) }
         STEP(HIDE) pinned[slot] = false; removed[slot] = true; step = END }
         STEP(END) set_word(slot, READY, 0, false); call(KEPT_WORD, slot, id, DONE) }
 
         /* Collect, if nothing keeps it. */
-        STEP(KEPT_WORD) kept_if(!IS_READY(at, seen) || owner[at] != 0, KEPT_PIN) }
+        STEP(KEPT_WORD) kept_if(IS_KEPT_BY_WORD, KEPT_PIN) }
         STEP(KEPT_PIN) kept_if(pinned[at], KEPT_HOLDS) }
         STEP(KEPT_HOLDS) kept_if(holds[at] != 0, KEPT_WITNESS) }
-        STEP(KEPT_WITNESS) kept_if(at == PARENT && witness && link, (mutex[at] == me -> DOOM : COLLECT_LOCK)) }
-        STEP_IF(COLLECT_LOCK, MAY_LOCK(at)) mutex[at] = me; step = KEPT_WORD }
+        STEP(KEPT_WITNESS) kept_if(at == PARENT && witness && link, (mutex[at] == me -> DOOM : COLLECT)) }
+        STEP_LOCKED(COLLECT, at) mutex[at] = me; kept_if(IS_KEPT_BY_WORD, KEPT_PIN) }
         STEP(DOOM) doomed[at] = true; step = (at == PARENT -> SEARCH : DECIDE) }
-        STEP(SEARCH) witness = link; doomed[at] = doomed[at] && !link; step = (link -> COLLECT_UNLOCK : DECIDE) }
+        STEP(SEARCH) witness = link; doomed[at] = doomed[at] && !link; kept_if(link, DECIDE) }
         STEP(DECIDE)
+                unlock(at);
                 if
 #ifndef WITHOUT_DOOMED_CHECK
-                :: !doomed[at]
+                :: !doomed[at] -> back()
 #endif
-                :: else -> set_word(at, DYING, me, false)
-                fi;
-                step = COLLECT_UNLOCK }
-        STEP(COLLECT_UNLOCK)
-                mutex[at] = 0;
-                if
-                :: state[at] == DYING && owner[at] == me -> step = DELETE
-                :: else -> back()
+                :: else -> set_word(at, DYING, me, false); step = DELETE
                 fi }
 
         /* Delete, and then collect the parent. */
@@ -212,17 +203,9 @@ proctype client(mtype step; byte slot)
                 fi }
 
         /* Take a dead owner's place. */
-        STEP_IF(ADOPT_LOCK, MAY_LOCK(at)) mutex[at] = me; step = ADOPT }
-        STEP(ADOPT)
+        STEP_LOCKED(ADOPT, at)
                 if
-                :: generation[at] == seen && owner[at] == DEAD -> set_word(at, state[at], me, false)
-                :: else
-                fi;
-                step = ADOPT_UNLOCK }
-        STEP(ADOPT_UNLOCK)
-                mutex[at] = 0;
-                if
-                :: owner[at] == me -> step = RECOVER
+                :: generation[at] == seen && owner[at] == DEAD -> set_word(at, state[at], me, false); step = RECOVER
                 :: else -> back()
                 fi }
         STEP(RECOVER)
@@ -233,22 +216,21 @@ proctype client(mtype step; byte slot)
 
         /* One pass over the slots, after a death. */
         STEP(SWEEP) id = generation[slot]; await_owner(slot, SWEEP_HOLDS) }
-        STEP(SWEEP_HOLDS) step = (IS_READY(slot, id) && (holds[slot] & BIT(DEAD)) -> DEAD_LOCK : SWEEP_COLLECT) }
-        STEP_IF(DEAD_LOCK, MAY_LOCK(slot)) mutex[slot] = me; step = DEAD_DROP }
-        STEP(DEAD_DROP)
+        STEP(SWEEP_HOLDS) step = (IS_READY(slot, id) && (holds[slot] & BIT(DEAD)) -> DROP_DEAD : SWEEP_COLLECT) }
+        STEP_LOCKED(DROP_DEAD, slot)
                 holds[slot] = holds[slot] & ~(IS_READY(slot, id) -> BIT(DEAD) : 0);
-                mutex[slot] = 0; step = SWEEP_COLLECT }
+                step = SWEEP_COLLECT }
         STEP(SWEEP_COLLECT)
                 if
                 :: slot == PARENT -> call(KEPT_WORD, PARENT, 0, SWEEP); slot = CHILD
                 :: else -> call(KEPT_WORD, CHILD, id, DONE)
                 fi }
 
-        /* Die, and leave all as it is. A new client, which sweeps, takes this one's place. */
+        /* Die, and leave all as it is but the mutex, which is robust. A new client comes, and sweeps. */
         :: d_step { step != DONE && n_dead < DEATHS ->
                 for (at : PARENT .. CHILD) {
                         owner[at] = (owner[at] == me -> DEAD : owner[at]);
-                        mutex[at] = (mutex[at] == me -> DEAD : mutex[at]);
+                        unlock(at);
                         holds[at] = (holds[at] & BIT(me) -> holds[at] & ~BIT(me) | BIT(DEAD) : holds[at])
                 };
                 n_dead++; slot = PARENT; id = 0; then = SWEEP; back() }
@@ -293,7 +275,11 @@ init
                         :: choice < LAST_CHOICE -> choice++
                         :: break
                         od;
-                        run client((choice == 0 -> RESERVE : (choice <= 2 -> GET : REMOVE)), (choice + 1) % 2)
+                        if
+                        :: choice == 0 -> run client(RESERVE, CHILD)
+                        :: choice == 1 || choice == 2 -> run client(GET, choice - 1)
+                        :: else -> run client(REMOVE, choice - 3)
+                        fi
                 };
                 i = 0; choice = 0
         }
