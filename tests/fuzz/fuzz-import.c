@@ -31,7 +31,8 @@ static void mend_header(char *block)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
         const struct lamina_import_options options = { .struct_size = sizeof(options),
-                                                       .flags = LAMINA_IMPORT_EPHEMERAL | LAMINA_IMPORT_NO_SYNC,
+                                                       .flags = LAMINA_IMPORT_EPHEMERAL |
+                                                                LAMINA_IMPORT_NO_SYNC,
                                                        .max_size = 1 << 20 };
         _cleanup_close_ int in = memfd_create("in", MFD_CLOEXEC), out = memfd_create("out", MFD_CLOEXEC);
         _cleanup_free_ char *tar = malloc(size + 1);

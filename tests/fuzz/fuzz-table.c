@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The superblock and the table. The input is sectors: both copies of slot 0, then of slot 1, and so on. A fuzzer
- * cannot guess checksums, so each is sealed unless it ends in a zero.
+ * The superblock and the table. The input is sectors: both copies of slot 0, then of slot 1, and so on. A
+ * fuzzer cannot guess checksums, so each is sealed unless it ends in a zero.
  */
 #include <string.h>
 #include <sys/mman.h>

@@ -19,7 +19,8 @@ static inline lamina_store *fuzz_store(void)
         if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
             mount_setattr(AT_FDCWD, "/", 0, &(struct mount_attr){ .attr_set = MOUNT_ATTR_RDONLY },
                           sizeof(struct mount_attr)) < 0 ||
-            mount("tmpfs", "/run", "tmpfs", 0, "size=64m") < 0 || lamina_store_open("/run/store", NULL, &store) < 0)
+            mount("tmpfs", "/run", "tmpfs", 0, "size=64m") < 0 ||
+            lamina_store_open("/run/store", NULL, &store) < 0)
                 abort();
         return store;
 }

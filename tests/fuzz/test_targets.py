@@ -15,7 +15,7 @@ import pytest
 from support import BUILD, LONG, SOURCE, tars
 
 TARGETS = sorted(path.stem.removeprefix("fuzz-") for path in (SOURCE / "tests/fuzz").glob("fuzz-*.c"))
-RUNS = {"import": 400, "decompress": 1500, "image-archive": 1500, "reassembly": 1500}
+RUNS = {"table": 3000, "import": 400, "decompress": 1500, "image-archive": 1500, "reassembly": 1500}
 DIGEST = "sha256:" + "0123456789abcdef" * 4
 
 
@@ -40,6 +40,19 @@ def layers(_):
             yield output.getvalue()[:end]
 
 
+def layers_with_holes(store):
+    """GNU tar writes the sparse formats, which Python only reads."""
+    yield from layers(store)
+    with open(store.root.with_name("holes"), "wb") as file:
+        for offset in range(0, 6 << 16, 1 << 16):
+            file.seek(offset)
+            file.write(b"data")
+    command = ["tar", "-cS", "-b1", "--hole-detection=raw", "--mtime=@0", "-C", store.root.parent, "holes"]
+    pax = ["--format=pax", "--pax-option=delete=?time,exthdr.name=pax,exthdr.mtime=0"]
+    for options in (["--format=gnu"], *([*pax, f"--sparse-version={v}"] for v in ("0.0", "0.1", "1.0"))):
+        yield subprocess.run([*command, *options], stdout=subprocess.PIPE, check=True).stdout
+
+
 def streams(store):
     plain = next(layers(store))
     yield from (plain, gzip.compress(plain, mtime=0) * 2, bz2.compress(plain), lzma.compress(plain, preset=0))
@@ -56,11 +69,11 @@ def sectors(store):
     store.run("create", "gone")
     store.run("rm", "gone")
     table = (store.root / "records").read_bytes()
-    return [table[copy * 4096 + slot * 512:][:512] for slot in range(8) for copy in (0, 1)]
+    return [table[copy * 4096 + slot * 512 :][:512] for slot in range(8) for copy in (0, 1)]
 
 
 def records(store):
-    return [sector[24:][:struct.unpack_from("<I", sector, 12)[0]] for sector in sectors(store)[2::2]]
+    return [sector[24:][: struct.unpack_from("<I", sector, 12)[0]] for sector in sectors(store)[2::2]]
 
 
 def reassembly(store):
@@ -74,8 +87,11 @@ def image_documents(_):
         return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": f"sha256:@{number}", "size": 1}
 
     config = {"architecture": "amd64", "os": "linux", "rootfs": {"type": "layers", "diff_ids": ["sha256:@0"]}}
-    manifest = {"schemaVersion": 2, "config": descriptor("config.v1+json", 1),
-                "layers": [descriptor("layer.v1.tar", 0)]}
+    manifest = {
+        "schemaVersion": 2,
+        "config": descriptor("config.v1+json", 1),
+        "layers": [descriptor("layer.v1.tar", 0)],
+    }
     index = {"schemaVersion": 2, "manifests": [descriptor("manifest.v1+json", 2)]}
     docker = [{"Config": "blobs/sha256/@1", "RepoTags": ["a:b"], "Layers": ["blobs/sha256/@0"]}]
     for last in (index, docker):
@@ -83,21 +99,40 @@ def image_documents(_):
 
 
 def texts(_):
-    for text in ("debian", "docker.io/library/debian:12", f"localhost:5000/a/b@{DIGEST}", DIGEST, "linux/arm/v7",
-                 'Bearer realm="https://a.b/token",service="a.b"', '{"a.b":{"auth":"YTpi"}}',
-                 '{"errors":[{"code":"DENIED","message":"no"}]}', 'labels."a.b"==c,name~=^a', "0:1000:65536",
-                 "default/1/key", "/s/a\0" "1S\0" "\0\0\0\0\3\x12\1k"):
+    for text in (
+        "debian",
+        "docker.io/library/debian:12",
+        f"localhost:5000/a/b@{DIGEST}",
+        DIGEST,
+        "linux/arm/v7",
+        'Bearer realm="https://a.b/token",service="a.b"',
+        '{"a.b":{"auth":"YTpi"}}',
+        '{"errors":[{"code":"DENIED","message":"no"}]}',
+        'labels."a.b"==c,name~=^a',
+        "0:1000:65536",
+        "default/1/key",
+        "v1000001",
+        "min-free-bytes=5\nlater=1\n",
+        "/s/a\0" "1S\0" "\0\0\0\0\3\x12\1k",
+    ):
         yield text.encode()
 
 
+def command_lines(_):
+    for value in ("7", "one", "1.5GiB", "2d12h", "a=b", "u:0:1000:5,g:0:1000:5"):
+        yield "\0".join(["--timeout=5", "try", "-fv", value, "--", "web"]).encode()
+    yield b"root:100000:65536\n0:900:200\n"
+
+
 CORPORA = {
+    "command-line": command_lines,
     "decompress": streams,
     "image-archive": image_documents,
-    "import": layers,
+    "import": layers_with_holes,
     "reassembly": reassembly,
     "record": records,
     "table": lambda store: [b"".join(sectors(store))],
-    "tar": layers,
+    "tar": layers_with_holes,
 }
 
 
@@ -107,6 +142,11 @@ def test_target(target, store, tmp_path):
         (tmp_path / str(number)).write_bytes(seed)
 
     runs = RUNS.get(target, 10000) * (200 if LONG else 1)
-    result = subprocess.run([BUILD / f"bin/fuzz-{target}", "-seed=1", f"-runs={runs}", "-timeout=60", "."],
-                            cwd=tmp_path, stderr=subprocess.PIPE, text=True, errors="replace")
+    result = subprocess.run(
+        [BUILD / f"bin/fuzz-{target}", "-seed=1", f"-runs={runs}", "-timeout=60", "-close_fd_mask=2", "."],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+    )
     assert result.returncode == 0 and f"Done {runs} runs" in result.stderr, result.stderr[-20000:]
