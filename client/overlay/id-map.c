@@ -109,6 +109,9 @@ static int open_mapped_namespace(pid_t pid, const struct lamina_mount_options *o
         return r < 0 ? error_errno(-errno, "cannot open the id map's user namespace") : r;
 }
 
+/* glibc's other name for clone(). ThreadSanitizer takes every clone() for a fork, and CLONE_VM crashes it. */
+int clone_plainly(int (*function)(void *), void *stack, int flags, void *argument, ...) __asm__("__clone");
+
 static int exit_at_once(void *argument)
 {
         (void) argument;
@@ -128,8 +131,8 @@ static pid_t make_zombie(void)
 
         sigfillset(&all);
         pthread_sigmask(SIG_SETMASK, &all, &before);
-        pid = clone(exit_at_once, stack + sizeof(stack), CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES,
-                    NULL);
+        pid = clone_plainly(exit_at_once, stack + sizeof(stack),
+                            CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES, NULL);
         pid = pid < 0 ? -errno : pid;
         pthread_sigmask(SIG_SETMASK, &before, NULL);
         return pid;
