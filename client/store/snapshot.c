@@ -218,7 +218,9 @@ int lamina_alias(lamina_store *store, const char *name, const char *parent, uint
         if (r < 0)
                 return r;
 
-        r = name_check(name) ?: resolve_id(store, source_id, false, &source);
+        r = name_check(name);
+        if (r >= 0)
+                r = resolve_id(store, source_id, false, &source);
         if (r >= 0 && store->remote)
                 return remote_alias(store, name, parent, source_id, &options);
         if (r >= 0 && (source.record.flags & RECORD_DAMAGED))

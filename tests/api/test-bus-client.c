@@ -132,7 +132,8 @@ static void test_death_ends_all_even_if_a_child_lives_on(void **state)
         int gate[2];
 
         scratch_import(served->store, "base", NULL);
-        assert_true(chdir(served->scratch->directory) == 0 && mkdir("place", 0755) == 0 && pipe(gate) == 0);
+        assert_true(chdir(served->scratch->directory) == 0 && mkdir("place", 0755) == 0);
+        assert_int_equal(pipe(gate), 0);
         child_await_killed(child_start(mount_fork_and_die, served, (unsigned) gate[0]));
 
         eventually(count_layers(served) == 1);

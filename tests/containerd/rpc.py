@@ -42,7 +42,8 @@ def decode(data):
     while position < len(data):
         tag, value = take_varint(), take_varint()
         if tag & 7 == 2:
-            value, position = data[position : position + value], position + value
+            start, position = position, position + value
+            value = data[start:position]
         fields[tag >> 3].append(value)
     return fields
 
@@ -71,9 +72,9 @@ class Stream:
             raise RpcError(code, urllib.parse.unquote(self.headers["grpc-message"]))
         messages, position = [], 0
         while position < len(self.data):
-            size = int.from_bytes(self.data[position + 1 : position + 5], "big")
-            messages.append(decode(bytes(self.data[position + 5 : position + 5 + size])))
-            position += 5 + size
+            _, size = struct.unpack_from(">BI", self.data, position)
+            start, position = position + 5, position + 5 + size
+            messages.append(decode(bytes(self.data[start:position])))
         return messages
 
 
