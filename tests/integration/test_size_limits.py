@@ -10,7 +10,7 @@ import pytest
 
 from support import needs_crash_points, tars
 from support.store import Store
-from support.system import DEADLINE, mount_points, mounted, wait_until
+from support.system import DEADLINE, loop_filesystem, mount_points, mounted, wait_until
 
 MIB = 1 << 20
 
@@ -241,3 +241,24 @@ def test_a_full_disk_leaves_no_layer(scratch):
         fill(small / "filler")
         store.fails("create", "--size", "2M", "box", cause="No space left")
         assert store.names() == ["first"] and not list(store.root.glob("layers/*/volume"))
+
+
+def test_a_layer_outlives_a_full_disk_under_it(scratch):
+    with loop_filesystem(scratch / "small", megabytes=40) as small:
+        store = Store(small / "store")
+        store.run("create", "--size", "100M", "box")
+        (store.mount("box") / "kept").write_text("1")
+        store.run("umount", "box")
+        (small / "filler").write_bytes(bytes(20 * MIB))
+
+        with pytest.raises(OSError), open(store.mount("box") / "big", "wb", buffering=0) as file:
+            file.write(bytes(30 * MIB))
+            os.fsync(file.fileno())
+        store.run("umount", "box")
+
+        (small / "filler").unlink()
+        tree = store.mount("box")
+        assert (tree / "kept").read_text() == "1"
+        (tree / "big").unlink(missing_ok=True)
+        (tree / "new").write_text("2")
+        store.run("rm", "--force", "box")
