@@ -21,6 +21,9 @@ A layer is *committed* (read-only, and may be a parent), *active* (writable) or 
 *view* (a read-only mount of its parent). An *image* is a config and a top layer,
 and *tags* name images.
 
+For an ordinary user's own store, laminactl enters a user namespace with the
+user's subordinate ids. Mounts then need *laminactl unshare*.
+
 Results go to standard output, and messages and progress to standard error.
 Control characters, and bytes that are not UTF-8, are shown as \\x_NN_.
 
@@ -108,9 +111,14 @@ signal. If the reader of the output leaves, laminactl ends silently by SIGPIPE.
 *LAMINA_BUS*
 	The bus on which a client that cannot attach looks for the service.
 
+*SOURCE_DATE_EPOCH*
+	The latest time that a file has in a commit.
+
 *NO_COLOR*
 	If set and not empty, no colour is used. None ever is outside a terminal.
 
+*liblamina*(3) lists those that the library reads.
+
 # SEE ALSO
 
-*laminad*(8)
+*laminad*(8), *liblamina*(3), *lamina-store*(5), *subuid*(5)

@@ -85,7 +85,7 @@ def test_top_redraws_a_terminal_until_ctrl_c(store):
     with Terminal(store.command("top", "--interval", "50ms")) as terminal:
         terminal.expect("0 layers")
         store.run("create", "web")
-        terminal.expect("1 layers")
+        terminal.expect("1 layer,")
         terminal.type("\x03")
         assert terminal.finish() == -signal.SIGINT
         assert terminal.screen.count(b"\x1b[H") >= 2

@@ -17,6 +17,10 @@ def helps():
     return {name: subprocess.check_output(["laminactl", name, "--help"], text=True) for name in names}
 
 
+def options_of(text):
+    return re.findall(r"^  (?:-., |    )(--[a-z-]+)", text, re.MULTILINE)
+
+
 def test_every_command_has_help_with_an_example(helps):
     for name, text in helps.items():
         assert text.startswith(f"Usage: laminactl {name} ")
@@ -30,7 +34,7 @@ def test_the_man_page_has_every_command_and_option(helps):
 
     assert sections.keys() == helps.keys()
     for name, text in helps.items():
-        for option in re.findall(r"^  (?:-., |    )(--[a-z-]+)", text, re.MULTILINE):
+        for option in options_of(text):
             assert option in sections[name]
     for option in ("--root", "--json", "--timeout", "--bus", "--keyspace"):
         assert option in page.partition(".SH OPTIONS")[2].partition(".SH")[0]
@@ -39,6 +43,7 @@ def test_the_man_page_has_every_command_and_option(helps):
 @pytest.mark.parametrize("arguments, cause", [
     (["craete", "a"], 'did you mean "create"'),
     (["unmount", "a"], 'did you mean "umount"'),
+    (["version"], 'did you mean "--version"'),
     (["list"], 'did you mean "ls"'),
     (["xyzzy\x1b[2J"], r'unknown command "xyzzy\\x1b\[2J"\n'),
     (["create", "--volatil", "a"], "did you mean --volatile"),
@@ -94,6 +99,15 @@ def test_completion_follows_the_placeholders(named):
     assert complete("mount", "a", "") == ["directories"]
     assert complete("bench", "--layer", "") == ["files"]
     assert complete("ls", "-k", "") == ["words", "committed", "active", "view"]
+
+
+def test_completion_offers_every_command_and_option(store, helps):
+    def offers(*words):
+        return set(re.findall(r"^(.+)\t", store.run("__complete", "--", "laminactl", *words), re.MULTILINE))
+
+    assert offers("") == helps.keys()
+    for name, text in helps.items():
+        assert offers(name, "--") >= {"--json", *options_of(text)}
 
 
 def test_completion_makes_no_store(store):

@@ -52,9 +52,11 @@ const char *suggest_command(const char *word)
 {
         /* What other tools call the same thing. */
         static const char *const synonyms[][2] = {
-                { "list", "ls" },     { "ps", "ls" },      { "remove", "rm" },   { "delete", "rm" },
-                { "rmi", "rm" },      { "untag", "rm" },   { "load", "import" }, { "save", "export" },
-                { "info", "status" }, { "fsck", "check" }, { "gc", "prune" },    { "df", "du" },
+                { "list", "ls" },           { "ps", "ls" },       { "remove", "rm" },
+                { "delete", "rm" },         { "rmi", "rm" },      { "untag", "rm" },
+                { "load", "import" },       { "save", "export" }, { "info", "status" },
+                { "fsck", "check" },        { "gc", "prune" },    { "df", "du" },
+                { "version", "--version" },
         };
         struct search search = { .word = word };
 

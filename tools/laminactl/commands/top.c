@@ -115,6 +115,18 @@ static void print_clients(const struct frame *frame, size_t max_rows)
         table_print(&table);
 }
 
+static void print_gauges(const struct lamina_status *status)
+{
+        for (const struct figure *figure = gauges; figure->name; figure++) {
+                uint64_t value = figure_value(figure, status);
+                int length = (int) strlen(figure->name);
+
+                if (value == 1 && figure->name[length - 1] == 's')
+                        length--;
+                printf("%" PRIu64 " %.*s%s", value, length, figure->name, figure[1].name ? ", " : "\n\n");
+        }
+}
+
 static void print_screen(lamina_store *store, const struct frame *frame)
 {
         size_t spare = SIZE_MAX, n_locks;
@@ -128,9 +140,7 @@ static void print_screen(lamina_store *store, const struct frame *frame)
 
         printf("%.19sZ  ", FORMAT_TIMESTAMP(now_usec(CLOCK_REALTIME)));
         print_line(lamina_store_root(store));
-        for (const struct figure *figure = gauges; figure->name; figure++)
-                printf("%" PRIu64 " %s%s", figure_value(figure, &frame->now.status), figure->name,
-                       figure[1].name ? ", " : "\n\n");
+        print_gauges(&frame->now.status);
         print_rates(frame);
 
         n_locks = MIN(frame->locks.n, spare / 2);

@@ -34,6 +34,9 @@ void progress_begin(void)
 {
         cancel_on_signals();
         display.enabled = is_terminal(stderr);
+
+        /* So that a quick command does not flash a bar. */
+        display.drawn_usec = now_usec(CLOCK_MONOTONIC);
 }
 
 void progress_clear(void)
