@@ -16,6 +16,7 @@ from support.store import Store
 from support.system import DEADLINE, as_user, mount_points
 
 OTHER_PIDS = ["unshare", "--pid", "--fork", "--kill-child"]
+ABI_OFFSET = 12  # in the header of shm/layout.h
 TAR = tars.make_tar(tars.directory("etc"), tars.file("etc/motd", "hello"))
 
 
@@ -121,6 +122,16 @@ def test_another_pid_namespace_falls_back_to_the_service(bus, service, store):
     inside = {"prefix": OTHER_PIDS, "env": {"LAMINA_BUS": bus.address}}
     store.run("create", "a", **inside)
     assert store.names() == ["a"] == [layer["name"] for layer in store.json("ls", **inside)]
+
+
+def test_another_abi_falls_back_to_the_service(bus, service, store):
+    with open(store.json("status")["segment"], "r+b", buffering=0) as segment:
+        ours = os.pread(segment.fileno(), 4, ABI_OFFSET)
+        os.pwrite(segment.fileno(), bytes(byte ^ 1 for byte in ours), ABI_OFFSET)
+        store.fails("create", "a", cause="service cannot stand in")
+        store.run("create", "a", env={"LAMINA_BUS": bus.address})
+        assert [layer["name"] for layer in store.json("ls", env={"LAMINA_BUS": bus.address})] == ["a"]
+        os.pwrite(segment.fileno(), ours, ABI_OFFSET)
 
 
 def test_another_mount_namespace_gets_its_own_mount(remote, store, scratch):

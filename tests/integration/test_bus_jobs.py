@@ -2,11 +2,13 @@
 """Slow methods as jobs, and the descriptors that they take."""
 import os
 import socket
+import subprocess
 
 import pytest
 
 from support import tars
 from support.bus import JOB, raises
+from support.store import Store
 from support.system import wait_until
 
 TAR = tars.make_tar(tars.directory("etc"), tars.file("etc/data", os.urandom(1 << 20)))
@@ -116,3 +118,20 @@ def test_images_go_out_and_in(connection, store, remote, scratch):
 
     store.run("rm", "base")
     assert remote.run("import", scratch / "archive") == layer == store.inspect("base")["chain_id"]
+
+
+@pytest.mark.parametrize("compression", ["gzip", "zstd"])
+def test_several_images_go_into_one_compressed_archive(connection, store, scratch, compression):
+    for tag in ("one", "two"):
+        store.import_tar(tars.make_tar(tars.file(tag)), "--tag", tag)
+    with open(scratch / "archive", "wb") as archive:
+        with raises("NotFound", "missing"):
+            connection.wait(connection.start("ExportImages", "asha{sv}", ["one", "missing"], archive, {}))
+        connection.wait(
+            connection.start("ExportImages", "asha{sv}", ["one", "two"], archive, {compression: True})
+        )
+
+    subprocess.run([compression, "--test"], input=(scratch / "archive").read_bytes(), check=True)
+    copy = Store(scratch / "copy")
+    copy.run("import", scratch / "archive")
+    assert copy.names() == store.names()

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """check, prune, du and settings through the service, and the service's own evictions."""
+# ctest-labels: threads
 import json
 import os
 
@@ -131,8 +132,9 @@ class TestEviction:
         assert tags_of(store) == ["kept", "used"] and (tree / "used").exists()
 
     def test_a_job_that_takes_the_inodes(self, store, tree, monitor):
-        store.run("config", "--min-free-inodes", os.statvfs(tree).f_favail)
-        (tree / "output").touch()
+        store.run("config", "--min-free-inodes", os.statvfs(tree).f_favail - 10)
+        for i in range(11):
+            (tree / f"output-{i}").touch()
         assert self.evicted(monitor, "old") == ["old"]
 
     def test_a_disk_that_filled_while_no_service_ran(self, store, tree, service, monitor):
