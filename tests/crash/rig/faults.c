@@ -75,16 +75,24 @@ static void lose_writes(int fd)
 
 static int flush(int fd, long number, const char *call)
 {
+        static int failed_fd;
         bool table = faults && is_table(fd);
 
         if (faults && (table ? faults->skip_table_flushes : faults->skip_tree_flushes))
                 return 0;
 
         if (fails_as(CALL_FLUSHES, fd, call)) {
+                failed_fd = fd;
                 if (table)
                         lose_writes(fd);
                 else
                         faults->lost_tree = true;
+                return -1;
+        }
+
+        /* libext2fs and the library both have a new volume open, and the kernel tells each of a loss. */
+        if (faults && faults->lost_tree && is_named(fd, "/volume") && fd != failed_fd) {
+                errno = faults->error;
                 return -1;
         }
 

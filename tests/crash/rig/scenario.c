@@ -32,7 +32,14 @@ static int create(lamina_store *store)
 
 static int create_volatile(lamina_store *store)
 {
-        return create_with(store, "web", "base", LAMINA_CREATE_VOLATILE);
+        const struct lamina_create_options options = {
+                .struct_size = sizeof(options),
+                .flags = LAMINA_CREATE_VOLATILE,
+                .labels = &(struct lamina_label){ "mark", long_label('a') },
+                .n_labels = 1,
+        };
+
+        return lamina_create(store, "web", "base", &options, NULL);
 }
 
 static int create_view(lamina_store *store)
@@ -125,9 +132,7 @@ static int mount_legacy(lamina_store *store)
 
 static int unmount(lamina_store *store)
 {
-        struct lamina_info info = { .struct_size = sizeof(info) };
-
-        return lamina_stat(store, "web", &info) ?: lamina_unmount_lasting(store, info.id, NULL, 0);
+        return unmount_ref(store, "web");
 }
 
 static int remove_web(lamina_store *store)
@@ -430,7 +435,7 @@ const struct scenario scenarios[] = {
         { "grow-table", .act = fill, "", { 0 }, "", .point = "table-grown" },
 
         { "create", .act = create, "", { 0 }, "web(base)", .repeated = -EEXIST },
-        { "create-volatile", .act = create_volatile, "", { 0 }, "~web(base)", .repeated = -EEXIST },
+        { "create-volatile", .act = create_volatile, "", { 0 }, "~web(base)#a2000", .repeated = -EEXIST },
         { "create-view", .act = create_view, "", { 0 }, "web(base)", .repeated = -EEXIST },
         { "create-limited", .act = create_limited, "", { 0 }, "web(base)", .repeated = -EEXIST },
         { "create-furnished", .act = create_furnished, "", { 0 }, "web(base,hosts)#a2000", .repeated = -EEXIST },

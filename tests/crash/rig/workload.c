@@ -100,12 +100,21 @@ static void reconcile(struct workload *workload, unsigned worker, bool rebooted)
 {
         for (unsigned index = 0; index < N_ITEMS; index++) {
                 struct note *note = &workload->notes[worker][index];
-                struct item found = observe(workload->world->store, worker, index), old = note->acknowledged;
+                struct item found = observe(workload->world->store, worker, index), old = note->acknowledged,
+                            intended = note->intended;
 
-                require(agrees(found, old, rebooted) || agrees(found, note->intended, rebooted),
+                require(agrees(found, old, rebooted) || agrees(found, intended, rebooted),
                         "%s has kind %u, label %u, mounted %u; acknowledged were %u, %u, %u",
                         name_of(worker, index, ACTIVE), found.kind, found.label, found.mounted, old.kind,
                         old.label, old.mounted);
+
+                /* Here alone readers see the old state until an heir has finished the change. */
+                if (found.mounted && !intended.mounted) {
+                        int r = unmount_ref(workload->world->store, name_of(worker, index, found.kind));
+
+                        require(r >= 0 || r == -EINVAL, "%s", lamina_last_error());
+                        found.mounted = false;
+                }
 
                 found.written = old.written && found.kind != ABSENT;
                 note->intended = found;
@@ -138,14 +147,13 @@ static int add(lamina_store *store, struct note *note, const char *name)
 
 static int change(lamina_store *store, struct note *note, const char *name, const char *sealed_name)
 {
-        struct lamina_info info = { .struct_size = sizeof(info) };
         struct item item = note->acknowledged;
         unsigned choice = random() % 8;
 
         if (item.mounted && choice < 4) {
                 item.mounted = false;
                 note->intended = item;
-                return lamina_stat(store, name, &info) ?: lamina_unmount_lasting(store, info.id, NULL, 0);
+                return unmount_ref(store, name);
         }
         if (!item.mounted && (item.kind == TAG || choice < 3)) {
                 note->intended = (struct item){ .kind = ABSENT };

@@ -177,6 +177,13 @@ int mount_ref(lamina_store *store, const char *ref, uint64_t flags, lamina_mount
         return r;
 }
 
+int unmount_ref(lamina_store *store, const char *ref)
+{
+        struct lamina_info info = { .struct_size = sizeof(info) };
+
+        return lamina_stat(store, ref, &info) ?: lamina_unmount_lasting(store, info.id, NULL, 0);
+}
+
 /* As a careful program in a container would: whole or absent, and flushed. */
 int write_file(lamina_store *store, const char *ref, const char *name)
 {

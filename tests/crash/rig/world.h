@@ -52,6 +52,7 @@ int import_named(lamina_store *store, const char *name, unsigned n_files,
 
 /* These take a ref, and give what the library gave. */
 int mount_ref(lamina_store *store, const char *ref, uint64_t flags, lamina_mountpoint **ret);
+int unmount_ref(lamina_store *store, const char *ref);
 int write_file(lamina_store *store, const char *ref, const char *name);
 int set_label(lamina_store *store, const char *ref, const char *value);
 int seal_ref(lamina_store *store, const char *ref, const char *name);
