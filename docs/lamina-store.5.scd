@@ -135,7 +135,7 @@ Any other slot:
 :  the record's size
 |  16
 :  1
-:  1 the record follows, 2 its checksum follows and it is in _overflow_, 3 tombstone
+:  1 the record follows, 2 its checksum follows and it is in _overflow_, 3 tombstone, 4 as 2 but volatile: without its file, a tombstone
 |  17
 :  1
 :  1 layer, 2 image, 3 tag, 4 mount; plus 0x10 pinned, 0x20 removed, 0x40 cannot be referred to

@@ -57,9 +57,10 @@ struct superblock {
 };
 
 enum sector_state {
-        SECTOR_INLINE = 1,    /* the record is in `data` */
-        SECTOR_OVERFLOW = 2,  /* `data` holds the record's XXH3-64, which names its file */
-        SECTOR_TOMBSTONE = 3, /* `id` is dead */
+        SECTOR_INLINE = 1,            /* the record is in `data` */
+        SECTOR_OVERFLOW = 2,          /* `data` holds the record's XXH3-64, which names its file */
+        SECTOR_TOMBSTONE = 3,         /* `id` is dead */
+        SECTOR_VOLATILE_OVERFLOW = 4, /* the same as 2, but without its file it is a tombstone */
 };
 
 struct sector {

@@ -50,9 +50,13 @@ static int load(const struct table *table, const struct sector *sector, struct t
         if (sector->state == SECTOR_TOMBSTONE)
                 return 0;
 
-        if (sector->state == SECTOR_OVERFLOW) {
+        if (sector->state == SECTOR_OVERFLOW || sector->state == SECTOR_VOLATILE_OVERFLOW) {
                 memcpy(&sum, sector->data, sizeof(sum));
                 r = overflow_read(table->root_fd, row->id, le64toh(sum), blob.size, heap);
+
+                /* Nobody flushed the file, so its loss in a power cut is no damage. */
+                if (r == -EBADMSG && sector->state == SECTOR_VOLATILE_OVERFLOW)
+                        return 0;
                 if (r < 0)
                         return r;
                 blob.data = *heap;

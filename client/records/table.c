@@ -151,6 +151,14 @@ static int write_flushed(struct table *table, const struct sector *sector, uint3
         return r < 0 ? r : flush_alone(table->segment, fd);
 }
 
+static bool is_volatile(struct bytes blob)
+{
+        struct record record;
+
+        return record_decode(blob.data, blob.size, blob.size, &record) >= 0 &&
+               (record.flags & RECORD_VOLATILE);
+}
+
 static void encode(const struct table_row *row, struct sector *sector)
 {
         *sector = (struct sector){
@@ -164,7 +172,7 @@ static void encode(const struct table_row *row, struct sector *sector)
         if (table_overflows(row->blob)) {
                 uint64_t sum = htole64(checksum(row->blob.data, row->blob.size));
 
-                sector->state = SECTOR_OVERFLOW;
+                sector->state = is_volatile(row->blob) ? SECTOR_VOLATILE_OVERFLOW : SECTOR_OVERFLOW;
                 memcpy(sector->data, &sum, sizeof(sum));
         } else if (row->blob.data) {
                 sector->state = SECTOR_INLINE;
