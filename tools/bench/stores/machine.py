@@ -7,6 +7,7 @@ import platform
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -84,7 +85,7 @@ def running(*command: Word) -> Iterator[subprocess.Popen[bytes]]:
 @contextlib.contextmanager
 def new_disk(kind: str = "ext4") -> Iterator[None]:
     """A new filesystem at DISK, on a loop device whose file has no name, and a new tmpfs for segments."""
-    with open(os.open(os.environ.get("TMPDIR", "/var/tmp"), os.O_TMPFILE | os.O_RDWR, 0o600)) as file:
+    with tempfile.TemporaryFile(dir=os.environ.get("TMPDIR", "/var/tmp")) as file:
         file.truncate(16 << 30)
         image = f"/proc/{os.getpid()}/fd/{file.fileno()}"
         device = run("losetup", "--find", "--show", image).strip()
