@@ -96,6 +96,24 @@ int blob_write(struct segment *segment, uint32_t owner, const void *blob)
         return first;
 }
 
+/* Word by word, since a writer may be storing them. */
+static void copy_cell(const struct cell *cell, char *buffer, size_t size)
+{
+        size_t n_words = MIN(size / sizeof(uint64_t), CELL_WORDS);
+        uint64_t word;
+
+        for (size_t i = 0; i < n_words; i++) {
+                word = relaxed_load(&cell->words[i]);
+                memcpy(buffer + i * sizeof(word), &word, sizeof(word));
+        }
+
+        if (n_words < CELL_WORDS && size % sizeof(word) != 0) {
+                word = relaxed_load(&cell->words[n_words]);
+                for (size_t i = n_words * sizeof(word); i < size; i++, word = htole64(le64toh(word) >> 8))
+                        buffer[i] = (char) le64toh(word);
+        }
+}
+
 /* The cells may be reused under us, so nothing read here is trusted but for staying within bounds. */
 static size_t copy(const struct segment *segment, uint32_t index, char *buffer, size_t capacity)
 {
@@ -115,13 +133,8 @@ static size_t copy(const struct segment *segment, uint32_t index, char *buffer, 
         while (done < wanted && index != 0 && index < n_cells) {
                 const struct cell *cell = &segment->at->cells[index];
 
-                for (size_t i = 0; i < CELL_WORDS && done < wanted; i++, done += sizeof(word)) {
-                        word = relaxed_load(&cell->words[i]);
-                        if (done + sizeof(word) <= capacity)
-                                memcpy(buffer + done, &word, sizeof(word));
-                        else
-                                memcpy(buffer + done, &word, capacity - done);
-                }
+                copy_cell(cell, buffer + done, MIN(roundup(wanted, sizeof(word)), capacity) - done);
+                done += CELL_BYTES;
                 index = relaxed_load(&cell->next);
         }
         return size;

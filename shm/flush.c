@@ -2,6 +2,7 @@
 #include "shm/flush.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "shm/client.h"
@@ -49,11 +50,20 @@ static bool take_lead(struct segment *segment, uint64_t from)
         return atomic_compare_exchange_strong(&segment->at->header.flush_leader, &from, ours);
 }
 
+static uint32_t group_of(uint32_t turn)
+{
+        return UINT32_C(1) << turn % 32;
+}
+
+/* Of those who need the next flush, one is enough to lead it. If it fails to, the rest's slices end. */
 static void resign(struct header *header)
 {
+        uint32_t next = group_of(atomic_load(&header->flush_finished) + 1);
+
         atomic_store(&header->flush_leader, 0);
         atomic_fetch_add(&header->flush_bell, 1);
-        futex_wake(&header->flush_bell);
+        futex_wake_in(&header->flush_bell, next, 1);
+        futex_wake_in(&header->flush_bell, ~next, INT_MAX);
 }
 
 static bool is_finished(const struct header *header, uint32_t turn)
@@ -125,7 +135,7 @@ int flush_join(struct segment *segment, const struct flusher *flusher, uint32_t 
 
                 if (age >= STALL_MSEC)
                         r = -ETIMEDOUT;
-                else if (futex_sleep(&header->flush_bell, bell, WAIT_SLICE_USEC))
+                else if (futex_sleep_in(&header->flush_bell, bell, group_of(needed), WAIT_SLICE_USEC))
                         r = waiter_check(&waiter, true, UINT64_MAX);
         }
 

@@ -168,13 +168,14 @@ void hold_count(const struct segment *segment, slot_id id, uint32_t *ret_clients
 {
         const struct slot *slot = slot_at(segment, id);
         struct hold_cursor cursor = { 0 };
-        uint32_t holder = relaxed_load(&slot->more_holds), clients = 0, slots = 0;
+        uint32_t any = relaxed_load(&slot->more_holds), clients = 0, slots = 0;
 
+#pragma GCC unroll 8
         for (size_t i = 0; i < SLOT_HOLDS; i++)
-                holder |= relaxed_load(&slot->holds[i]);
+                any |= relaxed_load(&slot->holds[i]);
 
-        if (holder != 0)
-                while (hold_next(segment, id, &cursor, &holder))
+        if (any != 0)
+                for (uint32_t holder; hold_next(segment, id, &cursor, &holder);)
                         ++*(holder & HOLDER_SLOT ? &slots : &clients);
 
         *ret_clients = clients;

@@ -117,27 +117,37 @@ int index_remove(struct segment *segment, slot_id id, unsigned position)
         return 0;
 }
 
+static inline bool read_if_named(const struct segment *segment, uint32_t number, uint32_t hash,
+                                 const void *key, size_t key_size, struct slot_view *ret, void *buffer,
+                                 size_t capacity)
+{
+        slot_id id = word_id(atomic_load(&segment->at->slots[number / 2].word), number / 2);
+
+        return atomic_load(&node_at(segment, number)->hash) == hash &&
+               slot_read(segment, id, ret, buffer, capacity) >= 0 &&
+               blob_has_key(buffer, ret->size, key, key_size);
+}
+
 int slot_find(const struct segment *segment, const void *key, size_t key_size, struct slot_view *ret,
               void *buffer, size_t capacity)
 {
-        uint32_t hash = hash_of(key, key_size), before;
+        uint32_t hash = hash_of(key, key_size), before, at = atomic_load(bucket_of(segment, hash));
         const shared32 *removals = &stripe_of(segment, hash)->removals;
 
-        /* A match proves itself. A miss counts only if no node left the chain, and led us astray, meanwhile.
-         */
+        /* A match proves itself, and so does an empty bucket. Most lookups end here, a cache miss sooner. */
+        if (at == 0)
+                return -ENOENT;
+        if (read_if_named(segment, at, hash, key, key_size, ret, buffer, capacity))
+                return 0;
+
+        /* Any other miss counts only if no node left the chain, and led us astray, meanwhile. */
         do {
                 before = atomic_load(removals);
 
-                for (uint32_t at = atomic_load(bucket_of(segment, hash));
-                     at != 0 && atomic_load(removals) == before;
-                     at = atomic_load(&node_at(segment, at)->next)) {
-                        slot_id id = word_id(atomic_load(&segment->at->slots[at / 2].word), at / 2);
-
-                        if (atomic_load(&node_at(segment, at)->hash) == hash &&
-                            slot_read(segment, id, ret, buffer, capacity) >= 0 &&
-                            blob_has_key(buffer, ret->size, key, key_size))
+                for (at = atomic_load(bucket_of(segment, hash)); at != 0 && atomic_load(removals) == before;
+                     at = atomic_load(&node_at(segment, at)->next))
+                        if (read_if_named(segment, at, hash, key, key_size, ret, buffer, capacity))
                                 return 0;
-                }
         } while (atomic_load(removals) != before);
 
         return -ENOENT;

@@ -8,7 +8,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "shm/crash.h"
 #include "shm/slot-word.h"
@@ -34,10 +36,17 @@ static struct pool *pool_of(const struct segment *segment, enum pool_kind kind)
 int pool_back(const struct segment *segment, const void *address, size_t size)
 {
         off_t offset = (const char *) address - (const char *) segment->at;
+        size_t misalignment = offset % getpagesize();
 
         while (fallocate(segment->fd, 0, offset, (off_t) size) < 0)
                 if (errno != EINTR)
                         return -errno;
+
+        /*
+         * A fault maps its neighbours too, but only those that were touched before. Without this, each client
+         * would fault on each page by itself.
+         */
+        (void) madvise((char *) address - misalignment, size + misalignment, MADV_POPULATE_READ);
         return 0;
 }
 

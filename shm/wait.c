@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -33,16 +34,28 @@ uint32_t clock_age_msec(uint32_t since_msec)
         return age > INT32_MAX ? 0 : age;
 }
 
+bool futex_sleep_in(const void *address, uint32_t value, uint32_t groups, uint64_t usec)
+{
+        uint64_t end = clock_usec(CLOCK_MONOTONIC) + MIN(usec, INT32_MAX * USEC_PER_MSEC);
+        struct timespec limit = { (time_t) (end / USEC_PER_SEC), (long) (end % USEC_PER_SEC * 1000) };
+
+        return syscall(SYS_futex, address, FUTEX_WAIT_BITSET, value, &limit, NULL, groups) < 0 &&
+               errno == ETIMEDOUT;
+}
+
+void futex_wake_in(const void *address, uint32_t groups, int n)
+{
+        (void) syscall(SYS_futex, address, FUTEX_WAKE_BITSET, n, NULL, NULL, groups);
+}
+
 bool futex_sleep(const void *address, uint32_t value, uint64_t usec)
 {
-        struct timespec limit = { (time_t) (usec / USEC_PER_SEC), (long) (usec % USEC_PER_SEC * 1000) };
-
-        return syscall(SYS_futex, address, FUTEX_WAIT, value, &limit, NULL, 0) < 0 && errno == ETIMEDOUT;
+        return futex_sleep_in(address, value, FUTEX_BITSET_MATCH_ANY, usec);
 }
 
 void futex_wake(const void *address)
 {
-        (void) syscall(SYS_futex, address, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+        futex_wake_in(address, FUTEX_BITSET_MATCH_ANY, INT_MAX);
 }
 
 struct waiter waiter_begin(struct segment *segment, uint64_t object)

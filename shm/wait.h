@@ -28,6 +28,10 @@ uint32_t clock_age_msec(uint32_t since_msec);
 bool futex_sleep(const void *address, uint32_t value, uint64_t usec);
 void futex_wake(const void *address);
 
+/* The same for a sleeper in some of 32 groups, and for waking at most `n` of those in some groups. */
+bool futex_sleep_in(const void *address, uint32_t value, uint32_t groups, uint64_t usec);
+void futex_wake_in(const void *address, uint32_t groups, int n);
+
 enum object_type {
         OBJECT_SLOT = 1,    /* a slot's mutex */
         OBJECT_STRIPE,      /* a stripe's mutex */

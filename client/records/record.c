@@ -16,7 +16,7 @@ struct fixed {
         uint32_t flags;
         uint64_t parent;
         uint64_t created_usec;
-};
+} __attribute__((packed, may_alias));
 
 static_assert(sizeof(struct fixed) == 24, "the format is fixed");
 
@@ -39,18 +39,15 @@ enum tag {
 size_t key_encode(char key[static KEY_SIZE_MAX], enum name_space space, const char *keyspace,
                   const char *name)
 {
-        size_t length = strnlen(name, LAMINA_NAME_MAX + 1), at = 1;
+        char *at = key;
 
-        if (length > LAMINA_NAME_MAX)
-                return 0;
-
-        key[0] = (char) space;
+        *at++ = (char) space;
         while (keyspace && *keyspace)
-                key[at++] = *keyspace++;
-        key[at++] = '\0';
+                *at++ = *keyspace++;
+        *at++ = '\0';
 
-        memcpy(key + at, name, length + 1);
-        return at + length + 1;
+        at = memccpy(at, name, '\0', LAMINA_NAME_MAX + 1);
+        return at ? at - key : 0;
 }
 
 static char *put_field(char *at, enum tag tag, const void *data, size_t size)
@@ -203,7 +200,7 @@ int record_decode(const void *blob, size_t size, size_t available, struct record
         static const struct record empty;
         const char *bytes = blob;
         struct blob_header header;
-        struct fixed fixed;
+        const struct fixed *fixed;
         unsigned last_tag = 0;
         size_t at, key_size;
 
@@ -214,7 +211,7 @@ int record_decode(const void *blob, size_t size, size_t available, struct record
 
         memcpy(&header, blob, sizeof(header));
         key_size = le32toh(header.key_size);
-        at = sizeof(header) + key_size + sizeof(fixed);
+        at = sizeof(header) + key_size + sizeof(*fixed);
         if (le32toh(header.size) != size || key_size > KEY_SIZE_MAX || at > available)
                 return -EBADMSG;
 
@@ -222,12 +219,12 @@ int record_decode(const void *blob, size_t size, size_t available, struct record
         if (!decode_key(bytes + sizeof(header), key_size, ret))
                 return -EBADMSG;
 
-        memcpy(&fixed, bytes + at - sizeof(fixed), sizeof(fixed));
-        ret->kind = fixed.kind;
-        ret->depth = le16toh(fixed.depth);
-        ret->flags = le32toh(fixed.flags);
-        ret->parent = le64toh(fixed.parent);
-        ret->created_usec = le64toh(fixed.created_usec);
+        fixed = (const struct fixed *) (bytes + at - sizeof(*fixed));
+        ret->kind = fixed->kind;
+        ret->depth = le16toh(fixed->depth);
+        ret->flags = le32toh(fixed->flags);
+        ret->parent = le64toh(fixed->parent);
+        ret->created_usec = le64toh(fixed->created_usec);
 
         while (at + sizeof(uint32_t) <= available) {
                 uint32_t head;
