@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "shm/index.h"
 
+#include <endian.h>
 #include <errno.h>
+#include <string.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -12,9 +14,10 @@
 #include "shm/slot-word.h"
 #include "shm/wait.h"
 
-static uint32_t hash_of(const void *key, size_t key_size)
+/* Of the name alone, so one name shares a chain across its few scopes. */
+static uint32_t hash_of(const char *name, size_t length)
 {
-        return (uint32_t) XXH3_64bits(key, key_size) | UINT32_C(1) << 31;
+        return (uint32_t) XXH3_64bits(name, length) | UINT32_C(1) << 31;
 }
 
 static shared32 *bucket_of(const struct segment *segment, uint32_t hash)
@@ -55,7 +58,8 @@ static bool slot_claims(const struct segment *segment, const struct slot *slot, 
 int index_insert(struct segment *segment, slot_id id, unsigned position, const void *key, size_t key_size,
                  slot_id *ret_rival)
 {
-        uint32_t hash = hash_of(key, key_size), ours = slot_id_index(id) * 2 + position;
+        const char *name = (const char *) key + strlen(key) + 1;
+        uint32_t hash = hash_of(name, strlen(name)), ours = slot_id_index(id) * 2 + position;
         shared32 *bucket = bucket_of(segment, hash);
         int r;
 
@@ -117,27 +121,46 @@ int index_remove(struct segment *segment, slot_id id, unsigned position)
         return 0;
 }
 
-static inline bool read_if_named(const struct segment *segment, uint32_t number, uint32_t hash,
-                                 const void *key, size_t key_size, struct slot_view *ret, void *buffer,
-                                 size_t capacity)
+static bool has_key(const char *blob, size_t size, const struct key *key)
+{
+        const char *at = blob + sizeof(struct blob_header), *scope = key->scope;
+        struct blob_header header;
+
+        if (size <= sizeof(header))
+                return false;
+        memcpy(&header, blob, sizeof(header));
+        if (header.key_size == 0 || *at++ != (char) key->space)
+                return false;
+
+        do
+                if (*at++ != *scope)
+                        return false;
+        while (*scope++);
+
+        return at + key->name_length + 1 == blob + sizeof(header) + le32toh(header.key_size) &&
+               memcmp(at, key->name, key->name_length) == 0;
+}
+
+static bool read_if_named(const struct segment *segment, uint32_t number, uint32_t hash,
+                          const struct key *key, struct slot_view *ret, void *buffer, size_t capacity)
 {
         slot_id id = word_id(atomic_load(&segment->at->slots[number / 2].word), number / 2);
 
         return atomic_load(&node_at(segment, number)->hash) == hash &&
-               slot_read(segment, id, ret, buffer, capacity) >= 0 &&
-               blob_has_key(buffer, ret->size, key, key_size);
+               slot_read(segment, id, ret, buffer, capacity) >= 0 && has_key(buffer, ret->size, key);
 }
 
-int slot_find(const struct segment *segment, const void *key, size_t key_size, struct slot_view *ret,
-              void *buffer, size_t capacity)
+int slot_find(const struct segment *segment, const struct key *key, struct slot_view *ret, void *buffer,
+              size_t capacity)
 {
-        uint32_t hash = hash_of(key, key_size), before, at = atomic_load(bucket_of(segment, hash));
+        uint32_t hash = hash_of(key->name, key->name_length), before,
+                 at = atomic_load(bucket_of(segment, hash));
         const shared32 *removals = &stripe_of(segment, hash)->removals;
 
         /* A match proves itself, and so does an empty bucket. Most lookups end here, a cache miss sooner. */
         if (at == 0)
                 return -ENOENT;
-        if (read_if_named(segment, at, hash, key, key_size, ret, buffer, capacity))
+        if (read_if_named(segment, at, hash, key, ret, buffer, capacity))
                 return 0;
 
         /* Any other miss counts only if no node left the chain, and led us astray, meanwhile. */
@@ -146,7 +169,7 @@ int slot_find(const struct segment *segment, const void *key, size_t key_size, s
 
                 for (at = atomic_load(bucket_of(segment, hash)); at != 0 && atomic_load(removals) == before;
                      at = atomic_load(&node_at(segment, at)->next))
-                        if (read_if_named(segment, at, hash, key, key_size, ret, buffer, capacity))
+                        if (read_if_named(segment, at, hash, key, ret, buffer, capacity))
                                 return 0;
         } while (atomic_load(removals) != before);
 

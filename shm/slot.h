@@ -48,7 +48,10 @@ enum operation {
 #define SLOT_LEAF 0x40   /* takes no links, so collecting it needs no search */
 #define SLOT_FLAGS_MASK 0xff
 
-/* A slot's data begins with this, in little-endian order, and goes on with its name, which may be empty. */
+/*
+ * A slot's data begins with this, in little-endian order, and goes on with its key, unless it has none: a
+ * byte for the space, then a scope and a name, each with its NUL.
+ */
 struct blob_header {
         uint32_t size; /* of all of it */
         uint32_t key_size;
@@ -73,9 +76,17 @@ int slot_peek(const struct segment *segment, uint32_t index, struct slot_view *r
 int slot_read(const struct segment *segment, slot_id id, struct slot_view *ret, void *buffer,
               size_t capacity);
 
-/* Like slot_read(), by name. The buffer has room for the name at least. */
-int slot_find(const struct segment *segment, const void *key, size_t key_size, struct slot_view *ret,
-              void *buffer, size_t capacity);
+/* A key in its parts, which a lookup need not copy together. */
+struct key {
+        uint8_t space;
+        const char *scope;
+        const char *name;
+        size_t name_length;
+};
+
+/* Like slot_read(), by key. The buffer has room for the key at least. */
+int slot_find(const struct segment *segment, const struct key *key, struct slot_view *ret, void *buffer,
+              size_t capacity);
 
 /* Becoming the owner. */
 

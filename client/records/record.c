@@ -36,20 +36,6 @@ enum tag {
 
 #define MOUNT_WORDS (sizeof(struct mount_fields) / sizeof(uint64_t))
 
-size_t key_encode(char key[static KEY_SIZE_MAX], enum name_space space, const char *keyspace,
-                  const char *name)
-{
-        char *at = key;
-
-        *at++ = (char) space;
-        while (keyspace && *keyspace)
-                *at++ = *keyspace++;
-        *at++ = '\0';
-
-        at = memccpy(at, name, '\0', LAMINA_NAME_MAX + 1);
-        return at ? at - key : 0;
-}
-
 static char *put_field(char *at, enum tag tag, const void *data, size_t size)
 {
         uint32_t head = htole32(size << 8 | tag);
@@ -92,17 +78,21 @@ int record_encode(const struct record *record, void **ret, size_t *ret_size)
         size_t room = RECORD_START_SIZE + sizeof(record->mount) + (record->path ? strlen(record->path) : 0) +
                       record->unknown.size + record->labels.size + 32;
         struct blob_header header = { 0 };
-        char *blob = malloc(room), *at;
+        char *blob, *at;
 
+        if (record->space != SPACE_NONE && strlen(record->name) > LAMINA_NAME_MAX)
+                return error_set(-EINVAL, "the name is longer than %d bytes", LAMINA_NAME_MAX);
+
+        blob = malloc(room);
         if (!blob)
                 return error_oom();
 
         at = blob + sizeof(header);
         if (record->space != SPACE_NONE) {
-                size_t key_size = key_encode(at, record->space, record->keyspace, record->name);
-
-                header.key_size = htole32(key_size);
-                at += key_size;
+                *at++ = (char) record->space;
+                at = stpcpy(at, record->keyspace ?: "") + 1;
+                at = stpcpy(at, record->name) + 1;
+                header.key_size = htole32(at - blob - sizeof(header));
         }
 
         at = mempcpy(at, &fixed, sizeof(fixed));

@@ -81,10 +81,6 @@ struct record {
 #define RECORD_FIELDS_SIZE 160
 #define RECORD_START_SIZE (sizeof(struct blob_header) + KEY_SIZE_MAX + RECORD_FIELDS_SIZE)
 
-/* Returns the size of the key, or 0 if the name is too long for one. */
-size_t key_encode(char key[static KEY_SIZE_MAX], enum name_space space, const char *keyspace,
-                  const char *name);
-
 /* The result is for free(). */
 int record_encode(const struct record *record, void **ret, size_t *ret_size);
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The reading half of entry.h. */
 #include "shm/landmark.h"
+#include <string.h>
+
 #include "shm/link.h"
 #include "store/entry.h"
 
@@ -23,12 +25,11 @@ int entry_peek(const lamina_store *store, slot_id id, struct entry *entry)
 int entry_find(const lamina_store *store, enum name_space space, const char *keyspace, const char *name,
                struct entry *entry)
 {
-        char key[KEY_SIZE_MAX];
-        size_t key_size = key_encode(key, space, keyspace, name);
-        size_t capacity = sizeof(struct blob_header) + key_size + RECORD_FIELDS_SIZE;
+        const struct key key = { space, keyspace ?: "", name, strlen(name) };
+        size_t capacity = RECORD_START_SIZE - LAMINA_NAME_MAX + key.name_length;
 
-        if (key_size == 0 ||
-            slot_find(store->segment, key, key_size, &entry->view, entry->buffer, capacity) < 0)
+        if (key.name_length > LAMINA_NAME_MAX ||
+            slot_find(store->segment, &key, &entry->view, entry->buffer, capacity) < 0)
                 return -ENOENT;
         return decode(entry, entry->buffer, capacity);
 }
