@@ -38,6 +38,13 @@ if(LAMINA_SANITIZE)
   add_link_options(-fsanitize=${LAMINA_SANITIZE})
 endif()
 
+# Lookups gain a fifth by it. It is left out beside the tests, each of which would optimise the library again.
+if(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION AND PROJECT_IS_TOP_LEVEL AND NOT LAMINA_TESTS
+   AND CMAKE_BUILD_TYPE MATCHES "^Rel|^None$")
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+endif()
+
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 

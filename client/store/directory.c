@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -133,7 +134,36 @@ int directory_remove_named(const lamina_store *store, const char *name, uint64_t
         return r;
 }
 
+/*
+ * Deletes what an active layer's directory usually holds, without the listings that a walk would take.
+ * Returns 0 if more is left, and 1 if not.
+ */
+static int remove_usual(const lamina_store *store, const char *name, unsigned marks, uint64_t budget)
+{
+        static const char *const work[] = { "work/work/incompat/volatile", "work/work/incompat", "work/work",
+                                            LAYER_WORK };
+        _cleanup_close_ int fd = directory_open(store->layers_fd, name);
+        bool has_marker;
+
+        if (fd < 0)
+                return 0;
+
+        has_marker = (marks & MARK_VOLATILE) && unlinkat(fd, "work/work/incompat/volatile/dirty", 0) == 0;
+        for (size_t i = has_marker ? 0 : 2; i < ELEMENTSOF(work); i++)
+                (void) unlinkat(fd, work[i], AT_REMOVEDIR);
+
+        if (tree_remove(fd, LAYER_TREE, budget) == -EAGAIN)
+                return -EAGAIN;
+
+        /* With `fd` still open, the inode is freed after the kernel has let go of the lock on layers/. */
+        return unlinkat(store->layers_fd, name, AT_REMOVEDIR) == 0;
+}
+
 int directory_remove(lamina_store *store, slot_id id, uint64_t budget)
 {
-        return directory_remove_named(store, DIRECTORY_PATH(store, id, NULL), budget);
+        const char *name = DIRECTORY_PATH(store, id, NULL);
+        unsigned marks = entry_marks(store, id);
+        int r = marks & MARK_PREPARED ? remove_usual(store, name, marks, budget) : 0;
+
+        return r == 0 ? directory_remove_named(store, name, budget) : MIN(r, 0);
 }

@@ -51,12 +51,12 @@ static inline enum record_type entry_type(const struct entry *entry)
         return entry->view.flags & SLOT_TYPE_MASK;
 }
 
-/* Whether it is whole and not removed. */
 static inline bool type_is_landmark(enum record_type type)
 {
         return type == RECORD_IMAGE || type == RECORD_TAG;
 }
 
+/* Whether it is whole and not removed. */
 static inline bool entry_shows(const struct entry *entry)
 {
         return entry->view.state == SLOT_READY && !(entry->view.flags & SLOT_HIDDEN);

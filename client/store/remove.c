@@ -47,7 +47,7 @@ static slot_id find_image_of(const lamina_store *store, const struct entry *laye
 
 static bool next_tag(const lamina_store *store, slot_id image, uint32_t *cursor, struct entry *ret)
 {
-        while (entry_next_child(store, image, cursor, ret))
+        while (entry_next_landmark(store, image, cursor, ret))
                 if (entry_shows(ret))
                         return true;
         return false;
@@ -212,7 +212,7 @@ static bool would_refuse(const lamina_store *store, const struct entry *layer, u
 {
         struct entry image;
 
-        for (uint32_t cursor = 0; entry_next_child(store, layer->view.id, &cursor, &image);)
+        for (uint32_t cursor = 0; entry_next_landmark(store, layer->view.id, &cursor, &image);)
                 if (entry_type(&image) == RECORD_IMAGE && count_tags(store, image.view.id) > 0)
                         return true;
 
@@ -230,7 +230,7 @@ static int remove_images_on(lamina_store *store, const struct entry *layer, uint
         if (!(flags & LAMINA_REMOVE_FORCE) && would_refuse(store, layer, flags))
                 return 0;
 
-        for (uint32_t cursor = 0; entry_next_child(store, layer->view.id, &cursor, &image);)
+        for (uint32_t cursor = 0; entry_next_landmark(store, layer->view.id, &cursor, &image);)
                 if (entry_type(&image) == RECORD_IMAGE &&
                     ((flags & LAMINA_REMOVE_FORCE) || count_tags(store, image.view.id) == 0)) {
                         int r = remove_image(store, image.view.id, layer->view.id, flags);

@@ -10,5 +10,6 @@
  */
 int restore_all(lamina_store *store, bool rebooted, uint64_t *ret_highest);
 
-/* Deletes the files of large records that are not current. What restore_all() wrote must be durable by now. */
+/* Deletes the files of large records that are not current. What restore_all() wrote must be durable by now.
+ */
 void restore_drop_stale_overflow(lamina_store *store);

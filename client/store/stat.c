@@ -80,7 +80,7 @@ static int describe(const lamina_store *store, const struct entry *entry, slot_i
         return 0;
 }
 
-/* With link-time optimisation this becomes one function, which halves its instructions. */
+/* With link-time optimisation this becomes one function. */
 __attribute__((flatten)) int lamina_stat(lamina_store *store, const char *ref, struct lamina_info *info)
 {
         struct resolved found;
