@@ -238,6 +238,38 @@ int mounts_end_all(lamina_store *store, slot_id layer)
         return 0;
 }
 
+static int await_unowned(lamina_store *store, slot_id id)
+{
+        struct slot_view view;
+        int r = 0;
+
+        while (r >= 0 && slot_peek(store->segment, slot_id_index(id), &view) >= 0 && view.id == id &&
+               view.owner != 0)
+                r = entry_wait(store, id, store->timeout_usec, NULL, NULL);
+        return r;
+}
+
+int mounts_reap(lamina_store *store, slot_id layer)
+{
+        struct hold_cursor cursor = { 0 };
+        ENTRY(mount);
+        int r = 0;
+
+        if (!hold_any(store->segment, layer))
+                return 0;
+        reap_entry(store, layer);
+
+        /* Another heir may have come first: to take the mount over, and then again to delete it. */
+        while (r >= 0 && mounts_next(store, layer, &cursor, &mount)) {
+                r = await_unowned(store, mount.view.id);
+                if (r >= 0) {
+                        reap_entry(store, mount.view.id);
+                        r = await_unowned(store, mount.view.id);
+                }
+        }
+        return r;
+}
+
 int mounts_refuse_busy(const lamina_store *store, slot_id layer)
 {
         static const char advice[] = "(unmount it, or use --force)";

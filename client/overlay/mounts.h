@@ -38,3 +38,7 @@ int mounts_end_all(lamina_store *store, slot_id layer);
 
 /* -EBUSY, saying where, if the layer is mounted. */
 int mounts_refuse_busy(const lamina_store *store, slot_id layer);
+
+/* Returns once no dead client's mount of the layer is left, whoever clears it away. Not for the layer's
+ * owner. */
+int mounts_reap(lamina_store *store, slot_id layer);

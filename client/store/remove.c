@@ -121,11 +121,7 @@ static enum delete_pace pace_of(uint64_t flags)
 /* What stands in the way may be a dead client's. */
 static int clear_mounts(lamina_store *store, slot_id id, uint64_t flags)
 {
-        if (!hold_any(store->segment, id))
-                return 0;
-
-        reap_entry(store, id);
-        return flags & LAMINA_REMOVE_FORCE ? mounts_end_all(store, id) : 0;
+        return mounts_reap(store, id) ?: flags & LAMINA_REMOVE_FORCE ? mounts_end_all(store, id) : 0;
 }
 
 static int remove_layer(lamina_store *store, slot_id id, uint64_t flags)

@@ -198,7 +198,8 @@ int lamina_seal(lamina_layer *handle, const char *name, const struct lamina_snap
                 return remote_seal(handle, name, &options);
 
         if (r >= 0)
-                r = entry_begin(handle->store, handle->id, OPERATION_FLUSH);
+                r = mounts_reap(handle->store, handle->id)
+                            ?: entry_begin(handle->store, handle->id, OPERATION_FLUSH);
         if (r >= 0) {
                 r = seal_owned(handle->store, handle->id, name, (struct bytes){ labels, size });
                 entry_end(handle->store, handle->id);

@@ -73,3 +73,15 @@ def test_a_stopped_flusher_is_named_and_overtaken(store):
         holder.send_signal(signal.SIGCONT)
         assert holder.wait() == 0
     assert store.inspect("web")["labels"] == {"a": "b"}
+
+
+def test_a_removal_waits_for_whoever_clears_a_dead_mount_away(store):
+    store.run("create", "web")
+    assert (
+        store.attempt("mount", "web", env={"LAMINA_CRASH_AT": "mount-attached"}).returncode == -signal.SIGKILL
+    )
+
+    with stopped_at(store, "slot-condemned", "check") as heir, running(store, "rm", "web") as remover:
+        wait_until(lambda: remover.poll() is not None or locks_of(store, remover, "reservation"))
+        heir.send_signal(signal.SIGCONT)
+        assert (remover.wait(), heir.wait()) == (0, 0), remover.stderr.read()
