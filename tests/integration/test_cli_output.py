@@ -40,6 +40,16 @@ def test_columns_line_up_under_wide_characters(store):
     assert title.index("KIND") == narrow.index("active") == wide.index("active") + 3
 
 
+def test_tables_shorten_the_digests_in_containerds_names(store):
+    names = ["k8s.io/1/sha256:" + "a" * 64, "k8s.io/2/" + "b" * 64, "c" * 64, "x" * 60 + "/" + "d" * 64]
+    for name in names:
+        store.run("create", name)
+
+    shown = [row.split()[0] for row in store.run("ls").splitlines()[1:]]
+    assert shown == [f"k8s.io/1/{'a' * 12}...", f"k8s.io/2/{'b' * 12}...", *names[2:]]
+    assert store.run("ls", "--quiet").splitlines() == names
+
+
 def test_colour_only_on_a_terminal(store):
     assert "\x1b[1m" in on_terminal(store.command("ls"))
     assert "\x1b" not in on_terminal(store.command("ls"), env={"NO_COLOR": "1"})

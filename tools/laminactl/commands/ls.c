@@ -9,7 +9,7 @@ static void add_row(struct table *table, const struct layer_details *layer, cons
         char state[LAYER_STATE_SIZE];
 
         if (all && *info->keyspace)
-                table_addf(table, "[%s] %s", info->keyspace, info->name);
+                table_addf(table, "[%s] %s", info->keyspace, FORMAT_SHORT(info->name));
         else
                 table_add(table, FORMAT_SHORT(info->name));
 

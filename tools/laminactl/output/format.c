@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "output/format.h"
 
-#include <lamina.h>
-
 #include "cli/util.h"
+
+#define DIGEST_DIGITS 64
 
 const char *format_size(char *buffer, uint64_t bytes)
 {
@@ -65,9 +65,15 @@ const char *format_timestamp(char *buffer, uint64_t epoch_usec)
 const char *format_short(char *buffer, const char *text)
 {
         static const char prefix[] = "sha256:";
+        const char *slash = strrchr(text, '/'), *last = slash ? slash + 1 : text;
+        const char *hex = strncmp(last, prefix, strlen(prefix)) == 0 ? last + strlen(prefix) : last;
 
-        if (strlen(text) != LAMINA_DIGEST_SIZE - 1 || strncmp(text, prefix, strlen(prefix)) != 0)
+        if (strspn(hex, "0123456789abcdef") != DIGEST_DIGITS || hex[DIGEST_DIGITS] != '\0' || hex == text)
                 return text;
-        snprintf(buffer, FORMAT_MAX, "%.12s", text + strlen(prefix));
+
+        /* The start of a ChainID is a ref. That of a containerd's NAMESPACE/NUMBER/DIGEST is not. */
+        if (snprintf(buffer, FORMAT_MAX, "%.*s%.12s%s", (int) (last - text), text, hex, slash ? "..." : "") >=
+            FORMAT_MAX)
+                return text;
         return buffer;
 }

@@ -11,7 +11,7 @@ const char *format_duration(char *buffer, uint64_t usec);        /* "250 ms", "3
 const char *format_age(char *buffer, uint64_t epoch_usec);       /* "3 h ago"; "-" for 0 */
 const char *format_timestamp(char *buffer, uint64_t epoch_usec); /* RFC 3339, in UTC */
 
-/* The first 12 digits of a digest, which are a ref; any other text as it is. */
+/* Cuts a digest, also one that ends a path, to its first 12 digits. Any other text stays as it is. */
 const char *format_short(char *buffer, const char *text);
 
 #define FORMAT_SIZE(bytes) format_size((char[FORMAT_MAX]){}, bytes)
