@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * Runs one CI job in a layer of its own on IMAGE, lists what it changed, and keeps the result of a job that
- * succeeds as the image TAG. Any number may run at once. If this program is killed, the layer and its mount go
- * without it. The chroot is no sandbox.
+ * succeeds as the image TAG. Any number may run at once. If this program is killed, the layer and its mount
+ * go without it. The chroot is no sandbox.
  *
  *     cc ci-runner.c $(pkg-config --cflags --libs lamina) -o ci-runner
  *     sudo ./ci-runner IMAGE TAG COMMAND...

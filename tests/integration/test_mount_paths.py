@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Both ways of asking the kernel for an overlay: deep stacks, odd paths, and one superblock for each upper."""
+"""Both ways of making an overlay: deep stacks, odd paths, and one superblock for each upper."""
 import subprocess
 
 import pytest
 
 from support import tars
+from support.images import Image, pack
 from support.store import Store
 from support.system import mount_points
 
@@ -16,11 +17,8 @@ pytestmark = pytest.mark.usefixtures("mount_api")
 @pytest.fixture(scope="module")
 def deep_store(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("deep").joinpath(*["long" * 50] * 5))
-    parent = ()
-    for n in range(DEPTH):
-        layer = tars.make_tar(tars.file(f"file-{n}"), tars.file("top", str(n)))
-        parent = ("--parent", store.import_tar(layer, "--no-sync", *parent))
-    return store, parent[1]
+    layers = [tars.make_tar(tars.file(f"file-{n}"), tars.file("top", str(n))) for n in range(DEPTH)]
+    return store, store.import_tar(pack(Image(*layers).layout("deep")), "--no-sync")
 
 
 @pytest.fixture

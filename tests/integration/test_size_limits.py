@@ -128,23 +128,9 @@ def test_changes_equal_those_of_a_plain_layer(store, base, unmount):
 
 
 def test_a_hundred_creators_at_once(store, base):
-    script = 'echo "$LAMINA_LAYER" >"$LAMINA_ROOTFS/name"; read -r name <"$LAMINA_ROOTFS/name"; echo "$name"; read -r _'
-    jobs = [
-        store.start(
-            "exec",
-            "--name",
-            f"job-{n}",
-            "--size",
-            "2M",
-            "base",
-            "sh",
-            "-c",
-            script,
-            stdin=subprocess.PIPE,
-            stderr=None,
-        )
-        for n in range(100)
-    ]
+    script = 'cd "$LAMINA_ROOTFS"; echo "$LAMINA_LAYER" >name; read -r name <name; echo "$name"; read -r _'
+    rest = ["--size", "2M", "base", "sh", "-c", script]
+    jobs = [store.start("exec", f"--name=job-{n}", *rest, stdin=subprocess.PIPE) for n in range(100)]
 
     assert [job.stdout.readline().decode() for job in jobs] == [f"job-{n}\n" for n in range(100)]
     assert len(set(loop_devices(store))) == len(loop_devices(store)) == 100
