@@ -2,6 +2,7 @@
 """An ordinary user with a store of their own. The user exists only in this test's view of /etc."""
 import os
 import signal
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 from support import manual, tars
 from support.store import Store
 from support.system import DEADLINE, as_user, mounted
+from support.trees import members
 
 UID = 41000
 SUBORDINATE = "tester:300000:65536\n"
@@ -204,3 +206,23 @@ def test_the_commands_in_the_manual(user):
     output = subprocess.check_output(command, cwd=home, text=True)
     assert " 1000/1000 " in output and "A /data/note" in output
     assert list((home / ".local/share").iterdir()) == []
+
+
+def test_special_files_commit_as_for_root(user, store, busybox_tar):
+    net_raw = struct.pack("<5I", 0x02000001, 1 << 13, 0, 0, 0).decode("utf-8", "surrogateescape")
+    special = tars.make_tar(
+        tars.file("ping", mode=0o755, pax_headers={"SCHILY.xattr.security.capability": net_raw}),
+        tars.file("su", mode=0o4755, uid=7, pax_headers={"SCHILY.xattr.user.note": "1"}),
+        tars.directory("closed", mode=0, uid=7),
+        tars.file("closed/shadow", mode=0, gid=42),
+    )
+    change = "touch /ping /su /closed/shadow; ln /su /sudo; mkfifo /fifo; ln -s su /link; chown -h 9 /link"
+
+    exported = []
+    for each in (store, user):
+        top = each.import_tar(special, "--parent", each.import_tar(busybox_tar.read_bytes()))
+        each.run("run", "--commit", "changed", top, "sh", "-ec", change, env={"SOURCE_DATE_EPOCH": "1000"})
+        exported.append(each.output("export", "changed"))
+
+    assert members(exported[1])["ping"].pax_headers["SCHILY.xattr.security.capability"] == net_raw
+    assert exported[0] == exported[1]
