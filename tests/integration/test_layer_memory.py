@@ -6,9 +6,9 @@ import tarfile
 
 import pytest
 
-from support import SANITIZED, needs_long
+from support import LONG, SANITIZED, needs_long
 
-pytestmark = [needs_long, pytest.mark.skipif(SANITIZED, reason="sanitizers have memory of their own")]
+pytestmark = pytest.mark.skipif(SANITIZED, reason="sanitizers have memory of their own")
 
 
 def header(name, size):
@@ -17,10 +17,11 @@ def header(name, size):
     return info.tobuf(tarfile.GNU_FORMAT)
 
 
-def ten_gigabytes():
-    megabyte = os.urandom(1 << 20)
-    yield header("large", 10 << 30)
-    yield from (megabyte for _ in range(10 << 10))
+def one_large_file():
+    """Mostly zeros, which pass through the same buffers but spare the disk."""
+    megabytes, megabyte = 10 << 10 if LONG else 256, os.urandom(32 << 10).ljust(1 << 20, b"\0")
+    yield header("large", megabytes << 20)
+    yield from (megabyte for _ in range(megabytes))
 
 
 def a_million_entries():
@@ -38,9 +39,13 @@ def peak_megabytes(store, scratch, *arguments, pieces=()):
     return int(report.read_text()) * 1024 / 1e6
 
 
-@pytest.mark.parametrize("layer, limit", [(ten_gigabytes, 64), (a_million_entries, 256)])
+@pytest.mark.parametrize("layer, limit", [
+    (one_large_file, 64),
+    pytest.param(a_million_entries, 256, marks=needs_long),
+])
 def test_peak_memory(store, scratch, layer, limit):
     importing = peak_megabytes(store, scratch, "import", "--no-sync", "--tag", "big", "-", pieces=layer())
     exporting = peak_megabytes(store, scratch, "export", "big")
-    print(f"{layer.__name__}: import {importing:.0f} MB, export {exporting:.0f} MB")
-    assert max(importing, exporting) < limit
+    saving = peak_megabytes(store, scratch, "export", "--format", "oci", "--compress", "zstd", "big")
+    print(f"{layer.__name__}: import {importing:.0f} MB, export {exporting:.0f} MB, as OCI {saving:.0f} MB")
+    assert max(importing, exporting, saving) < limit

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import select
 import signal
 import subprocess
 
@@ -11,7 +12,7 @@ import pytest
 from support import needs_crash_points, tars
 from support.images import Image, files_of, pack, tags_of
 from support.store import Store
-from support.system import loop_filesystem
+from support.system import DEADLINE, loop_filesystem
 
 UNIT = 100000
 
@@ -132,11 +133,12 @@ def test_what_a_killed_job_left_goes(store, busybox):
         assert prune(store, "--keep-bytes", 0) == []
 
         # Either of its two processes would clean up after the other.
-        keeper = int(subprocess.check_output(["pgrep", "--parent", str(job.pid)]))
+        keeper = os.pidfd_open(int(subprocess.check_output(["pgrep", "--parent", str(job.pid)])))
         job.send_signal(signal.SIGSTOP)
-        os.kill(keeper, signal.SIGKILL)
+        signal.pidfd_send_signal(keeper, signal.SIGKILL)
         job.kill()
-        job.communicate()
+        assert select.select([keeper], [], [], DEADLINE)[0]
+        os.close(keeper)
     store.run("prune", "--keep-bytes", 0)
     assert os.listdir(store.root / "layers") == []
 
