@@ -9,13 +9,13 @@ from support.system import mount_points
 from support.terminal import Terminal
 
 
-def import_image(store, tag, settings, *entries):
-    layer = tars.make_tar(*tars.busybox_entries(), *entries)
+def import_image(store, tag, settings, start=""):
+    layer = tars.make_tar(*tars.busybox_entries())
     config = {"os": "linux", "config": settings,
               "rootfs": {"type": "layers", "diff_ids": [tars.digest(layer)]}}
     manifest = [{"Config": "config.json", "RepoTags": [f"{tag}:latest"], "Layers": ["layer.tar"]}]
     store.import_tar(tars.make_tar(tars.file("manifest.json", json.dumps(manifest)),
-                                   tars.file("config.json", json.dumps(config)),
+                                   tars.file("config.json", start + json.dumps(config)),
                                    tars.file("layer.tar", layer)))
 
 
@@ -65,7 +65,18 @@ def test_the_images_settings(store):
     assert store.run("run", "--entrypoint=", "app", "echo", "plain") == "plain"
 
 
-@pytest.mark.parametrize("settings, cause", [({"Env": [1]}, "Env is not"), (None, "no command")])
+def test_any_config_that_imports_runs(store):
+    import_image(store, "app", {"env": ["A=1"], "CMD": ["sh", "-c", "echo $A"], "Labels": {"note": "\0"}},
+                 start="\ufeff")
+    assert store.run("run", "app") == "1"
+
+
+def test_a_missing_image(store):
+    store.fails("run", "app", "true", cause='^laminactl: no layer or image is named "app" .pull', status=125)
+
+
+@pytest.mark.parametrize("settings, cause", [({"Env": [1]}, "Env is not"), ({"Cmd": ["a\0b"]}, "Cmd .* NUL"),
+                                             (None, "no command")])
 def test_unusable_settings(store, settings, cause):
     import_image(store, "app", settings)
     store.fails("run", "app", cause=cause, status=125)

@@ -64,6 +64,17 @@ static uint64_t image_of(lamina_store *store, const char *ref)
         return lamina_image_stat(store, ref, &image) < 0 ? 0 : image.id;
 }
 
+/* The layer's random name would only hide the usual cause. */
+static int fail_create(lamina_store *store, const char *ref, int error)
+{
+        _cleanup_free_ char *message = format_string("%s", lamina_last_error());
+        struct lamina_info info = { .struct_size = sizeof(info) };
+
+        if (error == -ENOENT && lamina_stat(store, ref, &info) == -ENOENT)
+                return fail("%s (pull or import it first)", lamina_last_error());
+        return fail("%s", message);
+}
+
 static int create_layer(struct job *job, const struct plan *plan)
 {
         lamina_store *store = job->cli->store;
@@ -71,9 +82,10 @@ static int create_layer(struct job *job, const struct plan *plan)
 
         for (;;) {
                 uint64_t image_id = plan->kind->wants_config ? image_of(store, ref) : 0;
+                int r = lamina_create(store, job->name, ref, &plan->create.options, &job->layer);
 
-                if (lamina_create(store, job->name, ref, &plan->create.options, &job->layer) < 0)
-                        return fail_library();
+                if (r < 0)
+                        return fail_create(store, ref, r);
                 if (!plan->kind->wants_config)
                         return 0;
                 if (image_of(store, ref) == image_id)
