@@ -95,7 +95,7 @@ int import_through_pipe(lamina_store *store, struct source *source,
 
         r = thread_start(&thread, pour_thread, &pourer);
         if (r >= 0) {
-                r = lamina_import(store, fds[0], &relayed, ret);
+                r = import_fd(store, fds[0], &relayed, ret);
                 observer_stop(&pourer.observer);
                 pthread_join(thread, NULL);
         }

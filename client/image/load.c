@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* lamina_load(): see what the input is, then import it as one layer or as images. */
+#include <string.h>
+
 #include "base/sized.h"
 #include "image/catalog.h"
 #include "image/feed.h"
@@ -34,6 +36,17 @@ static void announce_layer(lamina_store *store, const lamina_layer *layer,
                                            });
 }
 
+/* No bytes are a valid layer, but more often they are what a failed command left in a pipe. */
+static void warn_if_empty(lamina_store *store, const lamina_layer *layer, struct observer *observer)
+{
+        struct lamina_info info = { .struct_size = sizeof(info) };
+        struct digest of_nothing;
+
+        if (lamina_stat_id(store, lamina_layer_id(layer), &info) >= 0 && info.size == 0 &&
+            digest_compute("", 0, &of_nothing) >= 0 && strcmp(info.diff_id, DIGEST_TEXT(&of_nothing)) == 0)
+                observer_warn(observer, "the input is empty, and so is the layer");
+}
+
 static int load_layer(lamina_store *store, struct input *input, const struct lamina_load_options *options)
 {
         _cleanup_(handle_releasep) lamina_layer *layer = NULL;
@@ -54,11 +67,15 @@ static int load_layer(lamina_store *store, struct input *input, const struct lam
         if (options->image)
                 return error_set(-EINVAL, "it is a layer tar, which has no images to choose from");
 
-        r = input->rewound ? lamina_import(store, input->raw.fd, &import, &layer)
+        r = input->rewound ? import_fd(store, input->raw.fd, &import, &layer)
                            : import_through_pipe(store, &input->layer, &import, &layer);
-        if (r >= 0 && options->loaded)
+        if (r < 0)
+                return r;
+
+        warn_if_empty(store, layer, input->bundle.origin.observer);
+        if (options->loaded)
                 announce_layer(store, layer, options);
-        return r;
+        return 0;
 }
 
 static int load_images(lamina_store *store, struct bundle *bundle, const struct lamina_load_options *options)

@@ -95,11 +95,21 @@ int import_source(lamina_store *store, struct source *source, uint64_t total,
         return r < 0 ? r : handle_give(&layer, ret);
 }
 
+int import_fd(lamina_store *store, int fd, const struct lamina_import_options *options, lamina_layer **ret)
+{
+        struct fd_source input;
+        uint64_t total = 0;
+
+        if (store->remote)
+                return remote_import(store, fd, options, ret);
+
+        fd_source_init(&input, fd);
+        return measure_input(fd, &total) ?: import_source(store, &input.source, total, options, ret);
+}
+
 int lamina_import(lamina_store *store, int fd, const struct lamina_import_options *given, lamina_layer **ret)
 {
         struct lamina_import_options options;
-        struct fd_source input;
-        uint64_t total = 0;
         NO_CANCEL();
         int r;
 
@@ -110,10 +120,8 @@ int lamina_import(lamina_store *store, int fd, const struct lamina_import_option
                                          LAMINA_IMPORT_SQUASH_OWNERS);
         if (r < 0)
                 return r;
-        if (store->remote)
-                return remote_import(store, fd, &options, ret);
 
-        fd_source_init(&input, fd);
-        r = measure_input(fd, &total) ?: import_source(store, &input.source, total, &options, ret);
-        return r < 0 ? error_prefix(r, "cannot import the layer") : 0;
+        /* The service's message has the prefix already. */
+        r = import_fd(store, fd, &options, ret);
+        return r < 0 && !store->remote ? error_prefix(r, "cannot import the layer") : r;
 }

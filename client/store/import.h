@@ -41,3 +41,6 @@ int import_layer(lamina_store *store, const struct import_request *request, lami
 /* lamina_import() from any source, of `total` bytes or 0, for full-sized options. Adds no error prefix. */
 int import_source(lamina_store *store, struct source *source, uint64_t total,
                   const struct lamina_import_options *options, lamina_layer **ret);
+
+/* lamina_import() for options that have been checked, and for a caller that names the input itself. */
+int import_fd(lamina_store *store, int fd, const struct lamina_import_options *options, lamina_layer **ret);

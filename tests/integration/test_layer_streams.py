@@ -91,7 +91,12 @@ def test_damaged_tars_name_the_place(store):
     refuses(store, TAR[:1030] + b"X" + TAR[1031:], "header at byte 1024 has a wrong checksum")
     refuses(store, TAR[:1024] + bytes(512) + TAR[1024:], "header at byte 1024 is all zeros")
     refuses(store, make_tar(file("\x1b[2J", bytes(900)))[:800], r"\\x1b\[2J")
-    refuses(store, b"just some text\n", "not a tar archive")
+    refuses(store, b"just some text\n", "cannot import standard input: not a tar archive")
+
+
+def test_an_empty_pipe_gives_a_warning(store):
+    assert b"the input is empty" in store.attempt("import", "-", input=b"").stderr
+    assert store.attempt("import", "-", input=bytes(1024)).stderr == b""
 
 
 def test_empty_and_repeated_layers_all_count(store):

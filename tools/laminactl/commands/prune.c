@@ -51,6 +51,7 @@ static int run(struct cli *cli)
         if (r < 0)
                 return fail_library();
 
+        (void) fflush(stdout); /* so that the sum comes last in a log of both streams */
         if (!cli->json)
                 note("%s %s, leaving %s", dry_run ? "would free" : "freed", FORMAT_SIZE(result.freed_size),
                      FORMAT_SIZE(result.remaining_size));
