@@ -41,10 +41,10 @@ class RealRegistry:
 
 
 @contextlib.contextmanager
-def real_registry(directory, certificate=None, login=None):
+def real_registry(directory, certificate=None, login=None, port=0):
     directory.mkdir()
     config = {"version": 0.1, "storage": {"filesystem": {"rootdirectory": str(directory / "data")}},
-              "http": {"addr": "127.0.0.1:0", "secret": "test"}}
+              "http": {"addr": f"127.0.0.1:{port}", "secret": "test"}}
     if certificate:
         config["http"]["tls"] = {"certificate": str(certificate.path), "key": str(certificate.key)}
     if login:
