@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """laminactl exec, also with a real runtime."""
+import contextlib
 import json
 import os
 import random
@@ -43,8 +44,12 @@ def await_end_of_all(job):
     return job.communicate(timeout=DEADLINE)[0]
 
 
-def only_child(pid):
-    return int(subprocess.check_output(["pgrep", "--parent", str(pid)]))
+def line_of_descent(pid):
+    """A first child, its first child, and so on, as far as they exist yet."""
+    with contextlib.suppress(OSError):
+        for child in map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
+            return [child, *line_of_descent(child)]
+    return []
 
 
 def test_the_tree_is_not_in_the_hosts_mount_table(store, busybox, scratch):
@@ -100,12 +105,14 @@ def test_a_real_container(store, busybox):
     store.run("run", "built", "test", "-e", "/made")
 
 
-@pytest.mark.parametrize("victim", ["front", "keeper", "group"])
+@pytest.mark.parametrize("victim", ["front", "keeper", "runtime", "group"])
 def test_a_kill_ends_the_whole_container(store, busybox, victim):
     before = store.contents()
     with store.start("exec", *container("echo ready; sleep 1000"), start_new_session=True) as job:
         assert job.stdout.readline() == b"ready\n", job.stderr.read()
-        os.kill({"front": job.pid, "keeper": only_child(job.pid), "group": -job.pid}[victim], signal.SIGKILL)
+        keeper, runtime, *_ = line_of_descent(job.pid)
+        pids = {"front": job.pid, "keeper": keeper, "runtime": runtime, "group": -job.pid}
+        os.kill(pids[victim], signal.SIGKILL)
         await_end_of_all(job)
 
     # metrics does not clean up after anyone, so the job has done so itself.
@@ -122,7 +129,7 @@ def test_jobs_killed_at_random_leave_nothing(store, busybox):
         jobs = [store.start("exec", *arguments, start_new_session=True) for _ in range(5)]
         for job in jobs:
             time.sleep(chance.expovariate(60))  # only varies where the kill lands
-            os.kill(chance.choice([job.pid, -job.pid]), signal.SIGKILL)
+            os.kill(chance.choice([job.pid, -job.pid, *line_of_descent(job.pid)[:2]]), signal.SIGKILL)
         for job in jobs:
             await_end_of_all(job)
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """Pull and push against a registry that throttles, cuts connections, lies, or stands behind others."""
 # ctest-labels: threads
+import re
 import signal
 import socket
 import threading
@@ -198,6 +199,15 @@ def test_waiter_takes_over(store, registry, gate, how):
             assert second.communicate()[0].decode().strip() == APP.chain_id
         first.kill()
     assert files_of(store, registry.name) == ["a", "b", "c"]
+
+
+def test_progress_shows_to_other_processes(store, registry, gate):
+    registry.on(digest(BIG), lambda request: stall(request, gate))
+    with store.start(*PULL, registry.name) as pull:
+        try:
+            wait_until(lambda: re.search(r"import .* 97\.7 KiB / 293\.\d KiB", store.run("locks")), "progress")
+        finally:
+            pull.kill()
 
 
 def test_docker_hub_through_a_mirror(store, registry):
