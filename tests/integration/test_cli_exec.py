@@ -105,6 +105,20 @@ def test_a_real_container(store, busybox):
     store.run("run", "built", "test", "-e", "/made")
 
 
+def test_through_the_service(store, remote, busybox, scratch):
+    (scratch / "tmp").mkdir()
+    env, before = {"TMPDIR": str(scratch / "tmp")}, mount_points()
+    assert remote.run("exec", "--commit", "built", *container("echo $$; touch /made"), env=env) == "1"
+    remote.run("run", "built", "test", "-e", "/made", "-a", "-c", "/dev/null", env=env)
+
+    with remote.start("exec", *container("echo ready; sleep 1000"), env=env) as job:
+        assert job.stdout.readline() == b"ready\n", job.stderr.read()
+        os.kill(line_of_descent(job.pid)[0], signal.SIGKILL)
+        await_end_of_all(job)
+    wait_until(lambda: store.names("--kind", "active") == [], "the layer to go")
+    assert os.listdir(scratch / "tmp") == [] and mount_points() == before
+
+
 @pytest.mark.parametrize("victim", ["front", "keeper", "runtime", "group"])
 def test_a_kill_ends_the_whole_container(store, busybox, victim):
     before = store.contents()

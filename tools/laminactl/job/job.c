@@ -18,6 +18,7 @@ struct plan {
         const struct job_kind *kind;
         struct create_request create;
         struct mount_request mount;
+        char *spare_directory; /* for a tree that comes without a place; both processes can remove it */
         pid_t front;
         struct signal_state signals; /* as the user gave them */
 };
@@ -26,6 +27,7 @@ static void plan_free(struct plan *plan)
 {
         create_request_free(&plan->create);
         mount_request_free(&plan->mount);
+        free(plan->spare_directory);
 }
 
 static void job_free(struct job *job)
@@ -45,15 +47,20 @@ int job_exec(char *const *words)
         return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static char *layer_name(const struct cli *cli)
+static uint64_t unique_number(void)
 {
         uint64_t random;
 
-        if (option_given(cli, "name"))
-                return format_string("%s", option_value(cli, "name"));
         if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
                 random = now_usec(CLOCK_MONOTONIC) << 22 | (uint64_t) getpid();
-        return format_string("%s-%016" PRIx64, cli->command->name, random);
+        return random;
+}
+
+static char *layer_name(const struct cli *cli)
+{
+        if (option_given(cli, "name"))
+                return format_string("%s", option_value(cli, "name"));
+        return format_string("%s-%016" PRIx64, cli->command->name, unique_number());
 }
 
 /* 0 if the ref names no image. Creating the layer says what is wrong with a ref. */
@@ -127,6 +134,22 @@ static int run_program(const struct job *job, const struct plan *plan)
         return exit_status_of(status);
 }
 
+/* The service cannot mount in our namespace, so it sends a descriptor, which is of no use to a runtime. */
+static int run_in_tree(struct job *job, const struct plan *plan)
+{
+        int status = EXIT_OWN_FAILURE;
+
+        job->tree = lamina_mountpoint_path(job->mountpoint);
+        if (strncmp(job->tree, "/proc/self/fd/", strlen("/proc/self/fd/")) != 0)
+                return run_program(job, plan);
+
+        job->tree = plan->spare_directory;
+        if (attach_tree(lamina_mountpoint_fd(job->mountpoint), job->tree) == 0)
+                status = run_program(job, plan);
+        detach_tree(job->tree);
+        return status;
+}
+
 static int commit(const struct job *job, const struct plan *plan)
 {
         struct lamina_commit_options options = {
@@ -177,9 +200,8 @@ static int keep(struct cli *cli, const struct plan *plan)
                 return EXIT_OWN_FAILURE;
         }
 
-        job.tree = lamina_mountpoint_path(job.mountpoint);
         job.store_root = lamina_store_root(cli->store);
-        status = run_program(&job, plan);
+        status = run_in_tree(&job, plan);
 
         /* Lazily, which takes along whatever the program mounted inside. */
         if (lamina_unmount(job.mountpoint, LAMINA_UNMOUNT_LAZY) < 0)
@@ -213,6 +235,7 @@ static const char *tag_problem(const char *tag)
 static int make_plan(const struct cli *cli, struct plan *plan)
 {
         const char *tag = option_value(cli, "commit"), *problem = tag ? tag_problem(tag) : NULL;
+        const char *temporary = getenv("TMPDIR");
         int r = create_request_parse(cli, &plan->create);
 
         if (r == 0)
@@ -224,6 +247,9 @@ static int make_plan(const struct cli *cli, struct plan *plan)
         if (tag && option_given(cli, "view"))
                 return fail_usage(cli, "a --view has no changes to --commit");
 
+        plan->spare_directory =
+                format_string("%s/lamina-job-%016" PRIx64,
+                              temporary && *temporary == '/' ? temporary : "/tmp", unique_number());
         plan->create.options.flags |= LAMINA_CREATE_VOLATILE | LAMINA_CREATE_EPHEMERAL;
         return 0;
 }
@@ -240,8 +266,7 @@ int job_run(struct cli *cli, const struct job_kind *kind)
         if (status != 0)
                 return status;
 
-        /* A shell leaves children to the command that it becomes, as for >(tee log). They are not the job's.
-         */
+        /* Children that a shell left to us, as for >(tee log), are not the job's. */
         list_children(&inherited);
         prctl(PR_SET_CHILD_SUBREAPER, 1);
         signals_save(&plan.signals);
@@ -258,6 +283,7 @@ int job_run(struct cli *cli, const struct job_kind *kind)
         status = front_wait(keeper);
         if (WIFSIGNALED(status)) {
                 end_descendants(&inherited);
+                (void) rmdir(plan.spare_directory);
                 cli_open_store_reaped(cli);
         }
         return exit_status_of(status);

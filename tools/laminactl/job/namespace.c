@@ -42,6 +42,19 @@ static int attach(int fd, const char *path)
         return 0;
 }
 
+int attach_tree(int fd, const char *path)
+{
+        if (mkdir(path, 0700) < 0)
+                return fail_errno(errno, "cannot make \"%s\" to mount the layer on (set TMPDIR)", path);
+        return attach(fd, path);
+}
+
+void detach_tree(const char *path)
+{
+        (void) umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW);
+        (void) rmdir(path);
+}
+
 /* A read-only tree that lacks the directory goes without. */
 static bool has_room_for(const char *path)
 {

@@ -7,3 +7,7 @@ int enter_private_mounts(void);
 
 /* Makes a directory the root, and gives it a /proc and a small /dev. */
 int enter_root(const char *path);
+
+/* Puts a detached mount on the new directory `path`, and takes both away again. */
+int attach_tree(int fd, const char *path);
+void detach_tree(const char *path);
