@@ -44,6 +44,12 @@ void builder_free(struct builder *builder)
         closep(&builder->open_directory_fd);
 }
 
+void builder_forget_directory(struct builder *builder)
+{
+        builder->open_directory = NULL;
+        closep(&builder->open_directory_fd);
+}
+
 static int open_directory(struct builder *builder, const struct node *node)
 {
         char path[PATH_MAX];
@@ -100,26 +106,28 @@ int builder_open_directory(struct builder *builder, struct node *node)
         return r < 0 ? r : open_directory(builder, node);
 }
 
-int builder_make_file(struct builder *builder, struct node *node, const struct tar_entry *entry)
+int builder_add_file(struct builder *builder, struct node *node, const struct tar_entry *entry)
 {
-        int fd = builder_open_directory(builder, node->parent);
+        int r = builder_make_directory(builder, node->parent);
+
+        if (r < 0)
+                return r;
+
+        node->kind = NODE_FILE;
+        builder->size += entry->size;
+        builder->inodes++;
+        return 0;
+}
+
+int builder_create_file(struct builder *builder, const struct node *node, const struct tar_entry *entry)
+{
+        int fd = open_directory(builder, node->parent);
 
         if (fd < 0)
                 return fd;
 
         fd = openat(fd, node->name, CREATE_FLAGS, entry->mode & 0777);
-        if (fd < 0)
-                return error_errno(-errno, "cannot create it");
-
-        node->kind = NODE_FILE;
-        return fd;
-}
-
-int builder_finish_file(struct builder *builder, struct node *node, const struct tar_entry *entry, int fd)
-{
-        builder->size += entry->size;
-        builder->inodes++;
-        return builder_set_attributes(builder, node, entry, fd);
+        return fd < 0 ? error_errno(-errno, "cannot create it") : fd;
 }
 
 int builder_make_special(struct builder *builder, struct node *node, const struct tar_entry *entry)
@@ -232,9 +240,10 @@ int builder_make_copy(struct builder *builder, struct node *node, int fd)
         if (!S_ISREG(inode.entry.mode))
                 return builder_make_special(builder, node, &inode.entry);
 
-        copy = builder_make_file(builder, node, &inode.entry);
+        copy = builder_add_file(builder, node, &inode.entry)
+                       ?: builder_create_file(builder, node, &inode.entry);
         r = copy < 0 ? copy : copy_content(fd, copy, inode.entry.size);
-        return r < 0 ? r : builder_finish_file(builder, node, &inode.entry, copy);
+        return r < 0 ? r : builder_set_attributes(builder, node, &inode.entry, copy);
 }
 
 /* Takes a file out of the tree. One with other links is copied, or they would count a link too many. */
@@ -278,7 +287,7 @@ static int remove_from_disk(struct builder *builder, const struct node *node)
                 return error_errno(r, "cannot replace \"%s\"", node_path(node, path));
 
         if (builder->open_directory == node)
-                builder->open_directory = NULL;
+                builder_forget_directory(builder);
         if (S_ISDIR(st.st_mode) || st.st_nlink == 1) {
                 builder->inodes--;
                 builder->size -= S_ISREG(st.st_mode) ? st.st_size : 0;

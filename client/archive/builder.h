@@ -35,10 +35,14 @@ int builder_make_directory(struct builder *builder, struct node *node);
 
 /* The same, and lends a descriptor of it until the builder is next used. */
 int builder_open_directory(struct builder *builder, struct node *node);
+void builder_forget_directory(struct builder *builder);
 
-/* Returns a descriptor to fill, and then to give to builder_finish_file(). */
-int builder_make_file(struct builder *builder, struct node *node, const struct tar_entry *entry);
-int builder_finish_file(struct builder *builder, struct node *node, const struct tar_entry *entry, int fd);
+/*
+ * A regular file is first added to the tree, with the directories above it. Creating it changes nothing in
+ * the tree, and returns a descriptor to fill, and then to give to builder_set_attributes().
+ */
+int builder_add_file(struct builder *builder, struct node *node, const struct tar_entry *entry);
+int builder_create_file(struct builder *builder, const struct node *node, const struct tar_entry *entry);
 
 /* A symlink, a device or a FIFO. A device that may not be made here becomes NODE_OMITTED. */
 int builder_make_special(struct builder *builder, struct node *node, const struct tar_entry *entry);

@@ -10,6 +10,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "archive/backlog.h"
 #include "archive/path.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -23,6 +24,7 @@ struct extraction {
         struct sink framing;
         struct unpack *unpack;
         struct builder *builder;
+        struct backlog *backlog;
         struct tar_reader *reader;
         uint64_t n_files;
         uint64_t file_bytes, framing_bytes;
@@ -52,7 +54,16 @@ static int write_framing(struct sink *sink, const void *data, size_t size)
         return r;
 }
 
-/* Finds the node of a clean path. Symlinks of this layer are followed, inside it, in all but the last name.
+static int remove_node(struct extraction *x, struct node *node)
+{
+        int r = node_on_disk(node) ? backlog_drain(x->backlog) : 0;
+
+        return r < 0 ? r : builder_remove(x->builder, node);
+}
+
+/*
+ * Finds the node of a clean path. Symlinks of this layer are followed, inside it, in all but the last
+ * name.
  */
 static int resolve(struct extraction *x, char path[static PATH_MAX], struct node **ret)
 {
@@ -125,7 +136,7 @@ static int extract_directory(struct extraction *x, struct node *node, const stru
         for (size_t i = 0; i < entry->n_xattrs; i++)
                 size += strlen(entry->xattrs[i].name) + 1 + entry->xattrs[i].size;
 
-        r = node->kind == NODE_DIRECTORY ? 0 : builder_remove(x->builder, node);
+        r = node->kind == NODE_DIRECTORY ? 0 : remove_node(x, node);
         if (r >= 0)
                 r = builder_make_directory(x->builder, node);
         if (r < 0)
@@ -213,18 +224,49 @@ static int write_content(struct extraction *x, const struct tar_entry *entry, in
         return 0;
 }
 
-/* Fills the file, and tells the record where in it the tar's bytes are. */
-static int extract_content(struct extraction *x, struct node *node, const struct tar_entry *entry, int fd)
+static int make_file_now(struct extraction *x, struct node *node, const struct tar_entry *entry,
+                         uint64_t *ret_checksum)
+{
+        _cleanup_close_ int fd =
+                builder_add_file(x->builder, node, entry) ?: builder_create_file(x->builder, node, entry);
+        const int r = fd < 0 ? fd : write_content(x, entry, fd, ret_checksum);
+
+        return r < 0 ? r : builder_set_attributes(x->builder, node, entry, fd);
+}
+
+static int make_file_later(struct extraction *x, struct node *node, const struct tar_entry *entry,
+                           uint64_t *ret_checksum)
+{
+        const void *data;
+        uint64_t offset;
+        char *content;
+        ssize_t n;
+        int r;
+
+        r = backlog_add(x->backlog, node, entry, &content);
+        if (r < 0)
+                return r;
+
+        while ((n = tar_read(x->reader, &data, &offset)) > 0)
+                memcpy(content + offset, data, n);
+        if (n < 0)
+                return (int) n;
+
+        *ret_checksum = XXH3_64bits(content, entry->size);
+        return 0;
+}
+
+/* Tells the record where in the file the tar's bytes are. */
+static int record_file(struct extraction *x, struct node *node, const struct tar_entry *entry,
+                       uint64_t checksum)
 {
         char path[PATH_MAX];
         const struct item start = { ITEM_FILE, ++x->n_files, 0, node_path(node, path), node->path_length };
-        struct item end = { .type = ITEM_FILE_END };
+        const struct item end = { .type = ITEM_FILE_END, .a = checksum };
         int r;
 
         node->number = start.a;
-        r = write_content(x, entry, fd, &end.a);
-        if (r >= 0)
-                r = item_write(x->unpack->record, &start);
+        r = item_write(x->unpack->record, &start);
         if (r >= 0 && !entry->sparse)
                 r = record_content(x, &(struct tar_extent){ 0, entry->size });
         for (size_t i = 0; r >= 0 && i < entry->n_extents; i++)
@@ -235,19 +277,15 @@ static int extract_content(struct extraction *x, struct node *node, const struct
 static int extract_file(struct extraction *x, struct node *node, const struct tar_entry *entry)
 {
         const uint64_t limit = x->builder->options.max_size;
-        _cleanup_close_ int fd = -EBADF;
+        uint64_t checksum = 0;
         int r;
 
         if (limit > 0 && entry->size > limit - x->file_bytes)
                 return too_large(x);
         x->file_bytes += entry->size;
 
-        fd = builder_make_file(x->builder, node, entry);
-        if (fd < 0)
-                return fd;
-
-        r = entry->size > 0 ? extract_content(x, node, entry, fd) : 0;
-        return r < 0 ? r : builder_finish_file(x->builder, node, entry, fd);
+        r = (backlog_takes(entry) ? make_file_later : make_file_now)(x, node, entry, &checksum);
+        return r < 0 || entry->size == 0 ? r : record_file(x, node, entry, checksum);
 }
 
 /* A hardlink is one more name, so its own header's owner, mode and times count for nothing. */
@@ -265,7 +303,7 @@ static int extract_hardlink(struct extraction *x, struct node *node, const struc
         if (target->kind == NODE_DIRECTORY)
                 return error_set(-EBADMSG, "it is a hardlink to the directory \"%s\"", entry->link);
 
-        r = target == node ? 0 : builder_remove(x->builder, node);
+        r = target == node ? 0 : backlog_drain(x->backlog) ?: remove_node(x, node);
         if (r < 0)
                 return r;
         if (target->kind != NODE_NONE)
@@ -304,7 +342,7 @@ static int extract_entry(struct extraction *x, const struct tar_entry *entry)
         if (entry->hardlink)
                 return extract_hardlink(x, node, entry);
 
-        r = builder_remove(x->builder, node);
+        r = remove_node(x, node);
         if (r < 0)
                 return r;
         if (S_ISREG(entry->mode))
@@ -318,14 +356,16 @@ static int extract_entry(struct extraction *x, const struct tar_entry *entry)
         return builder_make_special(x->builder, node, entry);
 }
 
-/* What lies below a whiteout's name never shows, but had to exist, since AUFS put hardlinks' targets there.
+/*
+ * What lies below a whiteout's name never shows, but had to exist, since AUFS put hardlinks' targets
+ * there.
  */
 static int remove_private(struct extraction *x)
 {
         struct node *root = x->unpack->tree.root;
 
         for (struct node *node = root; node; node = node_next(node, root, node->kind == NODE_DIRECTORY)) {
-                int r = text_after(node->name, WHITEOUT_PREFIX) ? builder_remove(x->builder, node) : 0;
+                int r = text_after(node->name, WHITEOUT_PREFIX) ? remove_node(x, node) : 0;
 
                 if (r < 0)
                         return r;
@@ -339,19 +379,23 @@ int extract(struct unpack *unpack, struct tar_input *input)
                                 .unpack = unpack,
                                 .builder = &unpack->builder };
         _cleanup_(tar_reader_freep) struct tar_reader *reader = NULL;
+        _cleanup_(backlog_freep) struct backlog *backlog = NULL;
         const struct tar_entry *entry;
         int r;
 
-        r = tar_reader_new(input, &x.framing, &reader);
+        r = tar_reader_new(input, &x.framing, &reader) ?: backlog_new(x.builder, &backlog);
         if (r < 0)
                 return r;
         x.reader = reader;
+        x.backlog = backlog;
 
         while ((r = tar_next(reader, &entry)) > 0) {
                 r = extract_entry(&x, entry);
                 if (r < 0)
-                        return error_prefix(r, "entry \"%s\"", entry->path);
+                        return backlog_failed(backlog) ? r : error_prefix(r, "entry \"%s\"", entry->path);
         }
+        if (r >= 0)
+                r = backlog_drain(backlog);
         if (r >= 0 && x.has_private)
                 r = remove_private(&x);
         if (r < 0)

@@ -126,6 +126,13 @@ def test_what_cannot_fit_is_refused(store):
     assert os.listdir(store.root / "layers") == []
 
 
+def test_a_lack_of_inodes_names_one_entry(scratch):
+    with small_store(scratch, inodes=512) as store:
+        data = tars.make_tar(*(tars.file(f"etc/{n}", "small") for n in range(1000)))
+        store.fails("import", "-", input=data, cause=r'input: entry "etc/\d+": cannot create it: No space')
+        assert os.listdir(store.root / "layers") == []
+
+
 def test_a_pulled_image_waits_for_its_job(store):
     with FakeRegistry() as registry:
         store.run("pull", "--plain-http", name := registry.add(Image(layer("pulled", 8))))
@@ -160,7 +167,8 @@ def test_five_times_the_disk(scratch, busybox_tar, kind, megabytes):
             image = Image(busybox_tar.read_bytes(), layer(f"data-{number}", size), compress=False)
             name = registry.add(image, f"v{number}")
             store.run("pull", "--plain-http", name)
-            return store.run("run", name, "--", "sh", "-ec", "head -c 500000 /bin/busybox >/out; stat -c %s /data-*")
+            script = "head -c 500000 /bin/busybox >/output; stat -c %s /data-*"
+            return store.run("run", name, "--", "sh", "-ec", script)
 
         with concurrent.futures.ThreadPoolExecutor(3) as pool:
             assert list(pool.map(job, range(40))) == [str(size * MB)] * 40

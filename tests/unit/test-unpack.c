@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
@@ -104,6 +106,86 @@ static void test_sizes_count_what_stays(void **state)
         assert_int_equal(result.size, large + 3);
         assert_int_equal(result.inodes, 4);
         assert_int_equal(result.tar_size, tar.bytes.size);
+}
+
+/*
+ * Names come again, are linked to and lose their directories while a helper thread may still be making
+ * them.
+ */
+static void test_many_small_files(void **state)
+{
+        struct unpack_result result;
+        char path[64], other[64];
+        struct stat st;
+        TAR(tar);
+
+        (void) state;
+        for (unsigned i = 0; i < 1500; i++) {
+                (void) snprintf(path, sizeof(path), "%u/%u", i / 300, i);
+                ADD(&tar, path, .path = path, .mode = S_IFREG | 0666, .size = strlen(path), .uid = i,
+                    .mtime.tv_sec = i);
+
+                (void) snprintf(other, sizeof(other), "%u/%u", i / 300, i - 20);
+                if (i == 280)
+                        ADD(&tar, NULL, .path = "link", .mode = S_IFREG, .hardlink = true, .link = other);
+                if (i == 580)
+                        ADD(&tar, "again", .path = other, .mode = S_IFREG, .size = 5);
+                if (i == 899)
+                        ADD(&tar, NULL, .path = "2", .mode = S_IFIFO);
+        }
+
+        /* This verifies each file's content, mode and owner. */
+        assert_ok(unpack_tar(&tar, "layer", NULL, (struct unpack_options){ 0 }, &result));
+        assert_int_equal(result.inodes, 1 + 5 + 1200);
+        assert_int_equal(stat("layer/fs/link", &st), 0);
+        assert_true(st.st_nlink == 2 && st.st_uid == 260 && st.st_mtime == 260 &&
+                    (st.st_mode & 0777) == 0666);
+        assert_int_equal(stat("layer/fs/1/560", &st), 0);
+        assert_int_equal(st.st_uid, 0);
+}
+
+static atomic_uint n_syncfs;
+
+int syncfs(int fd)
+{
+        (void) fd;
+        n_syncfs++;
+        errno = EIO;
+        return -1;
+}
+
+static int await_syncfs(void *passed, uint64_t size)
+{
+        for (int i = 0; *(uint64_t *) passed > (10 << 20) && n_syncfs == 0 && i < 60000; i++)
+                usleep(1000);
+        *(uint64_t *) passed += size;
+        return 0;
+}
+
+static void test_flushing_starts_early_and_its_failure_counts(void **state)
+{
+        static const char quiet_machine[] = "\nDirty: 0 kB\n";
+        _cleanup_free_ char *content = calloc(1, 100000);
+        uint64_t passed = 0;
+        const struct unpack_options options = { .will_flush = true,
+                                                .make_room = await_syncfs,
+                                                .userdata = &passed };
+        struct unpack_result result;
+        char path[16];
+        TAR(tar);
+
+        (void) state;
+        for (unsigned i = 0; i < 120; i++) {
+                (void) snprintf(path, sizeof(path), "%u", i);
+                ADD(&tar, content, .path = path, .mode = S_IFREG, .size = 100000);
+        }
+
+        /* Beside much data of others there would be no syncfs(). */
+        assert_int_equal(unshare(CLONE_NEWNS) ?: mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
+        assert_ok(file_write_flushed(AT_FDCWD, "meminfo", quiet_machine, strlen(quiet_machine)));
+        assert_int_equal(mount("meminfo", "/proc/meminfo", NULL, MS_BIND, NULL), 0);
+        assert_fails(unpack_tar(&tar, "layer", NULL, options, &result), -EIO, "cannot flush");
+        assert_int_equal(umount("/proc/meminfo"), 0);
 }
 
 static int cancel_third_call(void *calls, uint64_t done)
@@ -294,6 +376,8 @@ int main(void)
 {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test_setup(test_sizes_count_what_stays, enter_scratch),
+                cmocka_unit_test_setup(test_many_small_files, enter_scratch),
+                cmocka_unit_test_setup(test_flushing_starts_early_and_its_failure_counts, enter_scratch),
                 cmocka_unit_test_setup(test_stalled_input_can_be_cancelled, enter_scratch),
                 cmocka_unit_test_setup(test_room_is_asked_for_before_writing, enter_scratch),
                 cmocka_unit_test_setup(test_verifying_names_the_damage, enter_scratch),
