@@ -48,7 +48,9 @@ static int set_owner(const struct builder *builder, struct target target, struct
                         "its owner %u:%u is not mapped in this user namespace (add subordinate ids, or use --squash-owners)",
                         entry->uid, entry->gid);
 
-        /* Keep the half that is mapped. A program that was to run as someone else must not now run as root.
+        /*
+         * Keep the half that is mapped. A program that was to run as someone else must not now run as
+         * root.
          */
         r = change_owner(target, entry->uid, -1);
         if (r == -EINVAL) {
@@ -118,7 +120,9 @@ static int set_xattrs(struct builder *builder, struct node *node, struct target 
         return 0;
 }
 
-/* Files are created with their permission bits, so most need no more. An ACL among the xattrs changes them.
+/*
+ * Files are created with their permission bits, so most need no more. An ACL among the xattrs changes
+ * them.
  */
 static bool needs_chmod(const struct builder *builder, const struct tar_entry *entry)
 {

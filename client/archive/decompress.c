@@ -120,7 +120,9 @@ static int step_between_frames(struct decompressor *d)
         codec_advance(io, skipped, 0);
         d->to_skip -= skipped;
 
-        /* xz allows zeros between streams, and tar pads its compressed output with them on tapes and pipes.
+        /*
+         * xz allows zeros between streams, and tar pads its compressed output with them on tapes and
+         * pipes.
          */
         while (io->in_size > 0 && *io->in == 0)
                 codec_advance(io, 1, 0);
@@ -195,7 +197,9 @@ static ssize_t decompressor_read(struct source *source, void *buffer, size_t siz
                 r = d->phase == PHASE_START   ? step_start(d)
                     : d->phase == PHASE_FRAME ? step_frame(d)
                                               : step_between_frames(d);
-                /* Input that yields nothing, such as a long skippable frame, must not delay a cancellation.
+                /*
+                 * Input that yields nothing, such as a long skippable frame, must not delay a
+                 * cancellation.
                  */
                 if (r == 0)
                         r = ++refills > 64 ? -EAGAIN : refill(d);

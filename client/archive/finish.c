@@ -42,7 +42,9 @@ static int find_through_symlinks(struct lowers *lowers, char path[static PATH_MA
         return lowers_find(lowers, path, st, ret_fd);
 }
 
-/* A link to the lower inode would change its link count, so the first name gets a copy and the rest share it.
+/*
+ * A link to the lower inode would change its link count, so the first name gets a copy and the rest share
+ * it.
  */
 static int make_lower_link(struct finish *f, struct node *node)
 {

@@ -31,7 +31,9 @@ int inode_reopen(int fd);
 /* Calls `visit` with each name in the directory that `fd` holds, until it fails. */
 int inode_list(int fd, int (*visit)(void *userdata, const char *name), void *userdata);
 
-/* Finds a file's next run of data at or after `extent`'s end, and before `size`. Returns 0 if there is none.
+/*
+ * Finds a file's next run of data at or after `extent`'s end, and before `size`. Returns 0 if there is
+ * none.
  */
 int inode_next_extent(int fd, uint64_t size, struct tar_extent *extent);
 

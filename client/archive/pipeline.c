@@ -56,7 +56,9 @@ static void release_chunk(struct pipeline *p, uint64_t *counter)
                 pthread_cond_signal(&p->has_room);
 }
 
-/* Returns 1, or 0 at the end of the input. A pause in the input ends a chunk early, so that no error waits.
+/*
+ * Returns 1, or 0 at the end of the input. A pause in the input ends a chunk early, so that no error
+ * waits.
  */
 static int fill_chunk(struct pipeline *p, uint8_t *chunk, size_t *size)
 {

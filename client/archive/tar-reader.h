@@ -25,7 +25,9 @@ void tar_reader_freep(struct tar_reader **reader);
  */
 int tar_next(struct tar_reader *reader, const struct tar_entry **ret);
 
-/* Lends the next piece of the entry's content, with its offset in the file. Returns its size, 0 at the end.
+/*
+ * Lends the next piece of the entry's content, with its offset in the file. Returns its size, 0 at the
+ * end.
  */
 ssize_t tar_read(struct tar_reader *reader, const void **ret, uint64_t *ret_offset);
 

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The manifest.json of a docker archive: for each image the paths of its config and its layers, and its tags.
+/*
+ * The manifest.json of a docker archive: for each image the paths of its config and its layers, and its
+ * tags.
  */
 #include <stdio.h>
 #include <string.h>

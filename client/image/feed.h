@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Importing one layer from a source. The one place that differs for a client that goes through the service.
+/*
+ * Importing one layer from a source. The one place that differs for a client that goes through the
+ * service.
  */
 #pragma once
 

@@ -14,11 +14,15 @@
 #define STREAM_CHUNK (128 << 10)
 #define HEADER_CHUNK 4096
 
-/* An archive is larger than the files in its layers by their headers, and by the images that are not chosen.
+/*
+ * An archive is larger than the files in its layers by their headers, and by the images that are not
+ * chosen.
  */
 #define SPOOL_SLACK (UINT64_C(64) << 20)
 
-/* Feeds the tar reader. Offsets count in the file that the bundle will read: the input itself, or the spool.
+/*
+ * Feeds the tar reader. Offsets count in the file that the bundle will read: the input itself, or the
+ * spool.
  */
 struct scan {
         struct tar_input tar;

@@ -101,7 +101,9 @@ static int parse_layer(const json_t *descriptor, struct manifest_layer *layer)
         if (type && strstr(type, "+encrypted"))
                 return error_set(-EOPNOTSUPP, "it is encrypted (decrypt it with `skopeo copy`)");
 
-        /* Attestations and signatures have the config of an image. Of other types, only the content counts.
+        /*
+         * Attestations and signatures have the config of an image. Of other types, only the content
+         * counts.
          */
         if (type && strstr(type, "+json"))
                 return error_set(-EMEDIUMTYPE, "it is a \"%.200s\", not part of a container image", type);

@@ -40,7 +40,9 @@ int manifest_new(size_t n_layers, struct manifest **ret);
 /* Reads the config, and from it the platform and the layers' DiffIDs. */
 int manifest_read_config(struct manifest *manifest, struct origin *origin, const struct blob *config);
 
-/* Reads an OCI or Docker image manifest, and its config. Gives -EMEDIUMTYPE for an artifact that is no image.
+/*
+ * Reads an OCI or Docker image manifest, and its config. Gives -EMEDIUMTYPE for an artifact that is no
+ * image.
  */
 int manifest_parse(struct origin *origin, json_t *document, struct manifest **ret);
 

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A layer's tar from the store itself, which may have the same DiffID on other layers. That saves a download.
+/*
+ * A layer's tar from the store itself, which may have the same DiffID on other layers. That saves a
+ * download.
  */
 #pragma once
 

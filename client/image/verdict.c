@@ -40,7 +40,9 @@ static bool is_image_file(const char *path)
                (rest && matches(rest, endings));
 }
 
-/* A manifest may name any path, but tools stay with these. Layers hold such files too, so they prove nothing.
+/*
+ * A manifest may name any path, but tools stay with these. Layers hold such files too, so they prove
+ * nothing.
  */
 static bool may_be_image_file(const char *path, const struct tar_entry *entry)
 {

@@ -154,7 +154,9 @@ static int clean(struct room *room, struct amount needed)
 {
         uint64_t deadline = clock_usec(CLOCK_MONOTONIC) + PATIENCE_USEC;
 
-        /* Not evict_leftovers(): a busy client's own deletions may never end, and their failure is not ours.
+        /*
+         * Not evict_leftovers(): a busy client's own deletions may never end, and their failure is not
+         * ours.
          */
         (void) lamina_store_reap(room->store);
 

@@ -24,7 +24,9 @@ struct auth {
 
 void auth_done(struct auth *auth);
 
-/* The Authorization value to send now, for secret_freep(), or NULL. Renews a token that is about to expire.
+/*
+ * The Authorization value to send now, for secret_freep(), or NULL. Renews a token that is about to
+ * expire.
  */
 int auth_current(struct auth *auth, char **ret, uint64_t *ret_generation);
 

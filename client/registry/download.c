@@ -130,7 +130,9 @@ static ssize_t download_read(struct source *source, void *buffer, size_t size)
         n = response->source.read(&response->source, buffer,
                                   download->skip > 0 ? MIN(size, download->skip) : size);
 
-        /* Only we can tell that an answer is short if it has no length, or is a part by the server's choice.
+        /*
+         * Only we can tell that an answer is short if it has no length, or is a part by the server's
+         * choice.
          */
         if (n == 0 && download->reader.size != BLOB_SIZE_UNKNOWN &&
             download->offset < download->reader.size &&

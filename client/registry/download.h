@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Reading a manifest or a blob from the first endpoint that has it, and resuming where a connection is cut.
+/*
+ * Reading a manifest or a blob from the first endpoint that has it, and resuming where a connection is
+ * cut.
  */
 #pragma once
 

@@ -10,7 +10,7 @@
  * As lamina_image_create(), but gives a handle on the image. Without `pin` the image goes with that handle
  * unless it is tagged first, so that an import that is killed or fails leaves nothing.
  */
-int image_add(lamina_store *store, lamina_layer *top, const void *config, size_t config_size, bool pin,
+int image_add(lamina_store *store, lamina_layer *top, const void *data, size_t size, bool pin,
               lamina_layer **ret);
 
 /* OCI's name for this machine's architecture, such as "amd64". */

@@ -242,7 +242,9 @@ static int link_parent(struct import *import, struct record *record)
         return import->flush ? trust_flush(store, parent->id) : trust_verify(store, parent->id);
 }
 
-/* If both copies of its record are lost, a rebuild finds in this what it needs to keep its children working.
+/*
+ * If both copies of its record are lost, a rebuild finds in this what it needs to keep its children
+ * working.
  */
 static int write_spare_record(const struct import *import, const struct record *record)
 {

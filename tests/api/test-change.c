@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Diff, commit and export where only the library reaches: init layers, sealed layers, callbacks, tall stacks.
+/*
+ * Diff, commit and export where only the library reaches: init layers, sealed layers, callbacks, tall
+ * stacks.
  */
 #include <errno.h>
 #include <fcntl.h>

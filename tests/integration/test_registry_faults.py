@@ -205,7 +205,7 @@ def test_progress_shows_to_other_processes(store, registry, gate):
     registry.on(digest(BIG), lambda request: stall(request, gate))
     with store.start(*PULL, registry.name) as pull:
         try:
-            wait_until(lambda: re.search(r"import .* 97\.7 KiB / 293\.\d KiB", store.run("locks")), "progress")
+            wait_until(lambda: re.search(r"import .* 97\.7 KiB / 293\.\d KiB", store.run("locks")))
         finally:
             pull.kill()
 

@@ -101,14 +101,13 @@ static void assert_endpoints(const char *image, uint64_t flags, const char *mirr
         };
         _cleanup_(endpoints_freep) struct endpoint *endpoints = NULL;
         struct endpoint_setup setup = { 0 };
+        const struct endpoint *endpoint;
 
         assert_ok(endpoint_setup_init(&setup, image, &options));
         assert_ok(endpoints_new(&setup, &endpoints));
-        for (const struct endpoint *endpoint = endpoints; endpoint; endpoint = endpoint->next, expected++) {
-                assert_non_null(*expected);
+        for (endpoint = endpoints; endpoint && *expected; endpoint = endpoint->next, expected++)
                 assert_string_equal(endpoint->base, *expected);
-        }
-        assert_null(*expected);
+        assert_true(!endpoint && !*expected);
 }
 
 #define URLS(...) ((const char *const[]){ __VA_ARGS__, NULL })
