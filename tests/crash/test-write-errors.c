@@ -41,7 +41,11 @@ static void require_honest(const struct trial *trial)
 /* Returns false once the scenario has fewer than `n` calls. */
 static bool fail_at(struct trial *trial, unsigned n, int error, bool lasting, bool rebuild)
 {
-        *plan = (struct faults){ .least = CALL_WRITES, .error = error, .first = n, .lasting = lasting };
+        *plan = (struct faults){ .least = CALL_WRITES,
+                                 .only = trial->scenario->call,
+                                 .error = error,
+                                 .first = n,
+                                 .lasting = lasting };
 
         trial_prepare(trial);
         trial_start(trial, arm_faults, n);
@@ -67,18 +71,21 @@ static bool fail_at(struct trial *trial, unsigned n, int error, bool lasting, bo
 
 static void fail_everywhere(struct trial *trial)
 {
+        /* The table grows by many writes that are all alike. */
+        unsigned stride = trial->scenario->call && !is_long_run() ? 47 : 1;
         bool more = true;
 
         /* These are thousands of calls that other scenarios have too. */
-        if (trial->scenario->point)
+        if (trial->scenario->point && !trial->scenario->call)
                 return;
 
         plan = shared_memory(sizeof(*plan));
         trial_use_memory(trial);
 
         /* Only a rebuild shows a false success, so the short run has it wherever a call may recover. */
-        for (unsigned n = 1; more; n++) {
+        for (unsigned n = 1; more; n += stride) {
                 more = fail_at(trial, n, n % 2 ? EIO : ENOSPC, false, true);
+                require(more || n > 1, "it makes no such call");
                 fail_at(trial, n, n % 2 ? ENOSPC : EIO, true, false);
                 if (is_long_run()) {
                         fail_at(trial, n, n % 2 ? ENOSPC : EIO, false, false);

@@ -69,7 +69,8 @@ def sectors(store):
     store.run("create", "gone")
     store.run("rm", "gone")
     table = (store.root / "records").read_bytes()
-    return [table[copy * 4096 + slot * 512 :][:512] for slot in range(8) for copy in (0, 1)]
+    starts = [copy * 4096 + slot * 512 for slot in range(8) for copy in (0, 1)]
+    return [table[start:][:512] for start in starts]
 
 
 def records(store):

@@ -42,7 +42,8 @@ static bool fails_as(enum call_kind kind, int fd, const char *call)
 {
         unsigned n;
 
-        if (!faults || faults->first == 0 || kind < faults->least || !is_named(fd, "/tmp/world-"))
+        if (!faults || faults->first == 0 || kind < faults->least ||
+            (faults->only && strcmp(call, faults->only) != 0) || !is_named(fd, "/tmp/world-"))
                 return false;
 
         n = ++faults->n_calls;

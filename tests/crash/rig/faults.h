@@ -19,6 +19,7 @@ struct faults {
         bool skip_tree_flushes;
 
         enum call_kind least; /* lesser calls are not counted */
+        const char *only;     /* if set, nor are calls of any other name */
         int error;            /* what the call gives... */
         bool deadly;          /* ...unless it kills the process instead */
         unsigned first;       /* the call that fails, from 1 */

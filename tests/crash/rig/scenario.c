@@ -266,6 +266,21 @@ static int mend(lamina_store *store)
         return lamina_check(store, &options, &result) ?: unmended;
 }
 
+/* An import flushes the whole filesystem only while others have little to write. */
+static void with_idle_machine(struct world *world)
+{
+        char path[64];
+        FILE *file;
+
+        (void) snprintf(path, sizeof(path), "%s/meminfo", world->directory);
+        file = fopen(path, "wxe");
+        if (!file)
+                return;
+
+        require(fputs("\nDirty: 0 kB\n", file) >= 0 && fclose(file) == 0, "cannot write %s: %m", path);
+        require_system(mount(path, "/proc/meminfo", NULL, MS_BIND, NULL));
+}
+
 static void with_limited(struct world *world)
 {
         require_ok(create_limited(world->store));
@@ -432,7 +447,7 @@ const struct scenario scenarios[] = {
         { "repair", .prepare = with_dead, lamina_store_reap, "web(base)#b2000", { 0 }, "web(base)#b2000",
           .opens = true },
         { "grow-segment", .act = fill, "", { 0 }, "", .point = "pool-backed" },
-        { "grow-table", .act = fill, "", { 0 }, "", .point = "table-grown" },
+        { "grow-table", .act = fill, "", { 0 }, "", .point = "table-grown", .call = "write" },
 
         { "create", .act = create, "", { 0 }, "web(base)", .repeated = -EEXIST },
         { "create-volatile", .act = create_volatile, "", { 0 }, "~web(base)#a2000", .repeated = -EEXIST },
@@ -459,7 +474,8 @@ const struct scenario scenarios[] = {
         { "remove-image", .prepare = with_app, remove_app, APP, { 0 }, "", .repeated = -ENOENT },
 
         { "import", .act = import, "", { 0 }, "+(app,base)" },
-        { "import-large", .act = import_large, "", { 0 }, "+(app,base)", .point = "record-written" },
+        { "import-large", .prepare = with_idle_machine, import_large, "", { 0 }, "+(app,base)",
+          .point = "record-written", .call = "syncfs" },
         { "import-tagged", .act = import_tagged, "", { 0 }, APP },
         { "import-heals", .prepare = with_damage, import_tagged, "+damaged app=(app?,base)",
           { "+damaged app=(refused)", "+(refused) app=(refused)" }, APP, .damaged = true, .unflushed = true },

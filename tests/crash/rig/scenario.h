@@ -21,6 +21,7 @@ struct scenario {
         bool unflushed;    /* what `prepare` does would not survive a power cut */
         bool unlisted;     /* it takes a lock of the kernel's, which is not in the list of locks */
         const char *point; /* the only crash point to try, where all would take too long */
+        const char *call;  /* likewise, the only call to fail */
 };
 
 extern const struct scenario scenarios[];
