@@ -11,8 +11,11 @@
 #define JANSSON_FUNCTIONS(X)                                                                                 \
         X(json_loadb)                                                                                        \
         X(json_delete)                                                                                       \
-        X(json_object_get) X(json_array_get) X(json_string_value) X(json_string_length) X(json_object_iter)  \
-                X(json_object_iter_next) X(json_object_iter_key) X(json_object_iter_value)
+        X(json_object_get)                                                                                   \
+        X(json_array_get)                                                                                    \
+        X(json_string_value)                                                                                 \
+        X(json_string_length)                                                                                \
+        X(json_object_iter) X(json_object_iter_next) X(json_object_iter_key) X(json_object_iter_value)
 
 #define DECLARE(name) __typeof__(name) *name;
 static struct {
