@@ -68,8 +68,10 @@ _damaged-\*_
 
 # THE TABLE
 
-_records_ is made of 512-byte sectors. Copy C, 0 or 1, of slot N is at (N / 8 \* 2 + C) \* 4096 + N % 8 \* 512, so
-the two copies are in different blocks. An unused sector is zeros. The file only grows, by appended zeros.
+_records_ is made of groups of 66 blocks of 4,096 bytes, each for 256 slots. A slot has a sector of 512 bytes and a
+tombstone of 16, each twice, in different blocks. For the Nth slot of a group, copy C, 0 or 1, of the sector is at
+(N / 8 \* 2 + C) \* 4096 + N % 8 \* 512, and of the tombstone at (64 + C) \* 4096 + N \* 16. What is unused is
+zeros. The file only grows, by appended zeros.
 
 Slot 0 is the superblock. Of its valid copies, the one with the higher sequence counts.
 
@@ -135,7 +137,7 @@ Any other slot:
 :  the record's size
 |  16
 :  1
-:  1 the record follows, 2 its checksum follows and it is in _overflow_, 3 tombstone, 4 as 2 but volatile: without its file, a tombstone
+:  1 the record follows, 2 its checksum follows and it is in _overflow_, 3 as 2 but volatile: dead without its file
 |  17
 :  1
 :  1 layer, 2 image, 3 tag, 4 mount; plus 0x10 pinned, 0x20 removed, 0x40 cannot be referred to
@@ -147,6 +149,9 @@ Any other slot:
 :  checksum of all before it
 
 Of two valid copies the higher id counts, then the higher sequence, then copy sequence % 2.
+
+A tombstone is an id and the checksum of those 8 bytes. Of two valid copies the higher counts. It says that the slot's
+entries up to that id are dead. Their sectors stay as they are until the slot is used again.
 
 # A RECORD
 
@@ -188,7 +193,7 @@ that it does not know.
 
 A tree is flushed before its record. A tombstone is flushed before the entry's name, slot, tree or parent is freed.
 A first record and a tombstone are written to both copies and flushed once. A change is written to copy
-sequence % 2, flushed, and then written to the other.
+sequence % 2, flushed, and then written to the other. A removal is undone by a tombstone of the generation before.
 
 The records of volatile layers and of mounts are not flushed. They are dropped when the boot id or the
 filesystem's number has changed, and layers that were imported without a flush are then marked to be verified. The

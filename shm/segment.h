@@ -28,6 +28,12 @@ static inline uint64_t slot_id_generation(slot_id id)
         return id >> SLOT_INDEX_BITS;
 }
 
+/* The id of the generation before, in the same slot. */
+static inline slot_id slot_id_previous(slot_id id)
+{
+        return id - (UINT64_C(1) << SLOT_INDEX_BITS);
+}
+
 /* What the segment was built from. Opaque here. */
 struct segment_identity {
         uint8_t bytes[64];

@@ -87,11 +87,15 @@ static const char *fault_of_record(const struct entry *entry, const struct evide
         return evidence->finding == TABLE_ONE_COPY ? "one copy of its record is damaged or old" : NULL;
 }
 
-/* With an entry in the slot this writes its record, and without one a tombstone. */
-static int rewrite(lamina_store *store, slot_id id, bool has_entry)
+static int rewrite(lamina_store *store, slot_id id)
 {
         entry_mark(store, id, MARK_RECORD, 0);
-        return has_entry ? entry_save(store, id) : entry_bury(store, id);
+        return entry_save(store, id);
+}
+
+static int erase(lamina_store *store, slot_id id)
+{
+        return table_write(&store->table, &(struct table_row){ .id = id }, TABLE_MENDING);
 }
 
 static void compare_used(struct check *check, const struct entry *entry, const struct evidence *evidence)
@@ -99,8 +103,7 @@ static void compare_used(struct check *check, const struct entry *entry, const s
         const char *fault = fault_of_record(entry, evidence);
 
         if (fault)
-                check_found(check, "record", MEND(check, rewrite(check->store, entry->view.id, true)), "%s",
-                            fault);
+                check_found(check, "record", MEND(check, rewrite(check->store, entry->view.id)), "%s", fault);
         compare_cells(check, entry->view.id, evidence);
 }
 
@@ -108,7 +111,7 @@ static void compare_free(struct check *check, slot_id id, const struct evidence 
 {
         if (evidence->row->blob.data || evidence->finding == TABLE_UNREADABLE)
                 check_found(check, "record",
-                            check->orphans_stay ? NOT_MENDED : MEND(check, rewrite(check->store, id, false)),
+                            check->orphans_stay ? NOT_MENDED : MEND(check, erase(check->store, id)),
                             evidence->row->blob.data ? "the disk has a record that the segment lacks"
                                                      : "a record that is not in use is unreadable");
         if (slot_id_index(id) < segment_n_slots(check->store->segment))
@@ -180,8 +183,6 @@ static int examine_free(struct check *check, uint32_t index, const struct eviden
         r = look_again(check, id, NULL);
         check->subject = NULL;
 
-        slot_set_note(segment, id, NOTE_SEQUENCE, 0);
-        slot_set_note(segment, id, NOTE_MARKS, 0);
         audit_unreserve(segment, id);
         return r;
 }

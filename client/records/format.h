@@ -3,7 +3,9 @@
  * The store's files, as docs/lamina-store.5.scd specifies them. Numbers are little-endian.
  *
  * The table has a sector for each slot, twice: eight sectors fill a 4 KiB block, and the next block mirrors
- * it. The superblock takes the place of slot 0.
+ * it. The superblock takes the place of slot 0. After each group of 256 slots come a block of their
+ * tombstones and its mirror: removals come in any order, and a flush takes longer for each block that they
+ * touch.
  */
 #pragma once
 
@@ -26,10 +28,28 @@
 #define TABLE_BLOCK 4096
 #define SECTORS_PER_BLOCK (TABLE_BLOCK / SECTOR_SIZE)
 
+#define GROUP_SLOTS 256
+#define GROUP_SECTOR_BYTES ((uint64_t) GROUP_SLOTS * 2 * SECTOR_SIZE)
+#define GROUP_BYTES (GROUP_SECTOR_BYTES + 2 * (uint64_t) TABLE_BLOCK)
+
+/* All ids of its slot up to this one are dead, whatever the slot's sectors say. */
+struct tombstone {
+        uint64_t id;
+        uint64_t checksum; /* XXH3-64 of `id` */
+};
+
 static inline uint64_t table_offset(uint32_t index, unsigned copy)
 {
-        return ((uint64_t) index / SECTORS_PER_BLOCK * 2 + copy) * TABLE_BLOCK +
+        uint64_t block = index % GROUP_SLOTS / SECTORS_PER_BLOCK * 2 + copy;
+
+        return index / GROUP_SLOTS * GROUP_BYTES + block * TABLE_BLOCK +
                (uint64_t) index % SECTORS_PER_BLOCK * SECTOR_SIZE;
+}
+
+static inline uint64_t tombstone_offset(uint32_t index, unsigned copy)
+{
+        return index / GROUP_SLOTS * GROUP_BYTES + GROUP_SECTOR_BYTES + (uint64_t) copy * TABLE_BLOCK +
+               index % GROUP_SLOTS * sizeof(struct tombstone);
 }
 
 #define SUPERBLOCK_ROOTLESS 0x1 /* overlayfs's markers are user.overlay.* */
@@ -59,8 +79,7 @@ struct superblock {
 enum sector_state {
         SECTOR_INLINE = 1,            /* the record is in `data` */
         SECTOR_OVERFLOW = 2,          /* `data` holds the record's XXH3-64, which names its file */
-        SECTOR_TOMBSTONE = 3,         /* `id` is dead */
-        SECTOR_VOLATILE_OVERFLOW = 4, /* the same as 2, but without its file it is a tombstone */
+        SECTOR_VOLATILE_OVERFLOW = 3, /* the same, but without its file the entry is dead */
 };
 
 struct sector {
@@ -81,3 +100,4 @@ struct last_use {
 
 static_assert(sizeof(struct superblock) == SECTOR_SIZE, "the format is fixed");
 static_assert(sizeof(struct sector) == SECTOR_SIZE, "the format is fixed");
+static_assert(sizeof(struct tombstone) * GROUP_SLOTS == TABLE_BLOCK, "the format is fixed");

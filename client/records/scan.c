@@ -10,8 +10,11 @@
 #include "records/overflow.h"
 #include "records/table.h"
 
-#define CHUNK_SLOTS 512
-#define CHUNK_BYTES ((size_t) CHUNK_SLOTS * 2 * SECTOR_SIZE)
+/* All that the table has of one slot. */
+struct traces {
+        const struct sector *sectors[2];
+        const struct tombstone *tombstones[2];
+};
 
 static bool is_zero(const struct sector *sector)
 {
@@ -47,9 +50,6 @@ static int load(const struct table *table, const struct sector *sector, struct t
                 le64toh(sector->id), le32toh(sector->sequence), sector->flags, { NULL, 0 }
         };
 
-        if (sector->state == SECTOR_TOMBSTONE)
-                return 0;
-
         if (sector->state == SECTOR_OVERFLOW || sector->state == SECTOR_VOLATILE_OVERFLOW) {
                 memcpy(&sum, sector->data, sizeof(sum));
                 r = overflow_read(table->root_fd, row->id, le64toh(sum), blob.size, heap);
@@ -73,28 +73,72 @@ static int load(const struct table *table, const struct sector *sector, struct t
         return 0;
 }
 
-static int scan_slot(const struct table *table, uint32_t index, const struct sector *const copies[2],
+/* Returns the id up to which the slot's entries are dead, or 0. */
+static slot_id read_tombstones(const struct traces *traces, uint32_t index, bool *ret_damaged)
+{
+        slot_id dead = 0;
+
+        *ret_damaged = false;
+        for (unsigned i = 0; i < 2; i++) {
+                const struct tombstone *tombstone = traces->tombstones[i];
+                slot_id id = le64toh(tombstone->id);
+
+                if (id == 0 && tombstone->checksum == 0)
+                        continue;
+                if (le64toh(tombstone->checksum) == checksum(&tombstone->id, sizeof(tombstone->id)) &&
+                    slot_id_index(id) == index)
+                        dead = MAX(dead, id);
+                else
+                        *ret_damaged = true;
+        }
+        return dead;
+}
+
+/* For a slot in which no sector is both valid and later than the tombstone. */
+static enum table_finding judge_dead(const struct traces *traces, uint32_t index, slot_id dead, bool damaged)
+{
+        unsigned n_valid = 0, n_garbled = 0;
+
+        for (unsigned i = 0; i < 2; i++)
+                if (is_valid(traces->sectors[i], index))
+                        n_valid++;
+                else if (!is_zero(traces->sectors[i]))
+                        n_garbled++;
+
+        if (n_valid == 0 && n_garbled > 0)
+                return TABLE_UNREADABLE;
+        if (dead == 0)
+                return TABLE_UNUSED;
+        return damaged || n_garbled > 0 || traces->tombstones[0]->id != traces->tombstones[1]->id
+                       ? TABLE_ONE_COPY
+                       : TABLE_SOUND;
+}
+
+static int scan_slot(const struct table *table, uint32_t index, const struct traces *traces,
                      table_visitor visit, void *userdata)
 {
-        bool same = memcmp(copies[0], copies[1], SECTOR_SIZE) == 0;
-        unsigned newer = newer_of(copies);
+        bool same = memcmp(traces->sectors[0], traces->sectors[1], SECTOR_SIZE) == 0, damaged;
+        slot_id dead = read_tombstones(traces, index, &damaged);
+        unsigned newer = newer_of(traces->sectors);
+        struct table_row row = { .id = dead };
         _cleanup_free_ void *heap = NULL;
-        struct table_row row = { 0 };
-
-        if (same && is_zero(copies[0]))
-                return visit(userdata, index, TABLE_UNUSED, &row);
 
         for (unsigned i = 0; i < (same ? 1 : 2); i++) {
-                const struct sector *sector = copies[newer ^ i];
-                int r = is_valid(sector, index) ? load(table, sector, &row, &heap) : -EBADMSG;
+                const struct sector *sector = traces->sectors[newer ^ i];
+                int r;
 
+                if (le64toh(sector->id) <= dead || !is_valid(sector, index))
+                        continue;
+
+                r = load(table, sector, &row, &heap);
                 if (r >= 0)
-                        return visit(userdata, index, same ? TABLE_SOUND : TABLE_ONE_COPY, &row);
+                        return visit(userdata, index, same && !damaged ? TABLE_SOUND : TABLE_ONE_COPY, &row);
                 if (r != -EBADMSG)
                         return error_errno(r, "cannot read a large record");
         }
 
-        return visit(userdata, index, TABLE_UNREADABLE, &row);
+        return visit(userdata, index,
+                     row.id > dead ? TABLE_UNREADABLE : judge_dead(traces, index, dead, damaged), &row);
 }
 
 /* A block that the disk cannot read counts as damaged, and costs nothing while its mirror is sound. */
@@ -116,35 +160,49 @@ static size_t read_chunk(int fd, char *buffer, size_t size, uint64_t offset)
         return done;
 }
 
+/* Reads from `start` to below `end` of the group at `base`. Returns how far the file reaches into that. */
+static size_t read_part(int fd, char *group, uint64_t base, size_t start, size_t end)
+{
+        size_t size = read_chunk(fd, group + start, end - start, base + start);
+
+        memset(group + start + size, 0, end - start - size);
+        return start + size;
+}
+
 int table_scan(const struct table *table, uint32_t first, uint32_t end, table_visitor visit, void *userdata)
 {
-        _cleanup_free_ char *buffer = malloc(CHUNK_BYTES);
+        _cleanup_free_ char *group = malloc(GROUP_BYTES);
 
-        if (!buffer)
+        if (!group)
                 return error_oom();
 
         end = MIN(end, UINT32_C(1) << SLOT_INDEX_BITS);
-        for (uint32_t base = first - first % SECTORS_PER_BLOCK; base < end; base += CHUNK_SLOTS) {
-                size_t wanted = table_offset(MIN(CHUNK_SLOTS, roundup(end - base, SECTORS_PER_BLOCK)), 0);
-                size_t size = read_chunk(table->fd, buffer, wanted, table_offset(base, 0));
+        for (uint32_t index = MAX(first, 1); index < end;) {
+                uint32_t stop = MIN(end, roundup(index + 1, GROUP_SLOTS));
+                uint64_t base = index / GROUP_SLOTS * GROUP_BYTES;
+                size_t start = table_offset(index - index % SECTORS_PER_BLOCK, 0) - base;
+                size_t reach = read_part(table->fd, group, base, start,
+                                         roundup(table_offset(stop - 1, 1) - base + 1, TABLE_BLOCK));
 
-                memset(buffer + size, 0, wanted - size);
+                (void) read_part(table->fd, group, base, GROUP_SECTOR_BYTES, GROUP_BYTES);
 
-                for (uint32_t i = 0; table_offset(i, 0) < size && base + i < end; i++) {
-                        const struct sector *const copies[2] = {
-                                (const struct sector *) (buffer + table_offset(i, 0)),
-                                (const struct sector *) (buffer + table_offset(i, 1)),
-                        };
-                        int r = base + i < MAX(first, 1)
-                                        ? 0
-                                        : scan_slot(table, base + i, copies, visit, userdata);
+                for (; index < stop; index++) {
+                        struct traces traces;
+                        int r;
 
+                        if (table_offset(index, 0) - base >= reach)
+                                return 0;
+
+                        for (unsigned i = 0; i < 2; i++) {
+                                traces.sectors[i] = (const void *) (group + (table_offset(index, i) - base));
+                                traces.tombstones[i] =
+                                        (const void *) (group + (tombstone_offset(index, i) - base));
+                        }
+
+                        r = scan_slot(table, index, &traces, visit, userdata);
                         if (r < 0)
                                 return r;
                 }
-
-                if (size < wanted)
-                        break;
         }
         return 0;
 }

@@ -18,8 +18,7 @@
 #include "records/superblock.h"
 #include "shm/crash.h"
 
-#define GROWTH_BYTES ((size_t) 256 * 1024)
-#define INITIAL_BYTES (16 * GROWTH_BYTES)
+#define INITIAL_BYTES (16 * GROUP_BYTES)
 #define SHARED_ATTEMPTS 3
 
 /*
@@ -31,7 +30,7 @@ static int append_zeros(int fd)
 {
         static const char zeros[2 * TABLE_BLOCK];
 
-        for (size_t done = 0; done < GROWTH_BYTES; done += sizeof(zeros)) {
+        for (size_t done = 0; done < GROUP_BYTES; done += sizeof(zeros)) {
                 int r = write_all(fd, zeros, sizeof(zeros));
 
                 if (r < 0)
@@ -49,7 +48,7 @@ static int fill(int root_fd, int fd, struct superblock *superblock)
         if (fstatvfs(root_fd, &space) == 0)
                 size = MIN(size, (uint64_t) space.f_bavail * space.f_frsize / 32);
 
-        for (uint64_t done = 0; r >= 0 && done < MAX(size, 1); done += GROWTH_BYTES)
+        for (uint64_t done = 0; r >= 0 && done < MAX(size, 1); done += GROUP_BYTES)
                 r = append_zeros(fd);
 
         return r < 0 ? error_errno(r, "cannot write its table") : superblock_write(fd, superblock);
@@ -98,7 +97,7 @@ static int grow(struct table *table, uint64_t wanted)
 
 int table_reserve(struct table *table, slot_id id)
 {
-        uint64_t needed = roundup(table_offset(slot_id_index(id), 1) + 1, TABLE_BLOCK);
+        uint64_t needed = (slot_id_index(id) / GROUP_SLOTS + 1) * GROUP_BYTES;
         uint64_t size = atomic_load(table->size);
         int r;
 
@@ -108,25 +107,41 @@ int table_reserve(struct table *table, slot_id id)
         }
 
         /* One writer grows it ahead of the rest, who would otherwise all do so at once. */
-        if (slot_id_index(id) % SECTORS_PER_BLOCK == 0 && (size - needed) / (2 * TABLE_BLOCK) == 24)
-                (void) grow(table, size + 1);
+        if (slot_id_index(id) % GROUP_SLOTS == 0 && size < needed + GROUP_BYTES)
+                (void) grow(table, needed + GROUP_BYTES);
         return 0;
 }
 
-static int write_copies(int fd, const struct sector *sector, uint32_t index, unsigned copies)
-{
-        for (unsigned copy = 0; copy < 2; copy++)
-                if (copies & 1U << copy) {
-                        int r = pwrite_all(fd, sector, sizeof(*sector), table_offset(index, copy));
+/* What one step writes to a slot: a bit for each copy of its sector, and of its tombstone. */
+struct change {
+        uint32_t index;
+        unsigned sectors, tombstones;
+        struct sector sector;
+        struct tombstone tombstone;
+};
 
-                        if (r < 0)
-                                return r;
+#define BOTH_COPIES 3U
+
+static int write_change(int fd, const struct change *change)
+{
+        int r = 0;
+
+        for (unsigned copy = 0; r >= 0 && copy < 2; copy++)
+                if (change->tombstones & 1U << copy) {
+                        r = pwrite_all(fd, &change->tombstone, sizeof(change->tombstone),
+                                       tombstone_offset(change->index, copy));
+                        CRASH_POINT("tombstone-written");
+                }
+
+        for (unsigned copy = 0; r >= 0 && copy < 2; copy++)
+                if (change->sectors & 1U << copy) {
+                        r = pwrite_all(fd, &change->sector, SECTOR_SIZE, table_offset(change->index, copy));
                         CRASH_POINT("sector-written");
                 }
-        return 0;
+        return r;
 }
 
-static int write_flushed(struct table *table, const struct sector *sector, uint32_t index, unsigned copies)
+static int write_flushed(struct table *table, const struct change *change)
 {
         _cleanup_close_ int fd = -EBADF;
         int r = -EAGAIN;
@@ -134,7 +149,7 @@ static int write_flushed(struct table *table, const struct sector *sector, uint3
         for (unsigned attempt = 0; r == -EAGAIN && attempt < SHARED_ATTEMPTS; attempt++) {
                 uint32_t ticket = flush_ticket(table->segment);
 
-                r = write_copies(table->fd, sector, index, copies);
+                r = write_change(table->fd, change);
                 if (r < 0)
                         return r;
                 r = flush_join(table->segment, &table->flusher, ticket);
@@ -147,7 +162,7 @@ static int write_flushed(struct table *table, const struct sector *sector, uint3
         if (fd < 0)
                 return -errno;
 
-        r = write_copies(fd, sector, index, copies);
+        r = write_change(fd, change);
         return r < 0 ? r : flush_alone(table->segment, fd);
 }
 
@@ -166,7 +181,7 @@ static void encode(const struct table_row *row, struct sector *sector)
                 .sequence = htole32(row->sequence),
                 .size = htole32(row->blob.size),
                 .flags = row->flags,
-                .state = SECTOR_TOMBSTONE,
+                .state = SECTOR_INLINE,
         };
 
         if (table_overflows(row->blob)) {
@@ -174,36 +189,50 @@ static void encode(const struct table_row *row, struct sector *sector)
 
                 sector->state = is_volatile(row->blob) ? SECTOR_VOLATILE_OVERFLOW : SECTOR_OVERFLOW;
                 memcpy(sector->data, &sum, sizeof(sum));
-        } else if (row->blob.data) {
-                sector->state = SECTOR_INLINE;
+        } else
                 memcpy(sector->data, row->blob.data, row->blob.size);
-        }
 
         checksum_seal(sector);
 }
 
-int table_write(struct table *table, const struct table_row *row, enum table_write how)
+static struct tombstone tombstone_of(slot_id id)
 {
-        /* The copy that goes first alternates: it is the one that the last version may not have reached. */
-        const unsigned both = 3, first = 1U << row->sequence % 2;
-        uint32_t index = slot_id_index(row->id);
-        struct sector sector;
+        uint64_t stored = htole64(id);
+
+        return slot_id_generation(id) == 0
+                       ? (struct tombstone){ 0 }
+                       : (struct tombstone){ stored, htole64(checksum(&stored, sizeof(stored))) };
+}
+
+int table_write(struct table *table, const struct table_row *row, unsigned how)
+{
+        bool live = row->blob.data, in_turn = live && !(how & (TABLE_UNFLUSHED | TABLE_AT_ONCE));
+        struct change change = {
+                .index = slot_id_index(row->id),
+                .sectors = live || (how & TABLE_MENDING) ? BOTH_COPIES : 0,
+                .tombstones = !live || (how & TABLE_MENDING) ? BOTH_COPIES : 0,
+                .tombstone = tombstone_of(live ? slot_id_previous(row->id) : row->id),
+        };
         int r;
 
         if (table_overflows(row->blob)) {
-                r = overflow_write(table->root_fd, row->id, row->blob, how != TABLE_UNFLUSHED);
+                r = overflow_write(table->root_fd, row->id, row->blob, !(how & TABLE_UNFLUSHED));
                 if (r < 0)
                         return r;
         }
+        if (live)
+                encode(row, &change.sector);
 
-        encode(row, &sector);
-        if (how == TABLE_UNFLUSHED)
-                r = write_copies(table->fd, &sector, index, both);
-        else
-                r = write_flushed(table, &sector, index, how == TABLE_AT_ONCE ? both : first);
+        /* The copy that goes first alternates: it is the one that the last version may not have reached. */
+        if (in_turn)
+                change.sectors = 1U << row->sequence % 2;
 
-        if (r >= 0 && how == TABLE_IN_TURN)
-                r = write_copies(table->fd, &sector, index, both ^ first);
+        r = how & TABLE_UNFLUSHED ? write_change(table->fd, &change) : write_flushed(table, &change);
+        if (r >= 0 && in_turn) {
+                change.sectors ^= BOTH_COPIES;
+                change.tombstones = 0;
+                r = write_change(table->fd, &change);
+        }
 
         return r < 0 ? error_errno(r, "cannot write its record") : 0;
 }

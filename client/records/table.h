@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The table of records. A slot's sectors are written only by its owner, in place, so writers share nothing
- * but the flush, and removing needs no free space.
+ * The table of records. A slot's sectors and tombstones are written only by its owner, in place, so writers
+ * share nothing but the flush, and removing needs no free space.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ struct table {
         struct flusher flusher;
 };
 
-/* One version of a slot's record. Without a blob, a tombstone. */
+/* One version of a slot's record. Without a blob, a tombstone, of which only the id counts. */
 struct table_row {
         slot_id id;
         uint32_t sequence;
@@ -25,12 +25,10 @@ struct table_row {
         struct bytes blob;
 };
 
-enum table_write {
-        TABLE_UNFLUSHED,
-        TABLE_AT_ONCE, /* flushes both copies together: for a first or last version, where none need survive
-                        */
-        TABLE_IN_TURN, /* flushes one copy before it touches the other */
-};
+/* How to write. With none of the first two, one copy is flushed before the other is touched. */
+#define TABLE_UNFLUSHED 0x1
+#define TABLE_AT_ONCE 0x2 /* both copies in one flush, where no earlier version need survive */
+#define TABLE_MENDING 0x4 /* also take back a record's tombstone, or clear the sectors under a tombstone */
 
 /* Makes the file, with `superblock`, whole or not at all. */
 int table_create(int root_fd, struct superblock *superblock);
@@ -38,7 +36,7 @@ int table_create(int root_fd, struct superblock *superblock);
 /* Makes room for a slot's sectors, so that writing them cannot fail for lack of space. */
 int table_reserve(struct table *table, slot_id id);
 
-int table_write(struct table *table, const struct table_row *row, enum table_write how);
+int table_write(struct table *table, const struct table_row *row, unsigned how);
 
 static inline bool table_overflows(struct bytes blob)
 {
@@ -46,9 +44,9 @@ static inline bool table_overflows(struct bytes blob)
 }
 
 enum table_finding {
-        TABLE_UNUSED,     /* both copies are zeros */
-        TABLE_SOUND,      /* both are the same */
-        TABLE_ONE_COPY,   /* the other is damaged or older, and should be written again */
+        TABLE_UNUSED,     /* all zeros */
+        TABLE_SOUND,      /* both copies are the same */
+        TABLE_ONE_COPY,   /* the other is damaged or older, and should be mended */
         TABLE_UNREADABLE, /* neither can be used; `row` has only what a sector with a lost file still says */
 };
 

@@ -27,9 +27,9 @@ static int secure_generation(lamina_store *store, slot_id id)
         if (slot_id_generation(id) < known + GENERATION_STRIDE)
                 return 0;
 
-        r = table_write(&store->table, &(struct table_row){ .id = id }, TABLE_AT_ONCE);
+        r = table_write(&store->table, &(struct table_row){ .id = slot_id_previous(id) }, TABLE_AT_ONCE);
         if (r >= 0)
-                atomic_compare_exchange_strong(durable, &known, slot_id_generation(id));
+                atomic_compare_exchange_strong(durable, &known, slot_id_generation(id) - 1);
         return r;
 }
 
@@ -157,17 +157,16 @@ int entry_name(lamina_store *store, slot_id id, const struct record *record, uns
 }
 
 /* The sequence advances only on success, so that undoing a failed write overwrites the same copy. */
-static int write_row(lamina_store *store, slot_id id, struct bytes blob, unsigned flags)
+static int write_row(lamina_store *store, slot_id id, struct bytes blob, unsigned flags, unsigned how)
 {
         struct table_row row = { id, slot_note(store->segment, id, NOTE_SEQUENCE) + 1, flags, blob };
         unsigned marks = entry_marks(store, id);
-        enum table_write how = TABLE_IN_TURN;
         int r;
 
         if (marks & MARK_VOLATILE)
-                how = TABLE_UNFLUSHED;
-        else if (!blob.data || row.sequence == 1)
-                how = TABLE_AT_ONCE;
+                how |= TABLE_UNFLUSHED;
+        else if (row.sequence == 1)
+                how |= TABLE_AT_ONCE;
 
         entry_mark(store, id, MARK_RECORD, 0);
         r = table_write(&store->table, &row, how);
@@ -183,15 +182,18 @@ static int write_row(lamina_store *store, slot_id id, struct bytes blob, unsigne
 
 int entry_bury(lamina_store *store, slot_id id)
 {
-        return entry_marks(store, id) & MARK_RECORD ? write_row(store, id, (struct bytes){ 0 }, 0) : 0;
+        /* A first write that never ended may have left a sector torn. */
+        unsigned how = slot_note(store->segment, id, NOTE_SEQUENCE) == 0 ? TABLE_MENDING : 0;
+
+        return entry_marks(store, id) & MARK_RECORD ? write_row(store, id, (struct bytes){ 0 }, 0, how) : 0;
 }
 
 /* Only handles keep a removed leaf, and they do not outlive the segment. A parent is needed after a reboot
  * too. */
-static int write_version(lamina_store *store, slot_id id, struct bytes blob, unsigned flags)
+static int write_version(lamina_store *store, slot_id id, struct bytes blob, unsigned flags, unsigned how)
 {
         return (flags & SLOT_HIDDEN) && (flags & SLOT_LEAF) ? entry_bury(store, id)
-                                                            : write_row(store, id, blob, flags);
+                                                            : write_row(store, id, blob, flags, how);
 }
 
 int entry_save(lamina_store *store, slot_id id)
@@ -199,7 +201,12 @@ int entry_save(lamina_store *store, slot_id id)
         ENTRY(entry);
         int r = entry_load(store, id, &entry);
 
-        return r < 0 ? r : write_version(store, id, entry.blob, entry.view.flags);
+        if (r < 0)
+                return r;
+
+        /* A published entry is saved again to undo a change, which may have been its removal. */
+        return write_version(store, id, entry.blob, entry.view.flags,
+                             entry.view.state == SLOT_READY ? TABLE_MENDING : 0);
 }
 
 void entry_publish(lamina_store *store, slot_id id)
@@ -262,7 +269,7 @@ int entry_update(lamina_store *store, slot_id id, const struct record *record, u
 
         /* While this mark stands, entry_end() or an heir puts the disk and the names back in order. */
         entry_mark(store, id, MARK_WRITING, 0);
-        r = write_version(store, id, blob, flags);
+        r = write_version(store, id, blob, flags, 0);
         if (r < 0)
                 return r;
 

@@ -76,8 +76,8 @@ static int install_changed(lamina_store *store, struct table_row row, const stru
                 return r;
 
         /* On a full disk a large record cannot be written. The next change to it, or sweep, tries again. */
-        if (table_write(&store->table, &row, table_overflows(row.blob) ? TABLE_AT_ONCE : TABLE_UNFLUSHED) <
-            0) {
+        if (table_write(&store->table, &row,
+                        TABLE_MENDING | (table_overflows(row.blob) ? TABLE_AT_ONCE : TABLE_UNFLUSHED)) < 0) {
                 entry_mark(store, row.id, MARK_WRITING, 0);
                 slot_abandon(store->segment, row.id);
         }
@@ -131,16 +131,14 @@ static int restore_row(void *userdata, uint32_t index, enum table_finding findin
 
         /* Mending is worth a try, but no reason not to open the store. */
         if (finding == TABLE_ONE_COPY)
-                (void) table_write(&store->table, row, TABLE_UNFLUSHED);
+                (void) table_write(&store->table, row, TABLE_UNFLUSHED | TABLE_MENDING);
 
         if (!row->blob.data || record_decode(row->blob.data, row->blob.size, row->blob.size, &record) < 0)
                 return 0;
         CRASH_POINT("record-restoring");
 
         if (restorer->rebooted && (record.flags & RECORD_VOLATILE))
-                return table_write(&store->table,
-                                   &(struct table_row){ .id = row->id, .sequence = row->sequence + 1 },
-                                   TABLE_UNFLUSHED);
+                return table_write(&store->table, &(struct table_row){ .id = row->id }, TABLE_UNFLUSHED);
 
         distrust = restorer->rebooted &&
                    (record.flags & (RECORD_UNSYNCED | RECORD_UNVERIFIED)) == RECORD_UNSYNCED;

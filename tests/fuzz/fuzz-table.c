@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * The superblock and the table. The input is sectors: both copies of slot 0, then of slot 1, and so on. A
- * fuzzer cannot guess checksums, so each is sealed unless it ends in a zero.
+ * fuzzer cannot guess checksums, so each is sealed unless it ends in a zero. Its last 16 bytes before the
+ * checksum are also its tombstone, which is sealed if it ends in a one.
  */
+#include <endian.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -35,9 +37,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct superblock superblock;
 
         for (size_t i = 0; i < size / SECTOR_SIZE; i++) {
+                struct tombstone tombstone;
                 struct sector sector;
 
                 memcpy(&sector, data + i * SECTOR_SIZE, SECTOR_SIZE);
+                memcpy(&tombstone, sector.data + sizeof(sector.data) - sizeof(tombstone), sizeof(tombstone));
+                if (tombstone.checksum == 1)
+                        tombstone.checksum = htole64(checksum(&tombstone.id, sizeof(tombstone.id)));
+                if (pwrite_all(fd, &tombstone, sizeof(tombstone), tombstone_offset(i / 2, i % 2)) < 0)
+                        abort();
+
                 if (sector.checksum != 0)
                         checksum_seal(&sector);
                 if (pwrite_all(fd, &sector, SECTOR_SIZE, table_offset(i / 2, i % 2)) < 0)

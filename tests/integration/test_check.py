@@ -159,6 +159,34 @@ def test_a_table_cut_short(filled):
     assert filled.contents() == before
 
 
+def overwrite_tombstone(store, entry_id, copy, data):
+    with open(store.root / "records", "r+b") as table:
+        table.seek((64 + copy) * 4096 + (entry_id & 0xFFFFFF) * 16)
+        table.write(data[:16])
+
+
+@FILLINGS
+def test_a_removal_survives_damage_to_each_tombstone_in_turn(filled, data):
+    filled.run("create", "gone")
+    gone = id_of(filled, "gone")
+    filled.run("rm", "gone")
+    for copy in 0, 1:
+        overwrite_tombstone(filled, gone, copy, data)
+        lose_segment(filled)
+        assert "gone" not in filled.names()
+    assert findings(filled) == []
+
+
+def test_a_damaged_tombstone_buries_nothing(filled):
+    before = filled.contents()
+    for copy in 0, 1:
+        overwrite_tombstone(filled, id_of(filled, "job"), copy, GARBAGE)
+    mends(filled, "record")
+    overwrite_tombstone(filled, id_of(filled, "job"), 0, GARBAGE)
+    lose_segment(filled)
+    assert filled.contents() == before
+
+
 def test_a_removed_record_that_comes_back(filled):
     filled.run("create", "gone")
     table = (filled.root / "records").read_bytes()
