@@ -12,7 +12,7 @@ static void describe_object(const struct segment *segment, uint64_t object, stru
         uint32_t index = (uint32_t) object;
         struct slot_view slot;
 
-        *view = (struct lock_view){ .object = object, .type = object >> 32 };
+        *view = (struct lock_view){ .object = object, .type = object_type(object) };
         if ((view->type == OBJECT_SLOT || view->type == OBJECT_RESERVATION) &&
             slot_peek(segment, index, &slot) >= 0) {
                 view->id = slot.id;

@@ -44,6 +44,11 @@ static inline uint64_t object_make(enum object_type type, uint32_t index)
         return (uint64_t) type << 32 | index;
 }
 
+static inline enum object_type object_type(uint64_t object)
+{
+        return object >> 32;
+}
+
 struct waiter {
         struct segment *segment;
         uint64_t object;

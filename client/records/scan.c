@@ -100,10 +100,8 @@ static enum table_finding judge_dead(const struct traces *traces, uint32_t index
         unsigned n_valid = 0, n_garbled = 0;
 
         for (unsigned i = 0; i < 2; i++)
-                if (is_valid(traces->sectors[i], index))
-                        n_valid++;
-                else if (!is_zero(traces->sectors[i]))
-                        n_garbled++;
+                if (!is_zero(traces->sectors[i]))
+                        ++*(is_valid(traces->sectors[i], index) ? &n_valid : &n_garbled);
 
         if (n_valid == 0 && n_garbled > 0)
                 return TABLE_UNREADABLE;

@@ -149,6 +149,10 @@ static int claim(struct import *import, lamina_layer **ret)
                 r = entry_name(store, import->id, &record, RECORD_LAYER, &import->claimant);
                 if (r >= 0)
                         return find_sound(import, ret);
+
+                /* All rounds share a stripe of the index, so none gets past a client stopped in that. */
+                if (r == -ETIMEDOUT && object_type(waiter_last_timeout()) == OBJECT_STRIPE)
+                        return r;
                 if (r == -EEXIST)
                         r = entry_wait(store, import->claimant, MIN(STALL_USEC, store->timeout_usec),
                                        on_waiting, import);
