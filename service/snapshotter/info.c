@@ -237,7 +237,6 @@ int snapshots_list(struct grpc_call *call, const void *message, void *userdata)
 {
         _cleanup_(filter_freep) struct filter *filter = NULL;
         _cleanup_(buffer_clear) struct buffer all = {};
-        const struct snapshots *snapshots = userdata;
         const Wire__ListRequest *request = message;
         const struct listed *listed;
         struct filter_error error;
@@ -250,13 +249,12 @@ int snapshots_list(struct grpc_call *call, const void *message, void *userdata)
         if (r < 0)
                 return grpc_call_out_of_memory(call);
 
-        removals_await(snapshots->removals, NULL);
-        if (gather(call, snapshots, &all) < 0)
+        if (gather(call, userdata, &all) < 0)
                 return -1;
 
         listed = (const void *) buffer_data(&all);
         for (size_t i = 0; i < all.size / sizeof(*listed); i++)
-                if (send_if_matching(call, snapshots, listed[i].id, filter) < 0)
+                if (send_if_matching(call, userdata, listed[i].id, filter) < 0)
                         return -1;
         return 0;
 }

@@ -20,7 +20,7 @@ static void draft_clear(struct draft *draft)
 static int draft_read(struct grpc_call *call, const struct snapshots *snapshots,
                       const Wire__CreateRequest *request, struct draft *draft)
 {
-        if (snapshots_name(call, snapshots, request->key, draft->name) < 0)
+        if (snapshots_name(call, request->key, draft->name) < 0)
                 return -1;
 
         if (request->parent[0]) {
@@ -34,6 +34,18 @@ static int draft_read(struct grpc_call *call, const struct snapshots *snapshots,
         if (labels_from_wire(call, request->labels, request->n_labels, &draft->labels) < 0)
                 return -1;
         return snapshots_check_id_maps(call, &draft->labels);
+}
+
+/* containerd blocks Prepare while it removes, so the tree is deleted in the background. */
+static int remove_by_id(const struct snapshots *snapshots, uint64_t id)
+{
+        struct lamina_remove_options options = {
+                .struct_size = sizeof(options),
+                .flags = LAMINA_REMOVE_CHILDLESS | LAMINA_REMOVE_DEFER,
+                .id = id,
+        };
+
+        return lamina_remove(snapshots->store, NULL, &options);
 }
 
 static int create(struct grpc_call *call, const struct snapshots *snapshots, const struct draft *draft,
@@ -55,7 +67,7 @@ static int create(struct grpc_call *call, const struct snapshots *snapshots, con
 
         /* A client that gets no mount, perhaps because it has cancelled, expects no snapshot. */
         r = snapshots_send_first_mount(call, snapshots, layer, &draft->labels);
-        if (r < 0 && removal_run(snapshots->store, lamina_layer_id(layer)) < 0)
+        if (r < 0 && remove_by_id(snapshots, lamina_layer_id(layer)) < 0)
                 log_warning("%s", lamina_last_error());
         return r;
 }
@@ -164,7 +176,7 @@ int snapshots_commit(struct grpc_call *call, const void *message, void *userdata
         char name[KEY_SIZE];
         int r;
 
-        if (snapshots_name(call, snapshots, request->name, name) < 0 ||
+        if (snapshots_name(call, request->name, name) < 0 ||
             snapshots_find(call, snapshots, request->key, &info, &layer) < 0)
                 return -1;
         if (info.kind != LAMINA_KIND_ACTIVE)
@@ -193,14 +205,7 @@ int snapshots_remove(struct grpc_call *call, const void *message, void *userdata
         if (snapshots_find(call, snapshots, request->key, &info, NULL) < 0)
                 return -1;
 
-        if (removals_begin(snapshots->removals, &info))
-                return send_empty(call);
-
-        /* Its children may be among them, and no crash may bring one back without its parent. */
-        if (info.kind == LAMINA_KIND_COMMITTED)
-                removals_await(snapshots->removals, NULL);
-
-        r = removal_run(snapshots->store, info.id);
+        r = remove_by_id(snapshots, info.id);
         if (r == -ENOTEMPTY)
                 return grpc_call_fail(call, GRPC_FAILED_PRECONDITION,
                                       "cannot remove \"%s\": it is the parent of another snapshot",
@@ -212,11 +217,6 @@ int snapshots_cleanup(struct grpc_call *call, _unused_ const void *request, void
 {
         const struct snapshots *snapshots = userdata;
         int r;
-
-        removals_await(snapshots->removals, NULL);
-        if (removals_take_failure(snapshots->removals))
-                return grpc_call_fail(call, GRPC_UNKNOWN,
-                                      "a snapshot could not be removed (see laminad's log)");
 
         /* Reaping takes over what a killed service had left to delete. */
         r = lamina_store_reap(snapshots->store);

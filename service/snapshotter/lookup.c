@@ -48,14 +48,11 @@ void snapshots_set_status(struct grpc_call *call, int code)
         grpc_call_set_status(call, status, "%s", lamina_last_error());
 }
 
-int snapshots_name(struct grpc_call *call, const struct snapshots *snapshots, const char *key,
-                   char name[KEY_SIZE])
+int snapshots_name(struct grpc_call *call, const char *key, char name[KEY_SIZE])
 {
         if (key_to_name(key, name) < 0)
                 return grpc_call_fail(call, GRPC_INVALID_ARGUMENT, "a snapshot's key has 1 to %d bytes",
                                       LAMINA_NAME_MAX);
-
-        removals_await(snapshots->removals, name);
         return 0;
 }
 
@@ -66,10 +63,8 @@ int snapshots_find(struct grpc_call *call, const struct snapshots *snapshots, co
         int r = -ENOENT;
 
         info->struct_size = sizeof(*info);
-        if (key_to_name(key, name) == 0) {
-                removals_await(snapshots->removals, name);
+        if (key_to_name(key, name) == 0)
                 r = lamina_stat(snapshots->store, name, info);
-        }
 
         /* A ref may also be a tag or part of a ChainID. */
         if (r == -ENOENT || r == -EINVAL ||

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * containerd's snapshot calls, in terms of layers. A snapshot is a pinned layer in the keyspace, and the
- * service remembers nothing that it could not afford to lose: that is why it may be killed at any time.
+ * service remembers nothing between calls: that is why it may be killed at any time.
  *
  * Functions that take a call set its status when they fail.
  */
@@ -12,7 +12,6 @@
 #include "cleanup.h"
 #include "grpc.h"
 #include "key.h"
-#include "removals.h"
 #include "snapshots.pb-c.h"
 
 /* On a Prepare for unpacking a layer: the ChainID that it will have. */
@@ -21,7 +20,6 @@
 struct snapshots {
         lamina_store *store;  /* in this containerd's keyspace */
         lamina_store *native; /* only for finding imported layers to share */
-        struct removals *removals;
         const char *keyspace;
         bool is_volatile;
         bool metacopy_by_default;
@@ -45,8 +43,7 @@ void snapshots_set_status(struct grpc_call *call, int code);
 #define snapshots_fail(call, code) (snapshots_set_status(call, code), -1)
 
 /* The name for a new snapshot. */
-int snapshots_name(struct grpc_call *call, const struct snapshots *snapshots, const char *key,
-                   char name[KEY_SIZE]);
+int snapshots_name(struct grpc_call *call, const char *key, char name[KEY_SIZE]);
 
 /* Finds a snapshot by its exact key, and never a native layer. `ret_layer` may be NULL. */
 int snapshots_find(struct grpc_call *call, const struct snapshots *snapshots, const char *key,

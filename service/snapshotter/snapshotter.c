@@ -104,10 +104,6 @@ static int open_snapshots(const char *root, const struct settings *settings, str
                 return -EINVAL;
         }
 
-        r = removals_new(snapshots->store, &snapshots->removals);
-        if (r < 0)
-                return log_error_errno(r, "cannot start the snapshotter");
-
         snapshots->keyspace = settings->keyspace;
         snapshots->is_volatile = settings->is_volatile;
         snapshots_read_overlay_defaults(snapshots);
@@ -180,7 +176,6 @@ void snapshotter_stop(struct snapshotter *snapshotter)
                 unlink(snapshotter->settings.address.sun_path);
 
         grpc_server_stop(snapshotter->server);
-        removals_free(snapshotter->snapshots.removals);
         closep(&snapshotter->listen_fd);
         lamina_store_close(snapshotter->snapshots.native);
         lamina_store_close(snapshotter->snapshots.store);

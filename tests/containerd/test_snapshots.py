@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
 """What containerd's suite leaves out: Usage, Cleanup, sharing, keyspaces, settings and power cuts."""
-# ctest-labels: threads
 import fcntl
 import os
 import struct
@@ -13,7 +12,7 @@ import rpc
 from snapshotter import REF, Info, Service, attached, option, refused
 from support import tars
 from support.store import Store
-from support.system import loop_filesystem, mounted, wait_until
+from support.system import mounted, wait_until
 
 UID_MAP, GID_MAP = "containerd.io/snapshot/uidmapping", "containerd.io/snapshot/gidmapping"
 
@@ -120,60 +119,6 @@ def test_deletion_resumes_after_a_kill(service, store):
     service.kill()
     assert service.start().keys() == []
     wait_until(lambda: os.listdir(store.root / "layers") == [], "the trees to go")
-
-
-def test_a_removal_shows_to_the_next_call(client):
-    def missing():
-        with refused(rpc.NOT_FOUND):
-            client.stat("child")
-
-    def unlisted():
-        assert client.keys() == ["base"]
-
-    def name_is_free():
-        client.view("child", "base")
-        client.remove("child")
-
-    commit_base(client)
-    for check in [missing, unlisted, name_is_free] * 20 + [lambda: client.remove("base")]:
-        client.prepare("child", "base")
-        client.remove("child")
-        check()
-
-
-def test_a_removal_that_waits_holds_up_only_what_depends_on_it(store, scratch):
-    with loop_filesystem(scratch / "disk", megabytes=32) as disk:
-        with Service(Store(disk / "store"), scratch / "socket") as service:
-            client = service.client
-            commit_base(client)
-            client.prepare("child", "base")
-
-            subprocess.run(["fsfreeze", "--freeze", disk], check=True)
-            try:
-                client.remove("child")
-                waiting = [
-                    client.start(*call) for call in [("Stat", {2: "child"}), ("List", {}), ("Cleanup", {})]
-                ]
-                for _ in range(20):
-                    assert client.stat("base").kind == "committed"
-                assert not any(stream.ended for stream in waiting)
-            finally:
-                subprocess.run(["fsfreeze", "--unfreeze", disk], check=True)
-
-            with refused(rpc.NOT_FOUND):
-                client.finish(waiting[0])
-            assert [len(message[1]) for message in client.finish(waiting[1])] == [1]
-            client.finish(waiting[2])
-
-
-def test_cleanup_reports_a_removal_that_failed(scratch):
-    with loop_filesystem(scratch / "disk", megabytes=32) as disk:
-        with Service(Store(disk / "store"), scratch / "socket") as service:
-            service.client.prepare("key")
-            cut_power(disk)
-            service.client.remove("key")
-            with refused(rpc.UNKNOWN, "could not be removed"):
-                service.client.cleanup()
 
 
 def test_sharing(client, store, scratch):
