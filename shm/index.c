@@ -20,9 +20,24 @@ static uint32_t hash_of(const char *name, size_t length)
         return (uint32_t) XXH3_64bits(name, length) | UINT32_C(1) << 31;
 }
 
-static shared32 *bucket_of(const struct segment *segment, uint32_t hash)
+/*
+ * The first slots have a small table of their own, so that a new client of a usual store touches few pages. A
+ * name's two buckets are in one stripe.
+ */
+static shared32 *bucket_of(const struct segment *segment, uint32_t hash, bool high)
 {
-        return &segment->at->buckets[hash % N_BUCKETS];
+        return high ? &segment->at->high_buckets[hash % N_HIGH_BUCKETS]
+                    : &segment->at->low_buckets[hash % N_LOW_BUCKETS];
+}
+
+static bool is_high(uint32_t index)
+{
+        return index >= N_LOW_BUCKETS;
+}
+
+static bool has_high_slots(const struct segment *segment)
+{
+        return atomic_load(&segment->at->header.slots.capacity) > N_LOW_BUCKETS;
 }
 
 static struct stripe *stripe_of(const struct segment *segment, uint32_t hash)
@@ -55,12 +70,25 @@ static bool slot_claims(const struct segment *segment, const struct slot *slot, 
                             key_size);
 }
 
+/* Under the stripe's lock. Returns the index of another slot that has the key, or 0. */
+static uint32_t find_rival(const struct segment *segment, slot_id id, uint32_t hash, const void *key,
+                           size_t key_size)
+{
+        for (int high = has_high_slots(segment); high >= 0; high--)
+                for (uint32_t at = atomic_load(bucket_of(segment, hash, high)); at != 0;
+                     at = atomic_load(&node_at(segment, at)->next))
+                        if (at / 2 != slot_id_index(id) && atomic_load(&node_at(segment, at)->hash) == hash &&
+                            slot_claims(segment, &segment->at->slots[at / 2], key, key_size))
+                                return at / 2;
+        return 0;
+}
+
 int index_insert(struct segment *segment, slot_id id, unsigned position, const void *key, size_t key_size,
                  slot_id *ret_rival)
 {
         const char *name = (const char *) key + strlen(key) + 1;
-        uint32_t hash = hash_of(name, strlen(name)), ours = slot_id_index(id) * 2 + position;
-        shared32 *bucket = bucket_of(segment, hash);
+        uint32_t hash = hash_of(name, strlen(name)), ours = slot_id_index(id) * 2 + position, rival;
+        shared32 *bucket = bucket_of(segment, hash, is_high(slot_id_index(id)));
         int r;
 
         r = stripe_lock(segment, hash);
@@ -68,19 +96,10 @@ int index_insert(struct segment *segment, slot_id id, unsigned position, const v
                 return r;
         CRASH_POINT("index-inserting");
 
-        r = 0;
-        for (uint32_t at = atomic_load(bucket); at != 0 && r == 0;
-             at = atomic_load(&node_at(segment, at)->next)) {
-                const struct slot *slot = &segment->at->slots[at / 2];
-
-                if (at / 2 != ours / 2 && atomic_load(&node_at(segment, at)->hash) == hash &&
-                    slot_claims(segment, slot, key, key_size)) {
-                        *ret_rival = word_id(atomic_load(&slot->word), at / 2);
-                        r = -EEXIST;
-                }
-        }
-
-        if (r == 0) {
+        rival = find_rival(segment, id, hash, key, key_size);
+        if (rival != 0)
+                *ret_rival = word_id(atomic_load(&segment->at->slots[rival].word), rival);
+        else {
                 atomic_store(&node_at(segment, ours)->hash, hash);
                 atomic_store(&node_at(segment, ours)->next, atomic_load(bucket));
                 CRASH_POINT("index-node-ready");
@@ -89,7 +108,7 @@ int index_insert(struct segment *segment, slot_id id, unsigned position, const v
         }
 
         lock_release(segment, &stripe_of(segment, hash)->lock);
-        return r;
+        return rival != 0 ? -EEXIST : 0;
 }
 
 int index_remove(struct segment *segment, slot_id id, unsigned position)
@@ -97,7 +116,7 @@ int index_remove(struct segment *segment, slot_id id, unsigned position)
         uint32_t ours = slot_id_index(id) * 2 + position;
         struct node *node = node_at(segment, ours);
         uint32_t hash = atomic_load(&node->hash);
-        shared32 *from = bucket_of(segment, hash);
+        shared32 *from = bucket_of(segment, hash, is_high(slot_id_index(id)));
         int r;
 
         if (hash == 0)
@@ -150,12 +169,11 @@ static bool read_if_named(const struct segment *segment, uint32_t number, uint32
                slot_read(segment, id, ret, buffer, capacity) >= 0 && has_key(buffer, ret->size, key);
 }
 
-int slot_find(const struct segment *segment, const struct key *key, struct slot_view *ret, void *buffer,
-              size_t capacity)
+static int find_in(const struct segment *segment, const shared32 *bucket, uint32_t hash,
+                   const struct key *key, struct slot_view *ret, void *buffer, size_t capacity)
 {
-        uint32_t hash = hash_of(key->name, key->name_length), before,
-                 at = atomic_load(bucket_of(segment, hash));
         const shared32 *removals = &stripe_of(segment, hash)->removals;
+        uint32_t at = atomic_load(bucket), before;
 
         /* A match proves itself, and so does an empty bucket. Most lookups end here, a cache miss sooner. */
         if (at == 0)
@@ -167,11 +185,23 @@ int slot_find(const struct segment *segment, const struct key *key, struct slot_
         do {
                 before = atomic_load(removals);
 
-                for (at = atomic_load(bucket_of(segment, hash)); at != 0 && atomic_load(removals) == before;
+                for (at = atomic_load(bucket); at != 0 && atomic_load(removals) == before;
                      at = atomic_load(&node_at(segment, at)->next))
                         if (read_if_named(segment, at, hash, key, ret, buffer, capacity))
                                 return 0;
         } while (atomic_load(removals) != before);
 
+        return -ENOENT;
+}
+
+/* A name that moves to the other table meanwhile may be missed, and rightly: for a moment nobody had it. */
+int slot_find(const struct segment *segment, const struct key *key, struct slot_view *ret, void *buffer,
+              size_t capacity)
+{
+        uint32_t hash = hash_of(key->name, key->name_length);
+
+        for (int high = has_high_slots(segment); high >= 0; high--)
+                if (find_in(segment, bucket_of(segment, hash, high), hash, key, ret, buffer, capacity) >= 0)
+                        return 0;
         return -ENOENT;
 }

@@ -22,7 +22,8 @@
 #define SLOTS_MAX (UINT32_C(1) << 21)
 #define CELLS_MAX (UINT32_C(1) << 22)
 #define CLIENTS_MAX (UINT32_C(1) << 15)
-#define N_BUCKETS (UINT32_C(1) << 19)
+#define N_LOW_BUCKETS (UINT32_C(1) << 14)  /* for the names of as many slots */
+#define N_HIGH_BUCKETS (UINT32_C(1) << 19) /* for those of all others */
 #define N_STRIPES 2048
 #define N_WAITS 1024
 #define RING_WORDS (UINT32_C(1) << 17)
@@ -154,7 +155,8 @@ struct layout {
         struct wait waits[N_WAITS];
         struct stripe stripes[N_STRIPES];
         shared64 ring[RING_WORDS];
-        shared32 buckets[N_BUCKETS];
+        shared32 low_buckets[N_LOW_BUCKETS];
+        shared32 high_buckets[N_HIGH_BUCKETS];
         shared64 landmarks[SLOTS_MAX / 64]; /* a bit a slot */
 
         struct client clients[CLIENTS_MAX];
@@ -170,7 +172,7 @@ static_assert(sizeof(struct stripe) == 64, "the layout is fixed");
 static_assert(sizeof(struct client) == 192, "the layout is fixed");
 static_assert(offsetof(struct header, variables) == 256, "the layout is fixed");
 static_assert(offsetof(struct header, flush_leader) == 640, "the layout is fixed");
-static_assert(sizeof(struct layout) == 966152192, "the layout is fixed");
+static_assert(sizeof(struct layout) == 966217728, "the layout is fixed");
 
 /* One process's attachment. */
 struct segment {

@@ -334,6 +334,12 @@ static void test_the_segment_grows_under_its_clients(void **state)
 
         assert_int_equal(scratch_status(scratch->store).n_layers, 20000);
         assert_true(scratch_status(scratch->store).segment_size > size);
+
+        /* Whichever of the index's two tables a name is in, and whichever its rival would go to. */
+        for (unsigned i = 0; i < 20000; i += 3)
+                assert_int_equal(layer_create(scratch->store, NAME(i), NULL, LAMINA_CREATE_VOLATILE, NULL),
+                                 -EEXIST);
+
         for (unsigned i = 0; i < 20000; i++)
                 assert_ok(lamina_remove(scratch->store, NAME(i), NULL));
         assert_store_empty(scratch);

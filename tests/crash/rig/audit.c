@@ -239,7 +239,7 @@ static void require_no_mounts(const char *root)
 /* No call of the library would show a lost cell or a stale link. */
 static void require_blank_segment(const char *path)
 {
-        static const uint32_t no_buckets[N_BUCKETS];
+        static const uint32_t no_buckets[N_HIGH_BUCKETS];
         int fd = open(path, O_RDONLY | O_CLOEXEC);
         struct layout *at = mmap(NULL, sizeof(*at), PROT_READ, MAP_SHARED, fd, 0);
 
@@ -250,7 +250,9 @@ static void require_blank_segment(const char *path)
                         "slot %u is left", i);
         for (uint32_t i = 1; i < at->header.cells.capacity; i++)
                 require(at->cells[i].owner == 0, "cell %u is left to slot 0x%x", i, at->cells[i].owner);
-        require(memcmp((const void *) at->buckets, no_buckets, sizeof(no_buckets)) == 0, "a name is left");
+        require(memcmp((const void *) at->low_buckets, no_buckets, sizeof(at->low_buckets)) == 0 &&
+                        memcmp((const void *) at->high_buckets, no_buckets, sizeof(at->high_buckets)) == 0,
+                "a name is left");
 
         munmap(at, sizeof(*at));
         close(fd);

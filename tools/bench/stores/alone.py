@@ -121,6 +121,12 @@ def fill_large_layer() -> None:
     os.sync()
 
 
+def half_a_tar() -> bytes:
+    member = tarfile.TarInfo("large")
+    member.size = 8 << 20
+    return member.tobuf() + bytes(member.size // 2)
+
+
 def isolation(rounds: int) -> list[Table]:
     table = Table("Beside a noisy neighbour")
     for _ in range(rounds):
@@ -134,6 +140,9 @@ def isolation(rounds: int) -> list[Table]:
             with subprocess.Popen(["laminactl", "rm", "large"]) as remover:
                 table.add("p99 of create, deletion", "100,000 files being deleted", p99_of_create())
             with running("laminactl", "import", "-") as importer:
+                assert importer.stdin
+                importer.stdin.write(half_a_tar())
+                importer.stdin.flush()
                 wait_until(lambda: "import" in run("laminactl", "locks"), importer)
                 table.add("p99 of create, import", "an import stalled", p99_of_create())
             if remover.returncode != 0:
