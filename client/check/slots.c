@@ -84,6 +84,8 @@ static const char *fault_of_record(const struct entry *entry, const struct evide
         if (row->flags != entry->view.flags || row->blob.size != entry->blob.size ||
             memcmp(row->blob.data, entry->blob.data, row->blob.size) != 0)
                 return "its record on the disk differs from the segment's";
+        if (evidence->finding == TABLE_DOUBTFUL)
+                return "both copies of its slot's tombstone are damaged";
         return evidence->finding == TABLE_ONE_COPY ? "one copy of its record is damaged or old" : NULL;
 }
 

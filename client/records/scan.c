@@ -74,11 +74,11 @@ static int load(const struct table *table, const struct sector *sector, struct t
 }
 
 /* Returns the id up to which the slot's entries are dead, or 0. */
-static slot_id read_tombstones(const struct traces *traces, uint32_t index, bool *ret_damaged)
+static slot_id read_tombstones(const struct traces *traces, uint32_t index, unsigned *ret_n_damaged)
 {
         slot_id dead = 0;
 
-        *ret_damaged = false;
+        *ret_n_damaged = 0;
         for (unsigned i = 0; i < 2; i++) {
                 const struct tombstone *tombstone = traces->tombstones[i];
                 slot_id id = le64toh(tombstone->id);
@@ -89,7 +89,7 @@ static slot_id read_tombstones(const struct traces *traces, uint32_t index, bool
                     slot_id_index(id) == index)
                         dead = MAX(dead, id);
                 else
-                        *ret_damaged = true;
+                        ++*ret_n_damaged;
         }
         return dead;
 }
@@ -115,9 +115,9 @@ static enum table_finding judge_dead(const struct traces *traces, uint32_t index
 static int scan_slot(const struct table *table, uint32_t index, const struct traces *traces,
                      table_visitor visit, void *userdata)
 {
-        bool same = memcmp(traces->sectors[0], traces->sectors[1], SECTOR_SIZE) == 0, damaged;
-        slot_id dead = read_tombstones(traces, index, &damaged);
-        unsigned newer = newer_of(traces->sectors);
+        bool same = memcmp(traces->sectors[0], traces->sectors[1], SECTOR_SIZE) == 0;
+        unsigned newer = newer_of(traces->sectors), n_damaged;
+        slot_id dead = read_tombstones(traces, index, &n_damaged);
         struct table_row row = { .id = dead };
         _cleanup_free_ void *heap = NULL;
 
@@ -129,14 +129,17 @@ static int scan_slot(const struct table *table, uint32_t index, const struct tra
                         continue;
 
                 r = load(table, sector, &row, &heap);
+                if (r >= 0 && n_damaged == 2)
+                        return visit(userdata, index, TABLE_DOUBTFUL, &row);
                 if (r >= 0)
-                        return visit(userdata, index, same && !damaged ? TABLE_SOUND : TABLE_ONE_COPY, &row);
+                        return visit(userdata, index, same && n_damaged == 0 ? TABLE_SOUND : TABLE_ONE_COPY,
+                                     &row);
                 if (r != -EBADMSG)
                         return error_errno(r, "cannot read a large record");
         }
 
         return visit(userdata, index,
-                     row.id > dead ? TABLE_UNREADABLE : judge_dead(traces, index, dead, damaged), &row);
+                     row.id > dead ? TABLE_UNREADABLE : judge_dead(traces, index, dead, n_damaged > 0), &row);
 }
 
 /* A block that the disk cannot read counts as damaged, and costs nothing while its mirror is sound. */

@@ -47,6 +47,7 @@ enum table_finding {
         TABLE_UNUSED,     /* all zeros */
         TABLE_SOUND,      /* both copies are the same */
         TABLE_ONE_COPY,   /* the other is damaged or older, and should be mended */
+        TABLE_DOUBTFUL,   /* a record, but with both tombstones damaged, so it may have been removed */
         TABLE_UNREADABLE, /* neither can be used; `row` has only what a sector with a lost file still says */
 };
 

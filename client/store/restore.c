@@ -22,6 +22,7 @@ struct restorer {
         lamina_store *store;
         bool rebooted;
         uint64_t highest;
+        bool has_doubts;
 };
 
 static bool is_taken(const lamina_store *store, slot_id id)
@@ -129,6 +130,11 @@ static int restore_row(void *userdata, uint32_t index, enum table_finding findin
         (void) index;
         restorer->highest = MAX(restorer->highest, slot_id_generation(row->id));
 
+        if (finding == TABLE_DOUBTFUL) {
+                restorer->has_doubts = true;
+                return 0;
+        }
+
         /* Mending is worth a try, but no reason not to open the store. */
         if (finding == TABLE_ONE_COPY)
                 (void) table_write(&store->table, row, TABLE_UNFLUSHED | TABLE_MENDING);
@@ -153,6 +159,35 @@ static bool has_member(const lamina_store *store, slot_id id, const char *member
 
         (void) snprintf(path, sizeof(path), "%" PRIx64 "/%s", id, member);
         return faccessat(store->layers_fd, path, F_OK, AT_EACCESS) == 0;
+}
+
+static int restore_if_it_has_files(void *userdata, uint32_t index, enum table_finding finding,
+                                   const struct table_row *row)
+{
+        struct restorer *restorer = userdata;
+
+        if (finding != TABLE_DOUBTFUL || !has_member(restorer->store, row->id, ""))
+                return 0;
+        return restore_row(restorer, index, TABLE_ONE_COPY, row);
+}
+
+/* Of those without files, only what may well have none comes back, and only if its name is still free. */
+static int restore_if_harmless(void *userdata, uint32_t index, enum table_finding finding,
+                               const struct table_row *row)
+{
+        struct restorer *restorer = userdata;
+        struct record record;
+        struct entry rival;
+
+        if (finding != TABLE_DOUBTFUL || is_taken(restorer->store, row->id))
+                return 0;
+
+        if (!row->blob.data || record_decode(row->blob.data, row->blob.size, row->blob.size, &record) < 0 ||
+            (row->flags & SLOT_TYPE_MASK) == RECORD_IMAGE ||
+            (record.kind == LAMINA_KIND_COMMITTED && !record.source) ||
+            entry_find(restorer->store, record.space, record.keyspace, record.name, &rival) >= 0)
+                return restore_row(restorer, index, TABLE_ONE_COPY, &(struct table_row){ .id = row->id });
+        return restore_row(restorer, index, TABLE_ONE_COPY, row);
 }
 
 /*
@@ -308,11 +343,14 @@ void restore_drop_stale_overflow(lamina_store *store)
 
 int restore_all(lamina_store *store, bool rebooted, uint64_t *ret_highest)
 {
-        struct restorer restorer = { store, rebooted, 0 };
+        struct restorer restorer = { .store = store, .rebooted = rebooted };
         struct slot_view view;
         int r;
 
         r = table_scan(&store->table, 0, UINT32_MAX, restore_row, &restorer);
+        if (r >= 0 && restorer.has_doubts)
+                r = table_scan(&store->table, 0, UINT32_MAX, restore_if_it_has_files, &restorer)
+                            ?: table_scan(&store->table, 0, UINT32_MAX, restore_if_harmless, &restorer);
         if (r >= 0)
                 r = orphans_each_directory(store, consider_directory, &restorer);
 

@@ -23,7 +23,7 @@ static int visit(void *userdata, uint32_t index, enum table_finding finding, con
 
         if (index != ++*last)
                 abort();
-        if ((finding == TABLE_SOUND || finding == TABLE_ONE_COPY) && slot_id_index(row->id) != index)
+        if ((finding == TABLE_SOUND || row->blob.data) && slot_id_index(row->id) != index)
                 abort();
         if (row->blob.data && record_decode(row->blob.data, row->blob.size, row->blob.size, &record) < 0)
                 abort();

@@ -187,6 +187,23 @@ def test_a_damaged_tombstone_buries_nothing(filled):
     assert filled.contents() == before
 
 
+def test_the_removed_displace_nobody_when_all_tombstones_are_damaged(filled):
+    before = set(filled.names())
+    filled.run("create", "web")
+    filled.run("rm", filled.run("commit", "job"), "web")
+    filled.run("create", "web")
+    (filled.mount("web") / "result").write_text("precious")
+    filled.run("umount", "web")
+
+    lose_segment(filled)
+    with open(filled.root / "records", "r+b") as table:
+        table.seek(64 * 4096)
+        table.write(GARBAGE * 16)
+    assert set(filled.names()) == before | {"web"}
+    assert files_of(filled, "web") == ["result"]
+    assert findings(filled, "--deep") == []
+
+
 def test_a_removed_record_that_comes_back(filled):
     filled.run("create", "gone")
     table = (filled.root / "records").read_bytes()
