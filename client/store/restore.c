@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "base/io.h"
+#include "overlay/mounts.h"
 #include "records/checksum.h"
 #include "records/overflow.h"
 #include "shm/crash.h"
@@ -171,23 +172,32 @@ static int restore_if_it_has_files(void *userdata, uint32_t index, enum table_fi
         return restore_row(restorer, index, TABLE_ONE_COPY, row);
 }
 
-/* Of those without files, only what may well have none comes back, and only if its name is still free. */
-static int restore_if_harmless(void *userdata, uint32_t index, enum table_finding finding,
-                               const struct table_row *row)
+/* Whether an entry that has no directory may be live all the same. */
+static bool is_plausible(const lamina_store *store, const struct table_row *row)
 {
-        struct restorer *restorer = userdata;
+        enum record_type type = row->flags & SLOT_TYPE_MASK;
         struct record record;
         struct entry rival;
 
+        if (!row->blob.data || record_decode(row->blob.data, row->blob.size, row->blob.size, &record) < 0)
+                return false;
+        if (type == RECORD_MOUNT)
+                return record.path && mounts_is_here(store, &record);
+        if (type == RECORD_IMAGE || (record.kind == LAMINA_KIND_COMMITTED && !record.source))
+                return false;
+        return entry_find(store, record.space, record.keyspace, record.name, &rival) < 0;
+}
+
+static int restore_if_plausible(void *userdata, uint32_t index, enum table_finding finding,
+                                const struct table_row *row)
+{
+        const struct table_row tombstone = { .id = row->id };
+        struct restorer *restorer = userdata;
+
         if (finding != TABLE_DOUBTFUL || is_taken(restorer->store, row->id))
                 return 0;
-
-        if (!row->blob.data || record_decode(row->blob.data, row->blob.size, row->blob.size, &record) < 0 ||
-            (row->flags & SLOT_TYPE_MASK) == RECORD_IMAGE ||
-            (record.kind == LAMINA_KIND_COMMITTED && !record.source) ||
-            entry_find(restorer->store, record.space, record.keyspace, record.name, &rival) >= 0)
-                return restore_row(restorer, index, TABLE_ONE_COPY, &(struct table_row){ .id = row->id });
-        return restore_row(restorer, index, TABLE_ONE_COPY, row);
+        return restore_row(restorer, index, TABLE_ONE_COPY,
+                           is_plausible(restorer->store, row) ? row : &tombstone);
 }
 
 /*
@@ -350,7 +360,7 @@ int restore_all(lamina_store *store, bool rebooted, uint64_t *ret_highest)
         r = table_scan(&store->table, 0, UINT32_MAX, restore_row, &restorer);
         if (r >= 0 && restorer.has_doubts)
                 r = table_scan(&store->table, 0, UINT32_MAX, restore_if_it_has_files, &restorer)
-                            ?: table_scan(&store->table, 0, UINT32_MAX, restore_if_harmless, &restorer);
+                            ?: table_scan(&store->table, 0, UINT32_MAX, restore_if_plausible, &restorer);
         if (r >= 0)
                 r = orphans_each_directory(store, consider_directory, &restorer);
 
