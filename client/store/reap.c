@@ -24,6 +24,23 @@ void reap_later(lamina_store *store, slot_id id)
         atomic_fetch_add(store_variable(store, VARIABLE_SWEEP_WANTED), 1);
 }
 
+static bool sweep_is_wanted(const lamina_store *store)
+{
+        uint64_t served = atomic_load(store_variable(store, VARIABLE_SWEEP_SERVED));
+
+        return atomic_load(store_variable(store, VARIABLE_SWEEP_WANTED)) != served;
+}
+
+/* Sweeps may end in another order than they began. */
+static void mark_served(lamina_store *store, uint64_t requests)
+{
+        _Atomic uint64_t *served = store_variable(store, VARIABLE_SWEEP_SERVED);
+        uint64_t seen = atomic_load(served);
+
+        while (seen < requests && !atomic_compare_exchange_weak(served, &seen, requests))
+                continue;
+}
+
 static int recover_ready(lamina_store *store, slot_id id)
 {
         int r;
@@ -133,8 +150,7 @@ void reap_entry(lamina_store *store, slot_id id)
  */
 static int sweep(lamina_store *store, const client_token *dead, size_t n_dead)
 {
-        _Atomic uint64_t *wanted = store_variable(store, VARIABLE_SWEEP_WANTED);
-        uint64_t requests = atomic_load(wanted);
+        uint64_t requests = atomic_load(store_variable(store, VARIABLE_SWEEP_WANTED));
         struct saved_error first_error;
         bool all_swept = true;
         int result = 0;
@@ -163,7 +179,7 @@ static int sweep(lamina_store *store, const client_token *dead, size_t n_dead)
         if (result < 0)
                 error_restore(&first_error);
         else
-                atomic_compare_exchange_strong(wanted, &requests, 0);
+                mark_served(store, requests);
         return result;
 }
 
@@ -198,7 +214,7 @@ static int reap(lamina_store *store, unsigned max_probes)
                 dead[n_dead++] = token;
         }
 
-        if (n_dead == 0 && atomic_load(store_variable(store, VARIABLE_SWEEP_WANTED)) == 0)
+        if (n_dead == 0 && !sweep_is_wanted(store))
                 return 0;
 
         upkeep = waiter_set_upkeep(true);

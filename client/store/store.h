@@ -16,10 +16,11 @@
 enum variable {
         VARIABLE_TABLE_SIZE,
         VARIABLE_DURABLE_GENERATION, /* a rebuild would find a generation at least this high */
-        VARIABLE_SWEEP_WANTED,       /* counts the work that living clients have left undone */
+        VARIABLE_SWEEP_WANTED,       /* counts the requests for a sweep, and only ever rises */
         VARIABLE_ORPHANS,            /* set from a rebuild until directories without a record are gone */
         VARIABLE_UPKEEP_MSEC,
         VARIABLE_PROBE_CURSOR,
+        VARIABLE_SWEEP_SERVED, /* how many of those requests came before a sweep that succeeded */
 };
 
 /* A handle. Inside the library it may also be on an image or a mount. */
