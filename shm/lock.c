@@ -18,9 +18,9 @@ void lock_init(struct lock *lock)
         pthread_mutexattr_destroy(&attributes);
 }
 
-static int lock_for_a_slice(pthread_mutex_t *mutex)
+static int lock_for_a_slice(pthread_mutex_t *mutex, uint64_t usec)
 {
-        uint64_t until = clock_usec(CLOCK_MONOTONIC) + WAIT_SLICE_USEC;
+        uint64_t until = clock_usec(CLOCK_MONOTONIC) + usec;
         struct timespec deadline = { (time_t) (until / USEC_PER_SEC), (long) (until % USEC_PER_SEC * 1000) };
 
 #if defined(__has_feature)
@@ -43,7 +43,7 @@ static int lock_slowly(struct segment *segment, struct lock *lock, uint64_t obje
         do {
                 uint32_t since = relaxed_load(&lock->since_msec);
 
-                r = lock_for_a_slice(&lock->mutex);
+                r = lock_for_a_slice(&lock->mutex, waiter_slice(&waiter));
                 if (r != ETIMEDOUT && r != EBUSY)
                         break;
                 r = -waiter_check(&waiter, since != relaxed_load(&lock->since_msec), limit_usec);

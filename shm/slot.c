@@ -311,7 +311,7 @@ int slot_wait(struct segment *segment, slot_id id, uint64_t limit_usec, int (*ti
                 }
 
                 if (atomic_compare_exchange_strong(&slot->word, &word, word | WORD_WAITERS))
-                        futex_sleep(futex_of(slot), (uint32_t) (word | WORD_WAITERS), WAIT_SLICE_USEC);
+                        futex_sleep(futex_of(slot), (uint32_t) (word | WORD_WAITERS), waiter_slice(&waiter));
 
                 signs = signs_of_life(slot);
                 r = waiter_check(&waiter, signs != before || !word_owner(word_load(segment, id)), limit_usec);

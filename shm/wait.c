@@ -13,6 +13,7 @@
 
 static _Thread_local uint64_t last_timeout;
 static _Thread_local bool in_upkeep;
+static _Thread_local uint64_t budget_usec = WAIT_NO_BUDGET;
 
 uint64_t clock_usec(clockid_t clock)
 {
@@ -82,6 +83,26 @@ static void announce(struct waiter *waiter)
         }
 }
 
+/* Sharing a flush is the design at work, and not contention. */
+static bool is_contention(const struct waiter *waiter)
+{
+        return waiter->object != object_make(OBJECT_FLUSH, 0);
+}
+
+static uint64_t budget_left(const struct waiter *waiter, uint64_t now)
+{
+        if (budget_usec == WAIT_NO_BUDGET || !is_contention(waiter))
+                return WAIT_NO_BUDGET;
+        return budget_usec - MIN(budget_usec, now - waiter->began_usec);
+}
+
+uint64_t waiter_slice(const struct waiter *waiter)
+{
+        uint64_t left = budget_left(waiter, clock_usec(CLOCK_MONOTONIC));
+
+        return MIN(left, WAIT_SLICE_USEC);
+}
+
 int waiter_check(struct waiter *waiter, bool progress, uint64_t limit_usec)
 {
         uint64_t now = clock_usec(CLOCK_MONOTONIC);
@@ -93,7 +114,7 @@ int waiter_check(struct waiter *waiter, bool progress, uint64_t limit_usec)
                 waiter->progress_usec = now;
         if (in_upkeep && limit_usec > UPKEEP_LIMIT_USEC)
                 limit_usec = UPKEEP_LIMIT_USEC;
-        if (now - waiter->progress_usec < limit_usec)
+        if (now - waiter->progress_usec < limit_usec && budget_left(waiter, now) > 0)
                 return 0;
 
         last_timeout = waiter->object;
@@ -109,11 +130,12 @@ void waiter_end(struct waiter *waiter)
                 atomic_store(&wait->client, 0);
         }
 
-        /* Sharing a flush is the design at work, and not contention. */
-        if (waiter->object != object_make(OBJECT_FLUSH, 0)) {
+        if (is_contention(waiter)) {
+                uint64_t now = clock_usec(CLOCK_MONOTONIC);
+
+                budget_usec = budget_left(waiter, now);
                 client_count(waiter->segment, COUNTER_WAITS, 1);
-                client_count(waiter->segment, COUNTER_WAIT_USEC,
-                             clock_usec(CLOCK_MONOTONIC) - waiter->began_usec);
+                client_count(waiter->segment, COUNTER_WAIT_USEC, now - waiter->began_usec);
         }
 }
 
@@ -123,6 +145,11 @@ bool waiter_set_upkeep(bool upkeep)
 
         in_upkeep = upkeep;
         return before;
+}
+
+void waiter_set_budget(uint64_t usec)
+{
+        budget_usec = usec;
 }
 
 uint64_t waiter_last_timeout(void)

@@ -16,6 +16,8 @@
 /* Upkeep gives up early on a holder that is stopped, since a later sweep can do the work as well. */
 #define UPKEEP_LIMIT_USEC (200 * USEC_PER_MSEC)
 
+#define WAIT_NO_BUDGET UINT64_MAX
+
 uint64_t clock_usec(clockid_t clock);
 
 /* A cheap, coarse and wrapping time, good for differences. */
@@ -59,13 +61,19 @@ struct waiter {
 
 struct waiter waiter_begin(struct segment *segment, uint64_t object);
 
-/* Called after each slice. Gives -ETIMEDOUT once `limit_usec` have passed without progress. */
+/* How long to sleep next: WAIT_SLICE_USEC, unless the budget ends sooner. */
+uint64_t waiter_slice(const struct waiter *waiter);
+
+/* Called after each slice. -ETIMEDOUT: `limit_usec` have passed without progress, or the budget is spent. */
 int waiter_check(struct waiter *waiter, bool progress, uint64_t limit_usec);
 
 void waiter_end(struct waiter *waiter);
 
 /* Holds all of this thread's waits to UPKEEP_LIMIT_USEC, or not. Returns the previous setting. */
 bool waiter_set_upkeep(bool upkeep);
+
+/* Limits the sum of this thread's waits for owners and mutexes from now on, whatever progress those make. */
+void waiter_set_budget(uint64_t usec);
 
 /* The object for which this thread last waited in vain. */
 uint64_t waiter_last_timeout(void);

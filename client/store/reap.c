@@ -14,6 +14,9 @@
 
 #define UPKEEP_INTERVAL_MSEC 250
 
+/* All that a sweep waits for others when its caller came for something else. Enough to let a mount finish. */
+#define UPKEEP_BUDGET_USEC (2 * USEC_PER_MSEC)
+
 /* A probe walks the kernel's list of all leases, so asking about all of thousands would be slow. */
 #define PROBES_AT_A_TIME 32
 
@@ -231,7 +234,9 @@ void reap_some(lamina_store *store)
         KEEP_ERROR();
 
         atomic_store(store_variable(store, VARIABLE_UPKEEP_MSEC), clock_msec());
+        waiter_set_budget(UPKEEP_BUDGET_USEC);
         (void) reap(store, PROBES_AT_A_TIME);
+        waiter_set_budget(WAIT_NO_BUDGET);
 }
 
 void reap_now_and_then(lamina_store *store)
