@@ -201,7 +201,10 @@ static int remove_image(lamina_store *store, slot_id image, slot_id top, uint64_
                 if (r < 0 && r != -ENOENT)
                         return r;
         }
-        return 0;
+
+        /* A tag that has moved away meanwhile has pinned it again. */
+        r = entry_change_flags(store, image, 0, SLOT_PINNED);
+        return r == -ENOENT ? 0 : r;
 }
 
 static bool would_refuse(const lamina_store *store, const struct entry *layer, uint64_t flags)
