@@ -208,6 +208,25 @@ static int refuse_busy(const lamina_store *store)
         return error_set(-EBUSY, "%s, and the store is in use by %s", cause.message, holders);
 }
 
+static int refuse_destroyed(void)
+{
+        return error_set(-EIDRM, "it was destroyed while it was being opened");
+}
+
+/* A lock on a file that has lost its name keeps nobody out, and a lease on it shows nobody that we live. */
+static int lock_shared(lamina_store *store)
+{
+        struct stat st;
+        int r;
+
+        r = store_lock(store, F_RDLCK);
+        if (r < 0)
+                return r;
+        if (fstat(store->lock_fd, &st) < 0)
+                return error_errno(-errno, "cannot examine its lock file");
+        return st.st_nlink == 0 ? refuse_destroyed() : 0;
+}
+
 /* -EAGAIN: others are opening or building it. */
 static int try_attach(struct attempt *attempt)
 {
@@ -215,7 +234,7 @@ static int try_attach(struct attempt *attempt)
         bool in_use;
         int r;
 
-        r = store_lock(store, F_RDLCK);
+        r = lock_shared(store);
         if (r >= 0)
                 r = join_existing(attempt);
         if (r != -ESTALE)
@@ -251,7 +270,7 @@ int store_attach(lamina_store *store, bool may_create)
 
         r = store_open_lock(store);
         if (r < 0)
-                return error_errno(r, "cannot open its lock file");
+                return r == -ENOENT ? refuse_destroyed() : error_errno(r, "cannot open its lock file");
 
         /* These locks have no wait with a deadline. Uneven pauses keep two openers from blocking each other.
          */

@@ -21,7 +21,10 @@ struct identity {
 
 static_assert(sizeof(struct identity) == sizeof(struct segment_identity), "the layout is fixed");
 
-/* For a store whose `root_fd` is open. -EXDEV, -EPROTO or -EACCES say that the service might help. */
+/*
+ * For a store whose `root_fd` is open. -EXDEV, -EPROTO or -EACCES say that the service might help, and -EIDRM
+ * that the store was destroyed meanwhile, so that all its descriptors are stale.
+ */
 int store_attach(lamina_store *store, bool may_create);
 
 /* Becomes a client of `store->segment`. */

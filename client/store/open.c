@@ -19,6 +19,9 @@
 
 #define DEFAULT_TIMEOUT_USEC (30 * USEC_PER_SEC)
 
+/* A path may lead to a deleted directory for good, through a bind mount. */
+#define OPEN_ATTEMPTS 16
+
 static const char *environment(const char *name)
 {
         const char *value = secure_getenv(name);
@@ -81,7 +84,7 @@ static int attach(lamina_store *store, bool may_create)
         return r;
 }
 
-static int open_directly(lamina_store *store, bool may_create)
+static int try_open(lamina_store *store, bool may_create)
 {
         int r;
 
@@ -100,6 +103,16 @@ static int open_directly(lamina_store *store, bool may_create)
         closep(&store->layers_fd);
         closep(&store->root_fd);
         return error_prefix(r, "cannot open the store %s", store->root);
+}
+
+static int open_directly(lamina_store *store, bool may_create)
+{
+        for (unsigned attempt = 1;; attempt++) {
+                int r = try_open(store, may_create);
+
+                if (r != -EIDRM || attempt == OPEN_ATTEMPTS)
+                        return r;
+        }
 }
 
 static bool service_may_help(int code)
