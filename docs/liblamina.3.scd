@@ -232,7 +232,9 @@ int *lamina_layer_directories*(lamina_layer \*_layer_, struct lamina_directories
 
 int *lamina_seal*(lamina_layer \*_layer_, const char \*_name_, const struct lamina_snapshot_options \*_options_)
 	Turns an active layer that is not mounted into the committed layer _name_,
-	in place. It has no ChainID.
+	in place. It has no ChainID. Gives *-EBUSY* also while an open file or
+	another mount namespace keeps an earlier *lamina_mount*() alive. Mounts made
+	from *lamina_layer_directories*() are the caller's to end first.
 
 int *lamina_alias*(lamina_store \*_store_, const char \*_name_, const char \*_parent_, uint64_t _source_id_, const struct lamina_snapshot_options \*_options_)
 	Makes a committed layer that shows the files of another, without a copy.

@@ -19,6 +19,8 @@
 /* A superblock may outlive its last mount for a moment, in a child that has forked and not yet exec'd. */
 #define LINGER_ATTEMPTS 10
 
+#define LAYER_SCRATCH LAYER_MOUNT "-new"
+
 uint64_t tree_variant(const struct lamina_mount_options *options)
 {
         uint64_t parts[3] = { 0 };
@@ -97,15 +99,10 @@ static void remove_volatile_marker(const lamina_store *store, const struct overl
                 (void) tree_remove(fd, "work/incompat", UINT64_MAX);
 }
 
-static int claim_upper(lamina_store *store, slot_id id, const struct overlay *overlay, uint64_t variant)
+static int check_upper_idle(lamina_store *store, slot_id id, const struct overlay *overlay, uint64_t variant)
 {
         uint32_t n_handles, n_mounts;
         int r;
-
-        if (!(entry_marks(store, id) & MARK_MOUNTED)) {
-                entry_mark(store, id, MARK_MOUNTED, 0);
-                return 0;
-        }
 
         hold_count(store->segment, id, &n_handles, &n_mounts);
         for (unsigned attempt = 0; (r = overlay_is_live(store, overlay)) > 0; attempt++) {
@@ -117,10 +114,36 @@ static int claim_upper(lamina_store *store, slot_id id, const struct overlay *ov
                         return refuse_live(store, id, variant);
                 usleep(500U << attempt);
         }
+        return r;
+}
+
+static int claim_upper(lamina_store *store, slot_id id, const struct overlay *overlay, uint64_t variant)
+{
+        int r = 0;
+
+        if (entry_marks(store, id) & MARK_MOUNTED) {
+                r = check_upper_idle(store, id, overlay, variant);
+                if (r >= 0)
+                        remove_volatile_marker(store, overlay);
+        }
 
         if (r >= 0)
-                remove_volatile_marker(store, overlay);
+                entry_mark(store, id, MARK_MOUNTED, MARK_ENGINE_ONLY);
         return r;
+}
+
+int tree_refuse_live(lamina_store *store, slot_id id)
+{
+        char upper[DIRECTORY_PATH_SIZE], scratch[DIRECTORY_PATH_SIZE];
+        struct overlay overlay = { 0 };
+
+        /* An engine answers for its own mounts, and each probe leaves a line in the kernel's log. */
+        if ((entry_marks(store, id) & (MARK_MOUNTED | MARK_ENGINE_ONLY)) != MARK_MOUNTED)
+                return 0;
+
+        overlay.upper = directory_path(store, id, LAYER_TREE, upper);
+        overlay.scratch = directory_path(store, id, LAYER_SCRATCH, scratch);
+        return check_upper_idle(store, id, &overlay, 0);
 }
 
 /* Makes the directories that the overlay needs, and completes its stack. */
@@ -165,7 +188,7 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
                 .source = source,
                 .lowers = &lowers,
                 .selinux_label = options->selinux_label,
-                .scratch = directory_path(store, id, LAYER_MOUNT "-new", scratch),
+                .scratch = directory_path(store, id, LAYER_SCRATCH, scratch),
         };
         int r;
 

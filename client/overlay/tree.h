@@ -9,3 +9,9 @@ uint64_t tree_variant(const struct lamina_mount_options *options);
 
 /* For the layer's owner. Returns a descriptor of a detached mount, with the options' flags applied. */
 int tree_open(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options);
+
+/*
+ * For the owner of an active layer that has its directories, no size limit and no recorded mount. -EBUSY if a
+ * mount that Lamina made can still write to it.
+ */
+int tree_refuse_live(lamina_store *store, slot_id id);

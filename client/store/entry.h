@@ -27,6 +27,9 @@
 #define MARK_ANNOUNCED 0x40 /* watchers have heard of it, and not yet of its end */
 #define MARK_ENDING 0x80    /* a mount that the kernel may have no more */
 
+/* Qualifies MARK_MOUNTED: only an engine, with lamina_layer_directories(), can have made the superblock. */
+#define MARK_ENGINE_ONLY 0x100
+
 /* A copy of an entry. Its record points into it. */
 struct entry {
         struct slot_view view;

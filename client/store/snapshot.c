@@ -7,6 +7,7 @@
 #include "bus/remote.h"
 #include "overlay/mounts.h"
 #include "overlay/stack.h"
+#include "overlay/tree.h"
 #include "records/labels.h"
 #include "shm/crash.h"
 #include "shm/wait.h"
@@ -67,7 +68,8 @@ static int prepare_for_engine(lamina_store *store, slot_id id, const struct stac
         if (r < 0)
                 return r;
 
-        entry_mark(store, id, MARK_MOUNTED, 0);
+        if (!(entry_marks(store, id) & MARK_MOUNTED))
+                entry_mark(store, id, MARK_MOUNTED | MARK_ENGINE_ONLY, 0);
         r = directory_prepare(store, id, stack_top(stack));
         entry_end(store, id);
         return r;
@@ -124,7 +126,8 @@ static int check_sealable(const lamina_store *store, const struct entry *layer)
         return mounts_refuse_busy(store, layer->view.id);
 }
 
-static int flush_upper(lamina_store *store, const struct entry *layer, struct tree_usage *ret)
+/* Makes sure that the upper directory exists, is written no more, and is on the disk. */
+static int finish_upper(lamina_store *store, const struct entry *layer, struct tree_usage *ret)
 {
         _cleanup_(stack_done) struct stack stack = { 0 };
         _cleanup_close_ int tree_fd = -EBADF;
@@ -134,6 +137,8 @@ static int flush_upper(lamina_store *store, const struct entry *layer, struct tr
         r = stack_of(store, layer, &stack);
         if (r >= 0)
                 r = directory_prepare(store, id, stack_top(&stack));
+        if (r >= 0)
+                r = tree_refuse_live(store, id);
         if (r >= 0)
                 r = measure(store, id, ret);
         if (r >= 0)
@@ -159,7 +164,7 @@ static int seal_owned(lamina_store *store, slot_id id, const char *name, struct 
         if (r >= 0)
                 r = check_sealable(store, &layer);
         if (r >= 0)
-                r = flush_upper(store, &layer, &usage);
+                r = finish_upper(store, &layer, &usage);
         if (r < 0)
                 return r;
 
