@@ -164,7 +164,8 @@ uint64_t *lamina_mountpoint_id*(const lamina_mountpoint \*_mountpoint_)
 
 int *lamina_unmount*(lamina_mountpoint \*_mountpoint_, uint64_t _flags_)
 	Ends the mount and frees the object. After a failure both are as before.
-	*LAMINA_UNMOUNT_KEEP* leaves a lasting mount. Accepts NULL.
+	*LAMINA_UNMOUNT_KEEP* leaves a lasting mount. Accepts NULL. A mount that
+	another covers gives *-EBUSY*, even with *LAMINA_UNMOUNT_LAZY*.
 
 int *lamina_unmount_lasting*(lamina_store \*_store_, uint64_t _layer_id_, const char \*_target_, uint64_t _flags_)++
 int *lamina_unmount_id*(lamina_store \*_store_, uint64_t _mount_id_, uint64_t _flags_)

@@ -8,66 +8,22 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #include "base/text.h"
 #include "check/check.h"
 #include "overlay/kernel.h"
+#include "overlay/mount-table.h"
 #include "store/directory.h"
 #include "store/host.h"
 
-/* The kernel writes white space and backslashes in a path as three octal digits. */
-static void unescape(char *path)
-{
-        char *to = path;
-
-        for (const char *from = path; *from; from++)
-                if (*from == '\\' && strspn(from + 1, "01234567") >= 3) {
-                        *to++ = (char) ((from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0'));
-                        from += 3;
-                } else
-                        *to++ = *from;
-        *to = '\0';
-}
-
-/* Visits the overlay mounts of our namespace until `visit` returns other than 0. */
-static int each_overlay(int (*visit)(const void *userdata, dev_t device, const char *path),
-                        const void *userdata)
-{
-        FILE *file = fopen("/proc/thread-self/mountinfo", "re");
-        _cleanup_free_ char *line = NULL;
-        size_t capacity = 0;
-        int r = 0;
-
-        if (!file)
-                return error_errno(-errno, "cannot read the kernel's table of mounts");
-
-        while (r == 0 && getline(&line, &capacity, file) > 0) {
-                char *rest = line, *fields[5], *minor;
-                unsigned long major;
-
-                for (size_t i = 0; i < ELEMENTSOF(fields); i++)
-                        fields[i] = strsep(&rest, " ");
-                if (!rest || !strstr(rest, " - overlay "))
-                        continue;
-
-                major = strtoul(fields[2], &minor, 10);
-                unescape(fields[4]);
-                r = visit(userdata, makedev(major, strtoul(minor + 1, NULL, 10)), fields[4]);
-        }
-
-        (void) fclose(file);
-        return r;
-}
-
 /* Only its end is compared where it is in the store, which its maker may have reached by another path. */
-static int is_recorded_as(const void *userdata, dev_t device, const char *path)
+static int is_recorded_as(const void *userdata, const struct listed_overlay *listed)
 {
         const struct record *mount = userdata;
-        size_t length = strlen(path), wanted = strlen(mount->path);
+        size_t length = strlen(listed->path), wanted = strlen(mount->path);
 
-        return device == mount->mount.device && length >= wanted &&
-               strcmp(path + (mount->mount.in_store ? length - wanted : 0), mount->path) == 0;
+        return listed->device == mount->mount.device && length >= wanted &&
+               strcmp(listed->path + (mount->mount.in_store ? length - wanted : 0), mount->path) == 0;
 }
 
 static bool namespace_has_process(uint64_t inode)
@@ -107,7 +63,7 @@ static int examine_recorded(struct check *check, const struct entry *mount, void
         }
 
         /* Another mount may only be covering it. */
-        r = each_overlay(is_recorded_as, record);
+        r = mount_table_each(is_recorded_as, record);
         if (r == 0)
                 check_found(check, "mount", MEND(check, forget(check->store, mount)),
                             "it is recorded as a mount, but the kernel has none there");
@@ -142,15 +98,14 @@ static int examine_place(struct check *check, const struct entry *layer, void *p
         return 0;
 }
 
-static int examine_mounted(const void *userdata, dev_t device, const char *path)
+static int examine_mounted(const void *userdata, const struct listed_overlay *listed)
 {
         struct check *check = (struct check *) userdata;
-        const char *in_root = text_after(path, check->store->root);
+        const char *in_root = text_after(listed->path, check->store->root);
         const char *place = in_root ? text_after(in_root, "/" STORE_LAYERS "/") : NULL;
         char directory[DIRECTORY_PATH_SIZE], *member;
         bool is_volatile;
 
-        (void) device;
         if (!place || strlen(place) >= sizeof(directory))
                 return 0;
 
@@ -173,5 +128,5 @@ int check_mounts(struct check *check)
         for (uint64_t cursor = 0; r >= 0 && entry_next(check->store, RECORD_MOUNT, &cursor, &mount);)
                 r = check_entry(check, mount.view.id, examine_recorded, &our_namespace);
 
-        return r < 0 ? r : each_overlay(examine_mounted, check);
+        return r < 0 ? r : mount_table_each(examine_mounted, check);
 }

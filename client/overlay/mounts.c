@@ -2,15 +2,18 @@
 #include "overlay/mounts.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "overlay/kernel.h"
+#include "overlay/mount-table.h"
 #include "shm/client.h"
 #include "shm/crash.h"
 #include "store/event.h"
+#include "store/host.h"
 #include "store/reap.h"
 
 /* A child that another thread has forked keeps our descriptors, and so the mount busy, until it execs. */
@@ -118,15 +121,42 @@ static int unmount_path(const char *path, uint64_t flags)
         }
 }
 
+static int is_listed_as(const void *userdata, const struct listed_overlay *listed)
+{
+        const struct record *mount = userdata;
+        char source[32];
+
+        (void) snprintf(source, sizeof(source), OVERLAY_SOURCE_FORMAT, mount->parent);
+        return listed->device == mount->mount.device && strcmp(listed->path, mount->path) == 0 &&
+               strcmp(listed->source, source) == 0;
+}
+
+/* The kernel unmounts only what a path leads to, so a covered mount must keep its record until it shows. */
+static int refuse_covered(const struct record *mount)
+{
+        uint64_t our_namespace;
+        int r;
+
+        r = host_namespace("mnt", &our_namespace);
+        if (r < 0 || our_namespace != mount->mount.mount_namespace)
+                return r;
+
+        r = mount_table_each(is_listed_as, mount);
+        return r > 0 ? error_set(-EBUSY, "another mount covers the one at %s (unmount that first)",
+                                 mount->path)
+                     : r;
+}
+
 static int unmount(const lamina_store *store, const struct record *mount, uint64_t flags)
 {
         char buffer[256];
-        int r = 0;
+        int r;
 
-        /* At a caller's target, something else may be by now: it was unmounted by hand, or we see another
-         * tree. */
+        /* A caller's target may show something else by now: ours is unmounted, covered or in another tree. */
         if (mount->mount.in_store || mounts_is_here(store, mount))
                 r = unmount_path(mounts_path(store, mount, buffer), flags);
+        else
+                r = refuse_covered(mount);
 
         /* Removing a mount point detaches it in every namespace that has a copy. */
         if (r >= 0 && mount->mount.in_store)

@@ -2,7 +2,6 @@
 #include "overlay/tree.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -10,6 +9,7 @@
 
 #include "base/tree.h"
 #include "overlay/kernel.h"
+#include "overlay/mount-table.h"
 #include "overlay/mounts.h"
 #include "overlay/stage.h"
 #include "records/checksum.h"
@@ -192,7 +192,7 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
         };
         int r;
 
-        (void) snprintf(source, sizeof(source), "lamina:%" PRIu64, id);
+        (void) snprintf(source, sizeof(source), OVERLAY_SOURCE_FORMAT, id);
 
         r = prepare_trees(store, layer, &lowers) ?: stage_open(store, layer, options, &stage);
         if (r < 0)

@@ -8,15 +8,31 @@
 #include "store/blame.h"
 #include "store/entry.h"
 
-static int end_all_mounts(lamina_store *store)
+/* Returns how many it has ended. */
+static int end_uncovered_mounts(lamina_store *store)
 {
+        int r = lamina_store_reap(store), n = 0;
         struct entry mount;
-        int r = lamina_store_reap(store);
 
         for (uint64_t cursor = 0; r >= 0 && entry_next(store, RECORD_MOUNT, &cursor, &mount);) {
                 r = mounts_end(store, mount.view.id, LAMINA_UNMOUNT_LAZY);
-                r = r == -ENOENT ? 0 : r;
+                n += r >= 0;
+                r = r == -ENOENT || r == -EBUSY ? 0 : r;
         }
+        return r < 0 ? r : n;
+}
+
+static int end_all_mounts(lamina_store *store)
+{
+        struct entry layer;
+        int r;
+
+        while ((r = end_uncovered_mounts(store)) > 0)
+                continue;
+
+        /* Any that is left lies under a mount that is not the store's, and this says where. */
+        for (uint64_t cursor = 0; r >= 0 && entry_next(store, RECORD_LAYER, &cursor, &layer);)
+                r = mounts_end_all(store, layer.view.id);
         return r < 0 ? r : deleter_drain(store);
 }
 

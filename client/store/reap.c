@@ -146,6 +146,53 @@ void reap_entry(lamina_store *store, slot_id id)
         waiter_set_upkeep(upkeep);
 }
 
+struct pass {
+        int result;
+        struct saved_error first_error;
+        bool incomplete; /* a dead client may still be named somewhere */
+        bool mount_ended;
+        bool mount_left;
+};
+
+static void note_fate_of_mount(const lamina_store *store, slot_id id, struct pass *pass)
+{
+        struct slot_view view;
+
+        if (slot_peek(store->segment, slot_id_index(id), &view) < 0 || view.id != id)
+                pass->mount_ended = true;
+        else if (view.owner == CLIENT_NOBODY)
+                pass->mount_left = true;
+}
+
+static void sweep_once(lamina_store *store, struct pass *pass)
+{
+        *pass = (struct pass){ 0 };
+
+        for (uint32_t index = 1; index < segment_n_slots(store->segment); index++) {
+                struct slot_view view;
+                bool is_mount;
+                int r;
+
+                if (slot_peek(store->segment, index, &view) < 0)
+                        continue;
+                is_mount = (view.flags & SLOT_TYPE_MASK) == RECORD_MOUNT;
+
+                r = sweep_slot(store, view.id);
+                if (is_mount)
+                        note_fate_of_mount(store, view.id, pass);
+
+                /* A covered mount is no failure of the sweep, and has asked for another. */
+                if (r < 0 && pass->result == 0 && !(is_mount && r == -EBUSY)) {
+                        pass->result = r;
+                        error_save(&pass->first_error);
+                }
+
+                /* What was adopted and given up again names no dead client any more, but for their holds. */
+                if (r < 0 && (r == -ETIMEDOUT || r == -EXDEV || hold_drop_dead(store->segment, view.id) < 0))
+                        pass->incomplete = true;
+        }
+}
+
 /*
  * A dead client leaves no list of what it had, which it could not have kept in step anyway: the slots are the
  * list. One pass serves all the dead, and they are buried only once it has found nothing that it could not
@@ -153,37 +200,23 @@ void reap_entry(lamina_store *store, slot_id id)
  */
 static int sweep(lamina_store *store, const client_token *dead, size_t n_dead)
 {
-        uint64_t requests = atomic_load(store_variable(store, VARIABLE_SWEEP_WANTED));
-        struct saved_error first_error;
-        bool all_swept = true;
-        int result = 0;
+        struct pass pass;
+        uint64_t requests;
 
-        for (uint32_t index = 1; index < segment_n_slots(store->segment); index++) {
-                struct slot_view view;
-                int r;
+        /* Mounts at one place come off only from the top. */
+        do {
+                requests = atomic_load(store_variable(store, VARIABLE_SWEEP_WANTED));
+                sweep_once(store, &pass);
+        } while (pass.result == 0 && pass.mount_ended && pass.mount_left);
 
-                if (slot_peek(store->segment, index, &view) < 0)
-                        continue;
-
-                r = sweep_slot(store, view.id);
-                if (r < 0 && result == 0) {
-                        result = r;
-                        error_save(&first_error);
-                }
-
-                /* What was adopted and given up again names no dead client any more, but for their holds. */
-                if (r < 0 && (r == -ETIMEDOUT || r == -EXDEV || hold_drop_dead(store->segment, view.id) < 0))
-                        all_swept = false;
-        }
-
-        for (size_t i = 0; all_swept && i < n_dead; i++)
+        for (size_t i = 0; !pass.incomplete && i < n_dead; i++)
                 client_bury(store->segment, dead[i]);
 
-        if (result < 0)
-                error_restore(&first_error);
+        if (pass.result < 0)
+                error_restore(&pass.first_error);
         else
                 mark_served(store, requests);
-        return result;
+        return pass.result;
 }
 
 static int reap(lamina_store *store, unsigned max_probes)
