@@ -40,7 +40,7 @@ static int destroy(lamina_store *store)
 {
         /* The layers go before the table, without which they would not count as a store's. */
         static const char *const files[] = { STORE_LAYERS,   STORE_OVERFLOW, STORE_EMPTY,
-                                             STORE_LAST_USE, STORE_SETTINGS, STORE_SETTINGS ".new",
+                                             STORE_LAST_USE, STORE_SETTINGS, (STORE_SETTINGS ".new"),
                                              STORE_TABLE,    STORE_LOCK };
         char holders[256];
         int r;
