@@ -51,7 +51,7 @@ struct eviction {
         uint64_t grace_usec;
 };
 
-/* In the order of note_entry(). A create since the inventory shows in the time of use. */
+/* In the order of note_entry(). A create or a tag since the inventory shows in the time of use. */
 static bool is_idle(const struct eviction *eviction)
 {
         const struct segment *segment = eviction->store->segment;
@@ -80,8 +80,12 @@ static int unpin_owned(const struct eviction *eviction, slot_id id)
         is_tag = entry_type(&entry) == RECORD_TAG;
         if (!(entry.view.flags & SLOT_PINNED) || (is_tag && entry.record.parent != eviction->item->id))
                 return 0;
-        if (!is_idle(eviction))
+        if (!is_idle(eviction) || (is_tag && !eviction->item->tagged))
                 return -EAGAIN;
+
+        r = item_is_kept(store, eviction->item->id, eviction->item->top);
+        if (r != 0)
+                return r < 0 ? r : -EAGAIN;
 
         r = entry_update(store, id, NULL, (entry.view.flags & ~SLOT_PINNED) | (is_tag ? SLOT_HIDDEN : 0));
         if (r < 0)
@@ -121,7 +125,7 @@ int evict_item(lamina_store *store, const struct item *item, uint64_t grace_usec
         bool any = r > 0;
         struct entry tag;
 
-        for (uint32_t cursor = 0; r >= 0 && entry_next_child(store, item->id, &cursor, &tag);)
+        for (uint32_t cursor = 0; r >= 0 && entry_next_landmark(store, item->id, &cursor, &tag);)
                 if (entry_type(&tag) == RECORD_TAG) {
                         r = unpin(&eviction, tag.view.id);
                         any |= r > 0;

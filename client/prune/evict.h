@@ -11,8 +11,8 @@
 void evict_plan(struct inventory *inventory, struct amount wanted);
 
 /*
- * Removes the item, and deletes the layers that only it kept. Returns 0, and leaves it, if it has been used
- * or removed since the inventory was taken.
+ * Removes the item, and deletes the layers that only it kept. Returns 0, and leaves it, if it has been used,
+ * tagged, labelled lamina.keep or removed since the inventory was taken.
  */
 int evict_item(lamina_store *store, const struct item *item, uint64_t grace_usec);
 

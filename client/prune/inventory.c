@@ -114,11 +114,16 @@ static int is_kept(const lamina_store *store, slot_id id)
         return 0;
 }
 
+int item_is_kept(const lamina_store *store, slot_id id, slot_id top)
+{
+        return is_kept(store, id) ?: is_kept(store, top);
+}
+
 static int add_item(const lamina_store *store, struct inventory *inventory, const struct node *node)
 {
         uint32_t below = node->is_image ? node->links[LINK_PARENT] : 0;
         const struct node *top = below != 0 ? &inventory->nodes[below] : node;
-        int kept = is_kept(store, node->id) ?: is_kept(store, top->id);
+        int kept = item_is_kept(store, node->id, top->id);
 
         if (kept < 0)
                 return kept;

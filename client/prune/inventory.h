@@ -58,6 +58,9 @@ static inline bool item_may_go(const struct item *item)
         return !(item->flags & (LAMINA_SPACE_IN_USE | LAMINA_SPACE_KEEP)) && !item->expected;
 }
 
+/* Returns 1 if the item or its top layer has the label lamina.keep now. */
+int item_is_kept(const lamina_store *store, slot_id id, slot_id top);
+
 /* Takes an item out of the copy, and says what that frees; and puts it back. */
 struct amount inventory_remove(struct inventory *inventory, const struct item *item);
 void inventory_restore(struct inventory *inventory, const struct item *item);

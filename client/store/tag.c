@@ -12,6 +12,7 @@
 #include "store/event.h"
 #include "store/handle.h"
 #include "store/image.h"
+#include "store/last-use.h"
 #include "store/resolve.h"
 #include "store/trust.h"
 
@@ -229,8 +230,11 @@ int lamina_tag(lamina_store *store, const char *ref, const char *name)
                 r = hold_image(store, ref, &image);
         if (r >= 0)
                 r = trust_flush(store, top_of(store, image->id));
-        if (r >= 0)
+        if (r >= 0) {
+                /* An eviction that was planned before this sees either our handle or the new time. */
+                last_use_touch(store, top_of(store, image->id) ?: image->id, true);
                 r = set(store, image->id, name);
+        }
 
         return r < 0 ? error_prefix(r, "cannot tag \"%.256s\" as \"%.256s\"", ref ?: "", name ?: "") : 0;
 }

@@ -12,7 +12,7 @@ import pytest
 from support import needs_crash_points, tars
 from support.images import Image, files_of, pack, tags_of
 from support.store import Store
-from support.system import DEADLINE, loop_filesystem
+from support.system import DEADLINE, loop_filesystem, wait_until
 
 UNIT = 100000
 
@@ -73,7 +73,7 @@ def test_a_budget_takes_the_least_recently_used(store):
     add(store, "c")
 
     assert prune(store, "--keep-bytes", 5 * UNIT) == []
-    assert prune(store, "--keep-bytes", 3 * UNIT - 1) == ["d,d2", "e", "a"]
+    assert prune(store, "--keep-bytes", 3 * UNIT - 1) == ["e", "d,d2", "a"]
     assert prune(store, "--keep-bytes", 0) == ["b", "c"]
     assert os.listdir(store.root / "layers") == []
 
@@ -189,6 +189,39 @@ def test_a_killed_prune_leaves_a_sound_store(store):
                          env={"LAMINA_CRASH_AT": "evict-unpinned"}).returncode == -signal.SIGKILL
     store.run("check", "--deep")
     assert prune(store, "--keep-bytes", 0) == ["a"]
+
+
+@contextlib.contextmanager
+def halfway(store, *options):
+    """The block runs once a prune has made its plan, and has begun to evict the first item."""
+    with store.start("prune", *options, env={"LAMINA_STOP_AT": "evict-unpinned"}) as process:
+        try:
+            assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
+            yield
+            wait_until(lambda: process.send_signal(signal.SIGCONT) or process.poll() is not None)
+            assert process.returncode == 0
+        finally:
+            process.kill()
+
+
+@needs_crash_points
+def test_an_image_that_is_tagged_during_a_prune_stays(store):
+    for version in ("first", "second", "third", "current"):
+        add(store, "app", version)
+    _, second, _, _ = store.json("du")["items"]
+    with halfway(store):
+        store.run("tag", second["digest"], "two")
+    assert tags_of(store) == ["app", "two"] and len(store.json("du")["items"]) == 2
+
+
+@needs_crash_points
+def test_what_is_labelled_or_tagged_again_during_a_prune_stays(store):
+    for tag in "abcd":
+        add(store, tag)
+    with halfway(store, "--keep-bytes", 0):
+        store.run("label", "b", "lamina.keep")
+        store.run("tag", "c", "c2")
+    assert tags_of(store) == ["b", "c", "c2"]
 
 
 def test_du(store):

@@ -75,7 +75,7 @@ struct lamina_info {
         uint64_t size_limit;   /* 0 for none */
         uint64_t created_usec; /* times count from the Unix epoch */
         uint64_t updated_usec;
-        uint64_t used_usec; /* the last import, mount, or create on top of it */
+        uint64_t used_usec; /* the last import, tag, mount, or create on top of it */
         uint32_t kind;
         uint32_t depth; /* 1 for a layer with no parent */
         uint32_t n_handles;
