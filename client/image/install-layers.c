@@ -59,11 +59,7 @@ static int job_open(void *userdata, struct source **ret)
 static int job_parent(void *userdata, lamina_layer **ret)
 {
         struct layer_job *job = userdata;
-        int r;
-
-        do
-                r = crew_await_previous(job->job);
-        while (r == -EAGAIN);
+        int r = crew_await_previous(job->job);
 
         if (r >= 0)
                 *ret = job->stacking->handles[job->job->index - 1];
@@ -112,7 +108,8 @@ static int feed(struct layer_job *job, const struct import_request *request, lam
         bool from_twin;
         int r = 0;
 
-        /* A layer that the image repeats has a twin as soon as the layers below are in. */
+        /* A layer that the image repeats has a twin as soon as the layers below are in. It is not
+         * claimed yet, so nobody waits for it. */
         if (job->try_twin && manifest_first_like(job->stacking->image, job->job->index) < job->job->index)
                 while ((r = crew_await_previous(job->job)) == -EAGAIN)
                         continue;

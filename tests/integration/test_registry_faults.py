@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from support import needs_long
 from support.images import INDEX, Image, descriptor, encode, files_of, index, layer, pack, refuses, tags_of
 from support.registries import FakeRegistry, closed_port
 from support.system import DEADLINE, wait_until
@@ -85,6 +86,22 @@ def test_layers_download_at_once(store, registry):
     together = threading.Barrier(3, timeout=DEADLINE)
     registry.on("|".join(map(digest, APP.packed)), lambda _: together.wait() < 0)
     assert store.run(*PULL, "--retries", "0", registry.name) == APP.chain_id
+
+
+@needs_long
+def test_a_layer_that_waits_for_its_parent_is_not_downloaded_again(store, registry):
+    def trickle(request):
+        """Takes longer than the 10 s after which a silent import counts as stalled."""
+        request.reply(200, BIG, cut_after=0)
+        for start in range(0, len(BIG), step := len(BIG) // 120):
+            request.wfile.write(BIG[start:start + step])
+            time.sleep(0.1)
+        return True
+
+    registry.on(digest(BIG), trickle)
+    with store.start(*PULL, registry.name) as other:
+        assert store.run(*PULL, registry.name) == APP.chain_id and other.wait(DEADLINE) == 0
+    assert [len(registry.seen(digest(blob))) for blob in APP.packed] == [1, 1, 1]
 
 
 def test_retry_after_is_honoured(store, registry):
