@@ -211,6 +211,7 @@ int job_new(struct call *call)
                 .id = ++server->last_job_id,
                 .uid = call->peer->uid,
                 .call = call,
+                .abandoned = call->peer->gone,
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
         };
         server->jobs = job;

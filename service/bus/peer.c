@@ -186,6 +186,7 @@ static int on_name_lost(sd_bus_message *message, void *userdata, _unused_ sd_bus
                 return 0;
 
         tdelete(peer, &server->peers, compare);
+        peer->gone = true;
         jobs_cancel_tied(peer);
         peer->work = (struct work){ .run = close_ties, .done = unref_after_work };
         worker_submit(server->workers, &peer->work);

@@ -13,6 +13,7 @@ struct peer {
         struct ties ties;
 
         unsigned n_refs; /* the connection, and each of its calls; for the loop's thread */
+        bool gone;       /* from the bus, though a call may still wait for consent; likewise */
         struct work work;
 
         pthread_mutex_t stores_mutex;

@@ -15,6 +15,7 @@ from support.system import as_user, mounted, wait_until
 
 NOBODY = 65534
 OTHER = 1
+BIN = 2
 
 FOR_ANYONE = {
     "Describe",
@@ -118,12 +119,19 @@ def test_the_stores_owner_needs_no_consent(bus, service, store):
 
 @pytest.fixture
 def polkit(bus):
-    """Debian's polkitd, with the shipped actions. It lets nobody manage and mount, and nothing else."""
+    """Debian's polkitd, with the shipped actions. It lets nobody manage and mount, and nothing else. It
+    consents for the user bin once the FIFO that it gives has been opened and closed."""
     with mounted("/usr/share/polkit-1/actions", "--bind", DATA), mounted(
         "/etc/polkit-1/rules.d", "-t", "tmpfs", "tmpfs"
     ) as rules:
+        os.mkfifo(rules / "gate")
+        (rules / "gate").chmod(0o644)
         (rules / "10-test.rules").write_text(
             """polkit.addRule(function(action, subject) {
+            if (subject.user == "bin") {
+                polkit.spawn(["/bin/cat", "/etc/polkit-1/rules.d/gate"]);
+                return polkit.Result.YES;
+            }
             if (subject.user == "nobody")
                 return action.id == "org.lamina.registry1.read" ? polkit.Result.NO : polkit.Result.YES;
         });"""
@@ -133,9 +141,26 @@ def polkit(bus):
         ) as process:
             try:
                 wait_until(lambda: bus.attempt("status", "org.freedesktop.PolicyKit1").returncode == 0)
-                yield
+                yield rules / "gate"
             finally:
                 process.kill()
+
+
+def test_a_tied_job_is_cancelled_if_its_caller_left_while_polkit_decided(bus, connection, monitor, polkit):
+    reading, writing = os.pipe()
+    caller = bus.connect(BIN)
+    name = caller.bus.get_unique_name()
+    message = dbus.lowlevel.MethodCallMessage(NAME, PATH, NAME, "ImportLayer")
+    message.append(reading, {"tied": True}, signature="ha{sv}")
+    caller.bus.send_message(message)
+    caller.bus.flush()
+
+    with open(polkit, "w"):
+        caller.close()
+        wait_until(lambda: not connection.bus.name_has_owner(name))
+    monitor.until("Finished", "org.lamina.Error.Cancelled")
+    os.close(reading)
+    os.close(writing)
 
 
 def test_polkit_decides(bus, guest, store, polkit, scratch):
