@@ -23,6 +23,7 @@
         X(dbus_message_copy)                                                                                 \
         X(dbus_message_get_error_name)                                                                       \
         X(dbus_message_get_reply_serial)                                                                     \
+        X(dbus_message_get_sender)                                                                           \
         X(dbus_message_get_type)                                                                             \
         X(dbus_message_has_signature)                                                                        \
         X(dbus_message_iter_abandon_container_if_open)                                                       \
@@ -43,6 +44,7 @@
         X(dbus_message_iter_get_signature)                                                                   \
         X(dbus_free)                                                                                         \
         X(dbus_message_set_auto_start)                                                                       \
+        X(dbus_message_set_destination)                                                                      \
         X(dbus_message_unref)
 /* clang-format on */
 

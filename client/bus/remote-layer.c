@@ -6,9 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "store/handle.h"
 
-static int release_id(lamina_store *store, uint64_t id)
+/* Handles end with the service that holds them. Its successor would let go of a newer one instead. */
+static int release_id(lamina_store *store, const char *holder, uint64_t id)
 {
         _cleanup_(request_done) struct request request;
         char buffer[64];
@@ -17,20 +19,21 @@ static int release_id(lamina_store *store, uint64_t id)
 
         (void) snprintf(buffer, sizeof(buffer), LAMINA_BUS_PATH "/layer/%" PRIu64, id);
         request_begin(&request, store->remote, "ReleaseLayer");
+        request_direct_to(&request, holder);
         request.void_without_service = true;
         request_basic(&request, DBUS_TYPE_OBJECT_PATH, &path);
         r = request_send(&request, "", NULL);
 
-        /* A service that was restarted holds nothing for us. */
-        return r == -ENOENT ? 0 : r;
+        /* The bus's policy lets nothing through to a service that has given up its name, in order to end. */
+        return r == -ENOENT || r == -EACCES ? 0 : r;
 }
 
 int remote_release(lamina_layer *layer)
 {
-        return release_id(layer->store, layer->id);
+        return release_id(layer->store, layer->holder, layer->id);
 }
 
-int remote_adopt(lamina_store *store, const char *path, lamina_layer **ret)
+static int adopt(lamina_store *store, const char *holder, const char *path, lamina_layer **ret)
 {
         struct lamina_info info = { .struct_size = sizeof(info) };
         uint64_t id = layer_id_from_path(path);
@@ -44,10 +47,12 @@ int remote_adopt(lamina_store *store, const char *path, lamina_layer **ret)
                 r = handle_new(store, id, info.chain_id, ret);
         if (r < 0) {
                 KEEP_ERROR();
-                (void) release_id(store, id);
+                (void) release_id(store, holder, id);
                 return r;
         }
 
+        text_copy((*ret)->holder, sizeof((*ret)->holder),
+                  strlen(holder) < sizeof((*ret)->holder) ? holder : LAMINA_BUS_NAME);
         if (!(info.flags & LAMINA_INFO_PINNED))
                 atomic_store(&store->remote->may_have_deleted, true);
         return 0;
@@ -59,7 +64,7 @@ int remote_adopt_result(lamina_store *store, const struct reply *results, lamina
 
         if (!reply_lookup(results, "layer", DBUS_TYPE_OBJECT_PATH, &path))
                 return error_set(-EPROTO, "the service did not say which layer it made");
-        return remote_adopt(store, path, ret);
+        return adopt(store, reply_sender(results), path, ret);
 }
 
 static int send_for_layer(lamina_store *store, struct request *request, lamina_layer **ret)
@@ -73,7 +78,7 @@ static int send_for_layer(lamina_store *store, struct request *request, lamina_l
                 return r;
 
         reply_read(&reply.next, &path);
-        return remote_adopt(store, path, ret);
+        return adopt(store, reply_sender(&reply), path, ret);
 }
 
 static void option_init_files(struct request *request, const struct lamina_init_file *files, size_t n_files)

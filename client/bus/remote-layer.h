@@ -12,8 +12,8 @@ static inline void request_begin_by_id(struct request *request, const lamina_sto
         request_text(request, "ref", NULL);
 }
 
-/* Makes the object for a handle that the service now holds for us. `ret` may be NULL if it holds none. */
-int remote_adopt(lamina_store *store, const char *path, lamina_layer **ret);
-
-/* The same, for the layer in a job's results. */
+/*
+ * Makes the object for the handle that the service now holds for us, of the layer in a job's results. `ret`
+ * may be NULL if it holds none.
+ */
 int remote_adopt_result(lamina_store *store, const struct reply *results, lamina_layer **ret);

@@ -40,6 +40,12 @@ void request_begin(struct request *request, struct remote *remote, const char *m
         request_begin_at(request, remote, LAMINA_BUS_PATH, LAMINA_BUS_INTERFACE, member);
 }
 
+void request_direct_to(struct request *request, const char *service)
+{
+        if (request->result >= 0 && !sym_dbus_message_set_destination(request->message, service))
+                request->result = error_oom();
+}
+
 void request_done(struct request *request)
 {
         for (; request->depth > 0; request->depth--)

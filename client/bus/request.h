@@ -30,6 +30,9 @@ void request_begin_at(struct request *request, struct remote *remote, const char
                       const char *member);
 void request_done(struct request *request);
 
+/* Sends it to the service with that unique name, and never to a successor. */
+void request_direct_to(struct request *request, const char *service);
+
 /* `what` names the text in an error. NULL is sent as the empty string. */
 void request_text(struct request *request, const char *what, const char *text);
 void request_ref(struct request *request, const char *ref);
@@ -57,6 +60,12 @@ void option_close(struct request *request);
 
 /* Turns an error reply into its errno and message. `reply` may be NULL. */
 int request_send(struct request *request, const char *signature, struct reply *reply);
+
+/* The unique name of the service that answered. */
+static inline const char *reply_sender(const struct reply *reply)
+{
+        return sym_dbus_message_get_sender(reply->message) ?: LAMINA_BUS_NAME;
+}
 
 /* Reads the next value, whose type the signature has settled. A string lives as long as the reply. */
 void reply_read(DBusMessageIter *next, void *ret);

@@ -29,7 +29,7 @@ struct lamina_layer {
         lamina_store *store;
         slot_id id;
         hold_t *hold;
-        uint64_t remote_id; /* in place of `hold`, for client/bus/ */
+        char holder[32]; /* in place of `hold`, for client/bus/: the unique name of the service that has it */
         char chain_id[LAMINA_DIGEST_SIZE];
 };
 

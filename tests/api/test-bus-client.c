@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "support/layers.h"
 #include "support/served.h"
 #include "support/workers.h"
 
@@ -177,6 +178,22 @@ static void test_restarts_disturb_nobody(void **state)
         eventually(count_layers(served) == 0);
 }
 
+static void test_a_handle_from_before_a_restart_does_not_release_a_newer_one(void **state)
+{
+        struct served *served = *state;
+        lamina_layer *older, *newer;
+
+        assert_ok(lamina_create(served->store, "a", NULL, NULL, &older));
+        service_stop(served);
+        service_start(served);
+        assert_ok(lamina_get(served->store, "a", &newer));
+        assert_ok(lamina_release(older));
+
+        assert_int_equal(layer_stat(served->store, "a").n_handles, 1);
+        assert_ok(lamina_release(newer));
+        assert_int_equal(layer_stat(served->store, "a").n_handles, 0);
+}
+
 static void test_a_stopped_service_times_out_and_recovers(void **state)
 {
         struct served *served = *state;
@@ -211,6 +228,7 @@ int main(void)
                 served_test(test_another_mount_namespace_gets_a_descriptor),
                 served_test(test_death_ends_all_even_if_a_child_lives_on),
                 served_test(test_restarts_disturb_nobody),
+                served_test(test_a_handle_from_before_a_restart_does_not_release_a_newer_one),
                 served_test(test_a_stopped_service_times_out_and_recovers),
         };
 
