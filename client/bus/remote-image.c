@@ -5,20 +5,15 @@
 #include "bus/job.h"
 #include "bus/remote-layer.h"
 
-int remote_import(lamina_store *store, int fd, const struct lamina_import_options *options,
-                  lamina_layer **ret)
+static int send_import(lamina_store *store, int fd, int complete_fd, struct stream *stream,
+                       const struct lamina_import_options *options, lamina_layer **ret)
 {
         _cleanup_(request_done) struct request request;
         _cleanup_(reply_done) struct reply results = { 0 };
-        struct stream stream;
         int r;
 
         request_begin(&request, store->remote, "ImportLayer");
-        r = stream_open(&stream, fd, false);
-        if (r < 0)
-                return r;
-
-        request_basic(&request, DBUS_TYPE_UNIX_FD, &stream.fd);
+        request_basic(&request, DBUS_TYPE_UNIX_FD, &fd);
         request_options(&request);
         option_switch(&request, "hold", ret);
         option_switch(&request, "no-sync", options->flags & LAMINA_IMPORT_NO_SYNC);
@@ -29,9 +24,29 @@ int remote_import(lamina_store *store, int fd, const struct lamina_import_option
         option_labels(&request, options->labels, options->n_labels);
         option_text(&request, "diff-id", options->diff_id);
         option_number(&request, "max-size", options->max_size);
+        if (complete_fd >= 0) {
+                option_open(&request, "complete", "h");
+                request_basic(&request, DBUS_TYPE_UNIX_FD, &complete_fd);
+                option_close(&request);
+        }
 
-        r = job_run(&request, JOB_CALLBACKS(options, &stream), &results);
+        r = job_run(&request, JOB_CALLBACKS(options, stream), &results);
         return r < 0 ? r : remote_adopt_result(store, &results, ret);
+}
+
+int remote_import(lamina_store *store, int fd, const struct lamina_import_options *options,
+                  lamina_layer **ret)
+{
+        struct stream stream;
+        int r = stream_open(&stream, fd, false);
+
+        return r < 0 ? r : send_import(store, stream.fd, stream.complete, &stream, options, ret);
+}
+
+int remote_import_piped(lamina_store *store, int fd, int complete_fd,
+                        const struct lamina_import_options *options, lamina_layer **ret)
+{
+        return send_import(store, fd, complete_fd, NULL, options, ret);
 }
 
 int remote_image_create(lamina_store *store, lamina_layer *top, const void *config, size_t config_size,

@@ -22,6 +22,11 @@ int remote_create(lamina_store *store, const char *name, const char *parent,
                   const struct lamina_create_options *options, lamina_layer **ret);
 int remote_import(lamina_store *store, int fd, const struct lamina_import_options *options,
                   lamina_layer **ret);
+
+/* From our own pipe. Unless the eventfd `complete_fd` is set before that ends, nothing is imported. */
+int remote_import_piped(lamina_store *store, int fd, int complete_fd,
+                        const struct lamina_import_options *options, lamina_layer **ret);
+
 int remote_remove(lamina_store *store, const char *ref, const struct lamina_remove_options *options);
 int remote_set_labels(lamina_store *store, uint64_t id, const struct lamina_label *labels, size_t n_labels,
                       uint64_t flags);

@@ -21,6 +21,7 @@ static bool await(struct stream *stream, int fd, short events)
         return !fds[1].revents;
 }
 
+/* Returns 1 at the end of the input, and 0 if it was stopped. */
 static int copy(struct stream *stream)
 {
         char buffer[16 * PIPE_BUF];
@@ -29,7 +30,7 @@ static int copy(struct stream *stream)
                 ssize_t size = read(stream->from, buffer, sizeof(buffer)), n = 0;
 
                 if (size == 0 || (size < 0 && errno != EAGAIN))
-                        return size < 0 ? -errno : 0;
+                        return size < 0 ? -errno : 1;
 
                 /* What polls writable takes this much without blocking. */
                 for (ssize_t sent = 0; sent < size && await(stream, stream->to, POLLOUT); sent += MAX(n, 0)) {
@@ -46,9 +47,11 @@ static void *relay(void *argument)
         struct stream *stream = argument;
         int r = copy(stream);
 
-        /* After an error the pipe stays open, or the service would take it for the end of the input. */
-        if (r == 0 && stream->to == stream->pipe[1])
+        /* Otherwise the pipe stays open, or the service would take it for the end of the input. */
+        if (r > 0 && stream->to == stream->pipe[1]) {
+                (void) eventfd_write(stream->complete, 1);
                 closep(&stream->pipe[1]);
+        }
         atomic_store(&stream->result, r);
         return NULL;
 }
@@ -58,6 +61,7 @@ static void close_descriptors(struct stream *stream)
         closep(&stream->pipe[0]);
         closep(&stream->pipe[1]);
         closep(&stream->stop);
+        closep(&stream->complete);
 }
 
 int stream_open(struct stream *stream, int fd, bool is_output)
@@ -65,14 +69,16 @@ int stream_open(struct stream *stream, int fd, bool is_output)
         struct stat st;
         int r;
 
-        *stream = (struct stream){ .fd = fd, .pipe = { -EBADF, -EBADF }, .stop = -EBADF };
+        *stream = (struct stream){ .fd = fd, .complete = -EBADF, .pipe = { -EBADF, -EBADF }, .stop = -EBADF };
         if (fstat(fd, &st) < 0)
                 return error_errno(-errno, "cannot use descriptor %d", fd);
         if (S_ISREG(st.st_mode) || S_ISFIFO(st.st_mode))
                 return 0;
 
         stream->stop = eventfd(0, EFD_CLOEXEC);
-        if (stream->stop < 0 || pipe2(stream->pipe, O_CLOEXEC) < 0) {
+        if (!is_output)
+                stream->complete = eventfd(0, EFD_CLOEXEC);
+        if (stream->stop < 0 || (!is_output && stream->complete < 0) || pipe2(stream->pipe, O_CLOEXEC) < 0) {
                 r = error_errno(-errno, "cannot make a pipe to the service");
         } else {
                 stream->fd = stream->pipe[is_output];

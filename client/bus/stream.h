@@ -7,7 +7,8 @@
 #include <stdbool.h>
 
 struct stream {
-        int fd; /* what to send */
+        int fd;       /* what to send */
+        int complete; /* for relayed input, an eventfd that is set if its pipe ends on purpose; or negative */
 
         bool relayed;
         int from;

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include <fcntl.h>
+#include <sys/eventfd.h>
 
 #include "base/error.h"
 #include "base/thread.h"
+#include "bus/remote.h"
 #include "image/feed.h"
 #include "image/outlet.h"
 
@@ -14,6 +16,7 @@ struct pourer {
         struct source *source;
         struct observer observer; /* stops the thread; has no callbacks */
         int fd;
+        int complete_fd; /* tells the service that the pipe has not ended by our death */
         atomic_int result;
         struct saved_error error;
 };
@@ -32,6 +35,7 @@ static int pour(struct pourer *pourer)
                 ssize_t n = pourer->source->read(pourer->source, buffer, POUR_SIZE);
 
                 if (n == 0) {
+                        (void) eventfd_write(pourer->complete_fd, 1);
                         closep(&pourer->fd);
                         break;
                 }
@@ -76,14 +80,16 @@ static void relay_warning(void *userdata, const char *message)
 int import_through_pipe(lamina_store *store, struct source *source,
                         const struct lamina_import_options *options, lamina_layer **ret)
 {
+        _cleanup_close_ int complete_fd = eventfd(0, EFD_CLOEXEC);
         struct pourer pourer = { .options = options,
+                                 .complete_fd = complete_fd,
                                  .source = source,
                                  .observer.mutex = PTHREAD_MUTEX_INITIALIZER };
         struct lamina_import_options relayed = *options;
         pthread_t thread;
         int fds[2], r;
 
-        if (pipe2(fds, O_CLOEXEC) < 0)
+        if (complete_fd < 0 || pipe2(fds, O_CLOEXEC) < 0)
                 return error_errno(-errno, "cannot make a pipe");
         (void) fcntl(fds[1], F_SETFL, O_NONBLOCK);
         (void) fcntl(fds[1], F_SETPIPE_SZ, PIPE_SIZE);
@@ -95,7 +101,8 @@ int import_through_pipe(lamina_store *store, struct source *source,
 
         r = thread_start(&thread, pour_thread, &pourer);
         if (r >= 0) {
-                r = import_fd(store, fds[0], &relayed, ret);
+                r = store->remote ? remote_import_piped(store, fds[0], complete_fd, &relayed, ret)
+                                  : import_fd(store, fds[0], &relayed, ret);
                 observer_stop(&pourer.observer);
                 pthread_join(thread, NULL);
         }

@@ -25,6 +25,7 @@ int option_read_init_files(struct call *call, const struct bus_option *option);
 #define OPTION_SWITCH(name, integer) { name, "b", option_read_basic, &(integer), NULL, 0 }
 #define OPTION_NUMBER(name, number) { name, "t", option_read_basic, &(number), NULL, 0 }
 #define OPTION_FLAGGED_NUMBER(name, number, flags, flag) { name, "t", option_read_basic, &(number), &(flags), flag }
+#define OPTION_FD(name, fd) { name, "h", option_read_basic, &(fd), NULL, 0 }
 #define OPTION_TEXT(name, text) { name, "s", option_read_basic, &(text), NULL, 0 }
 #define OPTION_TEXTS(name, array, n) { name, "as", option_read_texts, &(array), &(n), 0 }
 #define OPTION_LABELS(name, array, n) { name, "a{ss}", option_read_labels, &(array), &(n), 0 }

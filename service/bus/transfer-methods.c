@@ -1,15 +1,52 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* org.lamina.Registry1: jobs that move layers and images in and out, through the caller's descriptors. */
 #include <fcntl.h>
+#include <poll.h>
 
 #include "bus/job.h"
 #include "bus/objects.h"
 #include "bus/options.h"
 
+struct tar_input {
+        struct call *call;
+        int fd;
+        int complete_fd; /* the caller makes it readable before it closes the pipe; or negative */
+};
+
+static bool polls(int fd, short event)
+{
+        struct pollfd item = { .fd = fd, .events = event };
+
+        return poll(&item, 1, 0) > 0 && (item.revents & event);
+}
+
+/*
+ * A pipe also ends when its writer is killed, well before the bus says so, and a tar that stops between two
+ * entries is a valid one. An import reports progress once more between reading the end and publishing.
+ */
+static int import_progress(void *userdata, const struct lamina_progress *progress)
+{
+        const struct tar_input *input = userdata;
+
+        return job_progress(input->call, progress) ||
+               (input->complete_fd >= 0 && polls(input->fd, POLLHUP) && !polls(input->complete_fd, POLLIN));
+}
+
+static void import_warning(void *userdata, const char *message)
+{
+        job_warning(((const struct tar_input *) userdata)->call, message);
+}
+
 static int import_layer(struct call *call)
 {
-        struct lamina_import_options options = { .struct_size = sizeof(options), JOB_CALLBACKS(call) };
-        int hold = false, fd, r;
+        struct tar_input input = { .call = call, .complete_fd = -EBADF };
+        struct lamina_import_options options = {
+                .struct_size = sizeof(options),
+                .progress = import_progress,
+                .warning = import_warning,
+                .userdata = &input,
+        };
+        int hold = false, r;
         const struct bus_option table[] = {
                 OPTION_SWITCH("hold", hold),
                 OPTION_FLAG("no-sync", options.flags, LAMINA_IMPORT_NO_SYNC),
@@ -20,11 +57,12 @@ static int import_layer(struct call *call)
                 OPTION_LABELS("labels", options.labels, options.n_labels),
                 OPTION_TEXT("diff-id", options.diff_id),
                 OPTION_NUMBER("max-size", options.max_size),
+                OPTION_FD("complete", input.complete_fd),
                 { 0 },
         };
         lamina_layer *layer;
 
-        r = call_read_stream(call, O_RDONLY, &fd);
+        r = call_read_stream(call, O_RDONLY, &input.fd);
         if (r >= 0)
                 r = call_read_options(call, table);
         if (r >= 0)
@@ -32,7 +70,7 @@ static int import_layer(struct call *call)
         if (r < 0)
                 return r;
 
-        r = lamina_import(call->store, fd, &options, &layer);
+        r = lamina_import(call->store, input.fd, &options, &layer);
         return r < 0 ? call_library(call, r) : job_return_layer(call, layer, hold);
 }
 CALL_HANDLER(import_layer, ACCESS_MANAGE, .is_job = true)

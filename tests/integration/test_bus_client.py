@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import stat
 import struct
@@ -13,10 +14,11 @@ import pytest
 
 from support import tars
 from support.store import Store
-from support.system import DEADLINE, as_user, mount_points
+from support.system import DEADLINE, as_user, mount_points, wait_until
 
 OTHER_PIDS = ["unshare", "--pid", "--fork", "--kill-child"]
 ABI_OFFSET = 12  # in the header of shm/layout.h
+UNIT = 1 << 20
 TAR = tars.make_tar(tars.directory("etc"), tars.file("etc/motd", "hello"))
 
 
@@ -114,6 +116,40 @@ def test_sockets_and_devices_are_relayed(remote):
         assert ours.recv(len(TAR), socket.MSG_WAITALL) == TAR
     with open("/dev/full", "w") as full:
         remote.fails("export", layer, stdout=full, cause="No space left")
+
+
+@pytest.mark.parametrize("options", [["--format", "layer"], []], ids=["as-layer", "detected"])
+def test_a_killed_import_is_not_taken_for_a_whole_one(bus, remote, store, options):
+    """The input stops between two entries, and the stopped bus cannot tell that the caller has gone."""
+    ours, theirs = socket.socketpair()
+    before = store.contents()
+    with remote.start("import", *options, "--tag", "cut", "-", stdin=theirs) as client:
+        theirs.close()
+        with ours:
+            ours.sendall(tars.make_tar(tars.file("etc", b"x" * (UNIT - 512)))[:UNIT])
+            wait_until(
+                lambda: [file.stat().st_size for file in store.root.glob("layers/*/*/etc")] == [UNIT - 512]
+            )
+            bus.process.send_signal(signal.SIGSTOP)
+            try:
+                client.kill()
+                wait_until(lambda: store.json("status")["pending"] == 0)
+            finally:
+                bus.process.send_signal(signal.SIGCONT)
+    assert store.contents() == before
+
+
+def test_a_job_commits_after_a_restart(service, remote, store, busybox):
+    script = "echo work >$LAMINA_ROOTFS/result; echo started; read line"
+    with remote.start(
+        "exec", "--commit", "done", "busybox", "--", "sh", "-c", script, stdin=subprocess.PIPE
+    ) as job:
+        assert job.stdout.readline() == b"started\n"
+        service.stop()
+        service.start()
+        _, errors = job.communicate(b"\n", timeout=DEADLINE)
+    assert (job.returncode, errors) == (0, b"")
+    assert store.run("run", "done", "cat", "/result") == "work"
 
 
 def test_another_pid_namespace_falls_back_to_the_service(bus, service, store):
