@@ -175,6 +175,19 @@ static int commit(const struct job *job, const struct plan *plan)
         return cancel_signal() ? 128 + cancel_signal() : EXIT_OWN_FAILURE;
 }
 
+/* A service that was restarted has ended our handle, and then only the mount keeps the layer. */
+static void renew_handle(struct job *job)
+{
+        lamina_layer *renewed;
+
+        /* If this fails, so does the commit, which says why. */
+        if (lamina_get_id(job->cli->store, lamina_layer_id(job->layer), &renewed) < 0)
+                return;
+
+        lamina_release(job->layer);
+        job->layer = renewed;
+}
+
 /* Like tag_problem(), for what takes the store to know. */
 static int check_tag_is_no_layer(const struct cli *cli)
 {
@@ -189,6 +202,7 @@ static int check_tag_is_no_layer(const struct cli *cli)
 static int keep(struct cli *cli, const struct plan *plan)
 {
         _cleanup_(job_free) struct job job = { .cli = cli, .name = layer_name(cli) };
+        bool will_commit;
         int status;
 
         /* The store's descriptors must belong to the namespace that the mount is made in. */
@@ -203,10 +217,14 @@ static int keep(struct cli *cli, const struct plan *plan)
         job.store_root = lamina_store_root(cli->store);
         status = run_in_tree(&job, plan);
 
+        will_commit = status == 0 && option_given(cli, "commit");
+        if (will_commit)
+                renew_handle(&job);
+
         /* Lazily, which takes along whatever the program mounted inside. */
         if (lamina_unmount(job.mountpoint, LAMINA_UNMOUNT_LAZY) < 0)
                 warn("%s", lamina_last_error());
-        return status == 0 && option_given(cli, "commit") ? commit(&job, plan) : status;
+        return will_commit ? commit(&job, plan) : status;
 }
 
 static int become_keeper(struct cli *cli, const struct plan *plan)
