@@ -205,9 +205,12 @@ int *lamina_push*(lamina_store \*_store_, const char \*_ref_, const char \*_imag
 	there already. _ret_ and _ret_digest_ may be NULL; the latter has
 	*LAMINA_DIGEST_SIZE* bytes.
 
-int *lamina_image_create*(lamina_store \*_store_, lamina_layer \*_top_, const void \*_config_, size_t _config_size_, uint64_t \*_ret_id_)
+int *lamina_image_create*(lamina_store \*_store_, lamina_layer \*_top_, const void \*_config_, size_t _config_size_, uint64_t _flags_, uint64_t \*_ret_id_)
 	Makes or finds the image of _config_ and the imported layer _top_. A NULL
-	config is a minimal one.
+	config is a minimal one. Layers that were imported without a flush are
+	flushed first, unless _flags_ has *LAMINA_IMAGE_NO_SYNC*. With
+	*LAMINA_IMAGE_PULLED* the image is spared from eviction as a pulled one is:
+	until a layer is created on it, or the pull grace is over.
 
 int *lamina_image_stat*(lamina_store \*_store_, const char \*_ref_, struct lamina_image_info \*_info_)++
 int *lamina_image_stat_id*(lamina_store \*_store_, uint64_t _id_, struct lamina_image_info \*_info_)++

@@ -50,7 +50,7 @@ int remote_import_piped(lamina_store *store, int fd, int complete_fd,
 }
 
 int remote_image_create(lamina_store *store, lamina_layer *top, const void *config, size_t config_size,
-                        uint64_t *ret_id)
+                        uint64_t flags, uint64_t *ret_id)
 {
         _cleanup_(request_done) struct request request;
         _cleanup_(reply_done) struct reply reply = { 0 };
@@ -60,6 +60,8 @@ int remote_image_create(lamina_store *store, lamina_layer *top, const void *conf
         request_bytes(&request, config, config ? config_size : 0);
         request_options(&request);
         option_number(&request, "id", top ? top->id : 0);
+        option_switch(&request, "no-sync", flags & LAMINA_IMAGE_NO_SYNC);
+        option_switch(&request, "pulled", flags & LAMINA_IMAGE_PULLED);
 
         r = request_send(&request, "t", &reply);
         if (r >= 0 && ret_id)

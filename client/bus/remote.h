@@ -42,7 +42,7 @@ int remote_unmount_lasting(lamina_store *store, uint64_t layer_id, const char *t
 int remote_unmount_id(lamina_store *store, uint64_t mount_id, uint64_t flags);
 
 int remote_image_create(lamina_store *store, lamina_layer *top, const void *config, size_t config_size,
-                        uint64_t *ret_id);
+                        uint64_t flags, uint64_t *ret_id);
 int remote_image_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size);
 int remote_tag(lamina_store *store, const char *ref, const char *name);
 

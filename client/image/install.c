@@ -25,10 +25,13 @@ static int create(const struct install *install, struct placed *placed)
 {
         const struct manifest *image = placed->image;
         lamina_store *store = install->store;
+        uint64_t flags = (install->import_flags & LAMINA_IMPORT_NO_SYNC ? LAMINA_IMAGE_NO_SYNC : 0) |
+                         (install->repository ? LAMINA_IMAGE_PULLED : 0);
         int r;
 
         if (store->remote)
-                r = lamina_image_create(store, placed->top, image->config, image->config_size, &placed->id);
+                r = lamina_image_create(store, placed->top, image->config, image->config_size, flags,
+                                        &placed->id);
         else
                 r = image_add(store, placed->top, image->config, image->config_size, image->n_tags == 0,
                               &placed->hold);

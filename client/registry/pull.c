@@ -169,7 +169,10 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
         if (r < 0)
                 return r;
 
-        /* Whoever pulls is about to create, and a full disk must not take the image away in between. */
+        /*
+         * Whoever pulls is about to create, and a full disk must not take the image away in between. The
+         * service has been told so with the image.
+         */
         if (top && !store->remote)
                 last_use_expect(store, top->id);
         return handle_give(&top, ret);

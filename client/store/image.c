@@ -14,6 +14,7 @@
 #include "store/handle.h"
 #include "store/last-use.h"
 #include "store/resolve.h"
+#include "store/trust.h"
 
 const char *image_architecture(void)
 {
@@ -200,24 +201,29 @@ int image_add(lamina_store *store, lamina_layer *top, const void *data, size_t s
 }
 
 int lamina_image_create(lamina_store *store, lamina_layer *top, const void *config, size_t config_size,
-                        uint64_t *ret_id)
+                        uint64_t flags, uint64_t *ret_id)
 {
         _cleanup_handle_ lamina_layer *image = NULL;
         NO_CANCEL();
         int r;
 
-        r = store_check(store);
+        r = store_check(store) ?: flags_check(flags, LAMINA_IMAGE_NO_SYNC | LAMINA_IMAGE_PULLED);
         if (r < 0)
                 return r;
         if (top && top->store != store)
                 return error_set(-EINVAL, "the top layer's handle is of another store");
         if (store->remote)
-                return remote_image_create(store, top, config, config_size, ret_id);
+                return remote_image_create(store, top, config, config_size, flags, ret_id);
 
-        r = image_add(store, top, config, config_size, true, &image);
+        if (top && !(flags & LAMINA_IMAGE_NO_SYNC))
+                r = trust_flush(store, top->id);
+        if (r >= 0)
+                r = image_add(store, top, config, config_size, true, &image);
         if (r < 0)
                 return error_prefix(r, "cannot create the image");
 
+        if (top && (flags & LAMINA_IMAGE_PULLED))
+                last_use_expect(store, top->id);
         if (ret_id)
                 *ret_id = image->id;
         return 0;

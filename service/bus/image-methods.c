@@ -5,7 +5,13 @@
 
 static int create_image(struct call *call)
 {
-        uint64_t id = 0, image_id;
+        uint64_t id = 0, flags = 0, image_id;
+        const struct bus_option table[] = {
+                OPTION_NUMBER("id", id),
+                OPTION_FLAG("no-sync", flags, LAMINA_IMAGE_NO_SYNC),
+                OPTION_FLAG("pulled", flags, LAMINA_IMAGE_PULLED),
+                { 0 },
+        };
         lamina_layer *top = NULL;
         const void *config;
         const char *ref;
@@ -16,13 +22,13 @@ static int create_image(struct call *call)
         if (r >= 0)
                 r = sd_bus_message_read_array(call->message, 'y', &config, &size);
         if (r >= 0)
-                r = call_read_options(call, (struct bus_option[]){ OPTION_NUMBER("id", id), { 0 } });
+                r = call_read_options(call, table);
         if (r >= 0 && (*ref || id != 0))
                 r = call_use_layer(call, ref, id, &top);
         if (r < 0)
                 return r;
 
-        r = lamina_image_create(call->store, top, size > 0 ? config : NULL, size, &image_id);
+        r = lamina_image_create(call->store, top, size > 0 ? config : NULL, size, flags, &image_id);
         return r < 0 ? call_library(call, r) : sd_bus_message_append(call->reply, "t", image_id);
 }
 CALL_HANDLER(create_image, ACCESS_MANAGE)

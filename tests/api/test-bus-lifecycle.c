@@ -8,6 +8,7 @@
 #include <sys/statvfs.h>
 
 #include "support/served.h"
+#include "support/tar.h"
 #include "support/workers.h"
 
 #define OPTIONS(type, ...) (&(struct type){ .struct_size = sizeof(struct type), __VA_ARGS__ })
@@ -136,6 +137,25 @@ static void test_labels(void **state)
         free(labels);
 }
 
+static void test_an_image_flushes_its_layers(void **state)
+{
+        lamina_store *store = ((struct served *) *state)->store;
+        int fd = tar_begin();
+        lamina_layer *top;
+
+        tar_add_file(fd, "a", "text");
+        tar_end(fd);
+        assert_ok(lamina_import(store, fd, OPTIONS(lamina_import_options, .flags = LAMINA_IMPORT_NO_SYNC),
+                                &top));
+        close(fd);
+
+        assert_ok(lamina_image_create(store, top, NULL, 0, LAMINA_IMAGE_NO_SYNC, NULL));
+        assert_true(describe(store, lamina_layer_chain_id(top)).flags & LAMINA_INFO_UNSYNCED);
+        assert_ok(lamina_image_create(store, top, NULL, 0, 0, NULL));
+        assert_false(describe(store, lamina_layer_chain_id(top)).flags & LAMINA_INFO_UNSYNCED);
+        assert_ok(lamina_release(top));
+}
+
 static void test_images_and_snapshots(void **state)
 {
         lamina_store *store = store_with_base(state);
@@ -145,7 +165,7 @@ static void test_images_and_snapshots(void **state)
         char *config;
 
         assert_ok(lamina_get(store, "base", &layer));
-        assert_ok(lamina_image_create(store, layer, "{\"\xff\":1}", 7, &id));
+        assert_ok(lamina_image_create(store, layer, "{\"\xff\":1}", 7, 0, &id));
         assert_ok(lamina_image_config(store, id, &config, NULL));
         assert_string_equal(config, "{\"\xff\":1}");
         free(config);
@@ -263,6 +283,7 @@ int main(void)
                 both_paths_test(test_a_held_layer_outlives_its_name),
                 both_paths_test(test_kinds_of_mount),
                 both_paths_test(test_labels),
+                both_paths_test(test_an_image_flushes_its_layers),
                 both_paths_test(test_images_and_snapshots),
                 both_paths_test(test_directories),
                 both_paths_test(test_init_files_and_id_maps),

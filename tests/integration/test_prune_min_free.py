@@ -133,9 +133,13 @@ def test_a_lack_of_inodes_names_one_entry(scratch):
         assert os.listdir(store.root / "layers") == []
 
 
-def test_a_pulled_image_waits_for_its_job(store):
+@pytest.mark.parametrize("through_service", [False, True])
+def test_a_pulled_image_waits_for_its_job(request, store, through_service):
+    client = request.getfixturevalue("remote") if through_service else store
     with FakeRegistry() as registry:
-        store.run("pull", "--plain-http", name := registry.add(Image(layer("pulled", 8))))
+        client.run("pull", "--plain-http", name := registry.add(Image(layer("pulled", 8))))
+    if through_service:
+        request.getfixturevalue("service").stop()
     leave_room_for(store, 6)
 
     add(store, "a")

@@ -18,13 +18,18 @@ struct lamina_image_info {
         char digest[LAMINA_DIGEST_SIZE]; /* of the config */
 };
 
+#define LAMINA_IMAGE_NO_SYNC                                                                                 \
+        (UINT64_C(1) << 0) /* leave layers that were imported without a flush as they are */
+#define LAMINA_IMAGE_PULLED                                                                                  \
+        (UINT64_C(1) << 1) /* as after a pull, spare it until a create or the pull grace's end */
+
 /*
  * Makes an image of `config` and the imported layer `top`, or finds it, and stores its id in `ret_id`, which
  * may be NULL. The config is kept byte for byte and not examined; NULL stands for a minimal one. `top` is
- * NULL for an image with no layers. The image stays until it is removed.
+ * NULL for an image with no layers. Its layers are flushed first. The image stays until it is removed.
  */
 LAMINA_API int lamina_image_create(lamina_store *store, lamina_layer *top, const void *config,
-                                   size_t config_size, uint64_t *ret_id);
+                                   size_t config_size, uint64_t flags, uint64_t *ret_id);
 
 /* Describes the image that a tag or a digest names. */
 LAMINA_API int lamina_image_stat(lamina_store *store, const char *ref, struct lamina_image_info *info);
