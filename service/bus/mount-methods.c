@@ -5,6 +5,7 @@
  */
 #include <inttypes.h>
 
+#include "bus/handover.h"
 #include "bus/objects.h"
 #include "bus/options.h"
 
@@ -109,8 +110,11 @@ static int end_tied(struct call *call, uint64_t id, uint64_t flags)
                 r = lamina_unmount(mountpoint, flags);
         else
                 r = flags & LAMINA_UNMOUNT_KEEP ? 0 : lamina_unmount_id(call->store, id, flags);
-        if (r >= 0 || (!mountpoint && r == -ENOENT))
+        if (r >= 0 || (!mountpoint && r == -ENOENT)) {
+                if (!mountpoint)
+                        handover_forget(call->server, id);
                 return 1;
+        }
 
         call_library(call, r);
         (void) ties_add_mount(&call->peer->ties, id, mountpoint);

@@ -4,6 +4,7 @@
 #include <search.h>
 #include <string.h>
 
+#include "bus/handover.h"
 #include "bus/job.h"
 #include "bus/message.h"
 
@@ -61,7 +62,7 @@ static int peer_new(struct server *server, const char *name, struct peer **ret)
                 .n_refs = 1,
                 .stores_mutex = PTHREAD_MUTEX_INITIALIZER,
         };
-        ties_init(&peer->ties, server->store);
+        ties_init(&peer->ties, server);
         if (!tsearch(peer, &server->peers, compare))
                 return -ENOMEM;
 
@@ -180,6 +181,8 @@ static int on_name_lost(sd_bus_message *message, void *userdata, _unused_ sd_bus
         if (strcmp(sd_bus_message_get_sender(message) ?: "", "org.freedesktop.DBus") != 0 ||
             sd_bus_message_read(message, "s", &name) <= 0)
                 return 0;
+
+        handover_receive_from(server, name);
 
         peer = peer_find(server, name);
         if (!peer)

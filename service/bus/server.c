@@ -152,7 +152,7 @@ int server_new(sd_event *event, lamina_store *store, const char *bus, struct ser
 
         if (!server)
                 return log_error_errno(-ENOMEM, "cannot set up the registry");
-        *server = (struct server){ .event = event, .store = store };
+        *server = (struct server){ .event = event, .store = store, .notes_fd = -EBADF };
 
         r = server_start(server, bus);
         if (r < 0) {
@@ -210,6 +210,7 @@ void server_free(struct server *server)
         worker_pool_free(server->job_workers);
         worker_pool_free(server->guest_workers);
         worker_pool_free(server->workers);
+        handover_done(server);
         sd_bus_flush_close_unref(server->bus);
         free(server->layer_object);
         free(server);

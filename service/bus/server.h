@@ -21,6 +21,11 @@ struct server {
         struct worker_pool *guest_workers; /* for what anyone may ask, so that it crowds out nobody else */
         struct worker_pool *job_workers;   /* a thread each, since a caller can stall a job for ever */
 
+        /* For handover.c. Our own directory is made before the first mount is handed over, or taken over. */
+        char *notes_prefix;
+        char *notes_path;
+        int notes_fd;
+
         /* The rest belongs to the loop's thread. */
         void *peers;                /* a tsearch() tree of struct peer, by name */
         struct call *consent_queue; /* calls that wait for polkit */

@@ -7,6 +7,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "bus/handover.h"
 #include "log.h"
 
 static int compare(const void *a, const void *b)
@@ -16,9 +17,9 @@ static int compare(const void *a, const void *b)
         return (x > y) - (x < y);
 }
 
-void ties_init(struct ties *ties, lamina_store *store)
+void ties_init(struct ties *ties, const struct server *server)
 {
-        *ties = (struct ties){ .store = store, .mutex = PTHREAD_MUTEX_INITIALIZER };
+        *ties = (struct ties){ .server = server, .mutex = PTHREAD_MUTEX_INITIALIZER };
 }
 
 int tie_put(struct tie *tie)
@@ -56,10 +57,12 @@ static void end_mount(struct ties *ties, uint64_t id, lamina_mountpoint *mountpo
                 detach_if_attached(lamina_mountpoint_fd(mountpoint));
 
         r = mountpoint ? lamina_unmount(mountpoint, LAMINA_UNMOUNT_LAZY)
-                       : lamina_unmount_id(ties->store, id, LAMINA_UNMOUNT_LAZY);
+                       : lamina_unmount_id(ties->server->store, id, LAMINA_UNMOUNT_LAZY);
 
         if (r < 0 && r != -ENOENT)
                 log_warning("%s", lamina_last_error());
+        else if (!mountpoint)
+                handover_forget(ties->server, id);
 }
 
 static int insert(struct ties *ties, uint64_t id, lamina_layer *layer, lamina_mountpoint *mountpoint)
@@ -196,9 +199,8 @@ void ties_leave_mounts(struct ties *ties, void (*report)(void *userdata, uint64_
 
                 mounts = tie->next;
                 tdelete(tie, &ties->tree, compare);
+                report(userdata, tie->id);
                 if (lamina_unmount(tie->mountpoint, LAMINA_UNMOUNT_KEEP) < 0)
                         log_warning("%s", lamina_last_error());
-                else
-                        report(userdata, tie->id);
         }
 }

@@ -15,14 +15,16 @@ struct tie {
         struct tie *next;              /* another handle of the same layer */
 };
 
+struct server;
+
 struct ties {
-        lamina_store *store;
+        const struct server *server;
         pthread_mutex_t mutex;
         void *tree; /* tsearch(), by id */
         bool closed;
 };
 
-void ties_init(struct ties *ties, lamina_store *store);
+void ties_init(struct ties *ties, const struct server *server);
 
 /* Ends all ties, and from now on each that is added. */
 void ties_close(struct ties *ties);
@@ -41,5 +43,5 @@ int tie_put(struct tie *tie);
 /* Unties a mount, and leaves it to the caller. Returns false if it is not tied here. */
 bool ties_take_mount(struct ties *ties, uint64_t id, lamina_mountpoint **ret);
 
-/* Makes each mount a lasting one, unties it, and reports its id. */
+/* Reports each mount's id, and only then makes it a lasting one and unties it. */
 void ties_leave_mounts(struct ties *ties, void (*report)(void *userdata, uint64_t id), void *userdata);

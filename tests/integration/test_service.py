@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -142,7 +143,52 @@ def test_sigterm_unmounts_nothing_and_a_successor_takes_over(bus, service, store
     for caller in callers:
         caller.close()
     wait_until(lambda: store.names() == ["job-0"])
-    assert not list(Path(store.json("status")["segment"]).parent.glob("*.mounts-*"))
+    service.stop()
+    assert handover_notes(store) == []
+
+
+def handover_notes(store):
+    segment = Path(store.json("status")["segment"])
+    return list(segment.parent.glob(f"{segment.name}.mounts-*"))
+
+
+def test_mounts_that_were_handed_over_stay_tied_through_a_crash(service, store, connection):
+    for name in ("tied", "kept"):
+        connection.call("CreateLayer", "ssa{sv}", name, "", {})
+        tree, mount = connection.call("MountLayerWithId", "sa{sv}", name, {"tied": True})
+    service.stop()
+    service.start()
+    connection.call("CloseMount", "ta{sv}", mount, {"keep": True})
+    service.kill()
+
+    service.start()
+    connection.close()
+    wait_until(lambda: store.json("status")["mounts"] < 2)
+    service.stop()
+    assert mount_points(store.root) == [Path(tree)] and handover_notes(store) == []
+
+
+def test_a_successor_that_starts_early_still_takes_over(bus, service, store, connection):
+    connection.call("CreateLayer", "ssa{sv}", "job", "", {})
+    connection.call("MountLayer", "sa{sv}", "job", {"tied": True})
+
+    # A job that waits for input notices only after a moment that it is cancelled, and holds up the stop.
+    first, pipe = service.process, os.pipe()
+    connection.start("ImportLayer", "ha{sv}", pipe[0], {})
+    first.terminate()
+    while connection.bus.name_has_owner(NAME):
+        pass
+    first.send_signal(signal.SIGSTOP)
+    try:
+        service.start()
+    finally:
+        first.send_signal(signal.SIGCONT)
+    assert first.wait(DEADLINE) == 0 and store.json("status")["mounts"] == 1
+
+    connection.close()
+    wait_until(lambda: mount_points(store.root) == [])
+    for end in pipe:
+        os.close(end)
 
 
 def test_it_feeds_the_watchdog(service):
