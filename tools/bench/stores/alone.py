@@ -122,7 +122,7 @@ def fill_large_layer() -> None:
 
 
 def half_a_tar() -> bytes:
-    member = tarfile.TarInfo("large")
+    member = tarfile.TarInfo("var/large")
     member.size = 8 << 20
     return member.tobuf() + bytes(member.size // 2)
 
