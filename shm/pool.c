@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * There is no free list, which a death could break: an item is free if its own first word says so, and a
- * cursor sweeps the array. A lap that would yield little grows the array instead, so the cost of an
- * allocation stays constant.
+ * cursor sweeps the array. Where it meets a long run of items in use, a sample of the array says
+ * where to go on, or that the array should grow. So the cost of an allocation does not depend on its size.
  */
 #include "shm/pool.h"
 
@@ -15,7 +15,9 @@
 #include "shm/crash.h"
 #include "shm/slot-word.h"
 
-#define GROWTH_FRACTION 16
+#define GROWTH_FRACTION 32
+#define LONG_RUN 256
+#define N_SAMPLES 512
 
 static const struct {
         uint32_t step;
@@ -98,41 +100,57 @@ static bool is_free(const struct segment *segment, enum pool_kind kind, uint32_t
         return relaxed_load(&segment->at->cells[index].owner) == 0;
 }
 
-static bool is_crowded(const struct segment *segment, enum pool_kind kind, uint32_t capacity)
+/* Returns the first free item of a sample that starts at `start`, or 0 if it has too few. */
+static uint32_t find_room(const struct segment *segment, enum pool_kind kind, uint32_t start,
+                          uint32_t capacity)
 {
-        uint32_t n_free = 0;
+        uint32_t stride = capacity / N_SAMPLES, first = 0, n_free = 0;
 
-        for (uint32_t i = 1; i < capacity; i++)
-                if (is_free(segment, kind, i) && ++n_free > capacity / GROWTH_FRACTION)
-                        return false;
-        return true;
+        for (uint32_t n = 0; n < N_SAMPLES && stride > 0; n++) {
+                /* Uneven steps, in case the items in use follow a pattern. */
+                uint32_t i = (start + n * stride + n * n % stride) % capacity;
+
+                if (i == 0 || !is_free(segment, kind, i))
+                        continue;
+                first = first ?: i;
+                if (++n_free > N_SAMPLES / GROWTH_FRACTION / 2)
+                        return first;
+        }
+        return 0;
 }
 
-int pool_claim(struct segment *segment, enum pool_kind kind,
-               bool (*claim)(struct segment *segment, uint32_t index, uint32_t argument), uint32_t argument)
+static uint32_t claim_in(struct segment *segment, enum pool_kind kind, uint32_t start, uint32_t end,
+                         pool_claimer claim, uint32_t argument)
+{
+        for (uint32_t i = MAX(start, 1); i < end; i++)
+                if (is_free(segment, kind, i) && claim(segment, i, argument)) {
+                        relaxed_store(&pool_of(segment, kind)->cursor, i + 1);
+                        return i;
+                }
+        return 0;
+}
+
+int pool_claim(struct segment *segment, enum pool_kind kind, pool_claimer claim, uint32_t argument)
 {
         struct pool *pool = pool_of(segment, kind);
-        uint32_t i = MAX(relaxed_load(&pool->cursor), 1);
-        int growth = 0;
+        uint32_t start = relaxed_load(&pool->cursor);
 
         for (;;) {
-                uint32_t capacity = atomic_load(&pool->capacity);
+                uint32_t capacity = atomic_load(&pool->capacity), end = MIN(start + LONG_RUN, capacity);
+                uint32_t index = claim_in(segment, kind, start, end, claim, argument);
+                int r;
 
-                for (; i < capacity; i++)
-                        if (is_free(segment, kind, i) && claim(segment, i, argument)) {
-                                relaxed_store(&pool->cursor, i + 1);
-                                return (int) i;
-                        }
+                if (index != 0)
+                        return (int) index;
 
-                /* It could not grow, and a whole lap since has found nothing. */
-                if (growth < 0)
-                        return growth;
+                start = find_room(segment, kind, end, capacity);
+                if (start != 0)
+                        continue;
 
-                if (is_crowded(segment, kind, capacity)) {
-                        growth = pool_grow(segment, kind, capacity);
-                        if (growth >= 0)
-                                continue;
-                }
-                i = 1;
+                /* Only an array that cannot grow is searched to its last item. */
+                r = pool_grow(segment, kind, capacity);
+                if (r < 0)
+                        return (int) claim_in(segment, kind, 1, capacity, claim, argument) ?: r;
+                start = capacity;
         }
 }

@@ -10,6 +10,8 @@ enum pool_kind {
         POOL_CLIENTS,
 };
 
+typedef bool (*pool_claimer)(struct segment *segment, uint32_t index, uint32_t argument);
+
 /* Allocates memory behind a range of the mapping, so that a full tmpfs is an error and not SIGBUS. */
 int pool_back(const struct segment *segment, const void *address, size_t size);
 
@@ -17,5 +19,4 @@ int pool_back(const struct segment *segment, const void *address, size_t size);
 int pool_grow(struct segment *segment, enum pool_kind kind, uint32_t index);
 
 /* Offers free slots or cells to `claim` until it takes one, and returns that index. */
-int pool_claim(struct segment *segment, enum pool_kind kind,
-               bool (*claim)(struct segment *segment, uint32_t index, uint32_t argument), uint32_t argument);
+int pool_claim(struct segment *segment, enum pool_kind kind, pool_claimer claim, uint32_t argument);
