@@ -96,9 +96,32 @@ bool overlay_has_new_options(void)
         return known > 0;
 }
 
+/* That came with Linux 6.15, which is also the first to clone them. */
+bool overlay_takes_detached(int mount_fd)
+{
+        _cleanup_close_ int copy = -EBADF;
+
+        if (overlay_has_new_options())
+                copy = open_tree(mount_fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+        return copy >= 0;
+}
+
+int overlay_clone_store(const lamina_store *store)
+{
+        _cleanup_close_ int fd =
+                open_tree(AT_FDCWD, OVERLAY_PATH(store, ".."), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+        struct mount_attr private = { .propagation = MS_PRIVATE };
+
+        /* As a peer of the store's mount it would get copies of all that is mounted there meanwhile. */
+        if (fd < 0 || mount_setattr(fd, "", AT_EMPTY_PATH, &private, sizeof(private)) < 0)
+                return -errno;
+        return TAKE_FD(fd);
+}
+
 /* Whatever the kernel's defaults, an upper directory must stay a plain diff. */
 static int configure(const lamina_store *store, int fd, const struct overlay *overlay)
 {
+        const struct overlay below = { .layers = overlay->layers ?: overlay->lower_layers };
         int r = set(fd, "source", overlay->source);
 
         r = r ?: set(fd, "index", "off") ?: set(fd, "metacopy", "off");
@@ -109,7 +132,7 @@ static int configure(const lamina_store *store, int fd, const struct overlay *ov
                 r = r ?: set(fd, "context", overlay->selinux_label);
 
         for (size_t i = 0; i < overlay->lowers->n; i++)
-                r = r ?: set(fd, "lowerdir+", OVERLAY_TREE_PATH(store, overlay, overlay->lowers->paths[i]));
+                r = r ?: set(fd, "lowerdir+", OVERLAY_TREE_PATH(store, &below, overlay->lowers->paths[i]));
 
         if (overlay->upper) {
                 r = r ?: set(fd, "upperdir", OVERLAY_TREE_PATH(store, overlay, overlay->upper));

@@ -6,8 +6,9 @@
 
 /* Paths that are not absolute are from the store's `layers_fd`, or from `layers` if that is set. */
 struct overlay {
-        const char *source; /* what the mount table shows */
-        const char *layers; /* another mount of layers/ */
+        const char *source;       /* what the mount table shows */
+        const char *layers;       /* another mount of layers/ */
+        const char *lower_layers; /* failing that, one that the lower trees alone may be taken from */
         const struct stack *lowers;
         const char *upper; /* NULL for a read-only overlay */
         const char *work;
@@ -21,6 +22,12 @@ int overlay_create(const lamina_store *store, const struct overlay *overlay);
 
 /* Whether the kernel has the options of Linux 6.8, and $LAMINA_LEGACY_MOUNT does not ask to do without. */
 bool overlay_has_new_options(void);
+
+/* Whether overlayfs takes its trees from a mount that is attached nowhere, such as this one. */
+bool overlay_takes_detached(int mount_fd);
+
+/* Returns a descriptor of a detached and private mount of the store. Sets no message. */
+int overlay_clone_store(const lamina_store *store);
 
 /* Returns 1 if some superblock, in any namespace or none, still uses its upper directory, and 0 if none does.
  */

@@ -25,16 +25,6 @@ static void clear_place(const struct stage *stage, const char *place)
         (void) unlinkat(stage->store->layers_fd, path, AT_REMOVEDIR);
 }
 
-/* overlayfs takes detached mounts since Linux 6.15, which is also the first to clone them. */
-static bool works_detached(int fd)
-{
-        _cleanup_close_ int copy = -EBADF;
-
-        if (overlay_has_new_options())
-                copy = open_tree(fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
-        return copy >= 0;
-}
-
 static int offer(const struct stage *stage, struct staged_mount *mount, int namespace_fd, const char *place,
                  const char *member)
 {
@@ -44,7 +34,7 @@ static int offer(const struct stage *stage, struct staged_mount *mount, int name
         (void) snprintf(mount->path, sizeof(mount->path), "/proc/self/fd/%d%s", mount->fd, member);
 
         r = namespace_fd >= 0 ? id_map_apply(mount->fd, namespace_fd) : 0;
-        if (r < 0 || works_detached(mount->fd))
+        if (r < 0 || overlay_takes_detached(mount->fd))
                 return r;
 
         /* Whoever died here before has left its mount. */
@@ -61,14 +51,9 @@ static int offer(const struct stage *stage, struct staged_mount *mount, int name
 
 static int stage_layers(struct stage *stage, int namespace_fd)
 {
-        struct mount_attr private = { .propagation = MS_PRIVATE };
-
-        /* As a peer of the store's mount it would get copies of all that is mounted there meanwhile. */
-        stage->layers.fd =
-                open_tree(AT_FDCWD, OVERLAY_PATH(stage->store, ".."), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-        if (stage->layers.fd < 0 ||
-            mount_setattr(stage->layers.fd, "", AT_EMPTY_PATH, &private, sizeof(private)) < 0)
-                return error_errno(-errno, "cannot make a mount of the store for the id map");
+        stage->layers.fd = overlay_clone_store(stage->store);
+        if (stage->layers.fd < 0)
+                return error_errno(stage->layers.fd, "cannot make a mount of the store for the id map");
 
         return offer(stage, &stage->layers, namespace_fd, PLACE_LAYERS, "/" STORE_LAYERS);
 }

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/tree.h"
+#include "overlay/bare.h"
 #include "overlay/kernel.h"
 #include "overlay/mount-table.h"
 #include "overlay/mounts.h"
@@ -20,6 +21,9 @@
 #define LINGER_ATTEMPTS 10
 
 #define LAYER_SCRATCH LAYER_MOUNT "-new"
+
+/* A shallower stack gains little from the bare mount, and keeps readable paths in the mount table. */
+#define DEEP_STACK 4
 
 uint64_t tree_variant(const struct lamina_mount_options *options)
 {
@@ -181,6 +185,7 @@ static char *member_path(const struct stage *stage, const char *member,
 static int create(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options)
 {
         char source[32], upper[DIRECTORY_PATH_SIZE], work[DIRECTORY_PATH_SIZE], scratch[DIRECTORY_PATH_SIZE];
+        char bare[BARE_PATH_SIZE];
         _cleanup_(stack_done) struct stack lowers = { 0 };
         _cleanup_(stage_done) struct stage stage = { 0 };
         slot_id id = layer->view.id;
@@ -199,6 +204,8 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
                 return r;
         if (stage.layers.fd >= 0)
                 overlay.layers = stage.layers.path;
+        else if (lowers.n >= DEEP_STACK)
+                overlay.lower_layers = bare_mount_path(store, bare);
 
         if (layer->record.kind == LAMINA_KIND_ACTIVE) {
                 overlay.upper = member_path(&stage, LAYER_TREE, upper);

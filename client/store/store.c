@@ -50,7 +50,7 @@ int store_new(lamina_store **ret)
                 return error_oom();
 
         store->root_fd = store->layers_fd = store->lock_fd = store->table.fd = -EBADF;
-        store->last_use_fd = store->reap_fd = -EBADF;
+        store->last_use_fd = store->reap_fd = store->bare.fd = -EBADF;
         pthread_mutex_init(&store->mutex, NULL);
         deleter_init(&store->deleter);
 
@@ -81,6 +81,7 @@ void store_freep(lamina_store **pointer)
         closep(&store->table.fd);
         closep(&store->last_use_fd);
         closep(&store->reap_fd);
+        closep(&store->bare.fd);
         free(store->root);
         free(store->segment_path);
         free(store);

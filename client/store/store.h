@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 
 #include "base/error.h"
+#include "overlay/bare.h"
 #include "records/table.h"
 #include "shm/hold.h"
 #include "store/deleter.h"
@@ -66,6 +67,7 @@ struct lamina_store {
         pthread_mutex_t mutex; /* guards all below, and is held over nothing slow */
         int last_use_fd;
         int reap_fd;
+        struct bare_mount bare;
         LIST_HEAD(, lamina_layer) handles;
         LIST_HEAD(, lamina_mountpoint) mountpoints;
         struct deleter deleter;

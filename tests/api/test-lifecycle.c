@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -324,9 +325,35 @@ static void test_events_come_in_order_or_are_declared_lost(void **state)
         lamina_watch_close(watch);
 }
 
+static void mount_in_two_namespaces(void *userdata, unsigned index)
+{
+        lamina_store *store = scratch_open(userdata);
+        lamina_layer *layer;
+
+        (void) index;
+        assert_ok(lamina_get(store, "job", &layer));
+        assert_layer_has(layer, "etc/base", "base");
+        assert_int_equal(unshare(CLONE_NEWNS), 0);
+        assert_layer_has(layer, "etc/base", "base");
+        lamina_store_close(store);
+}
+
+/* The library keeps a mount for deep stacks, which the kernel takes only in the namespace that made it. */
+static void test_a_deep_stack_mounts_after_an_unshare(void **state)
+{
+        struct scratch *scratch = *state;
+        const char *tags[] = { "base", "two", "three", "four", "five" };
+
+        for (size_t i = 0; i < sizeof(tags) / sizeof(tags[0]); i++)
+                scratch_import(scratch->store, tags[i], i > 0 ? tags[i - 1] : NULL);
+        assert_ok(lamina_create(scratch->store, "job", "five", NULL, NULL));
+        child_join(child_start(mount_in_two_namespaces, scratch, 0));
+}
+
 int main(void)
 {
         const struct CMUnitTest tests[] = {
+                scratch_test(test_a_deep_stack_mounts_after_an_unshare),
                 scratch_test(test_a_removed_layer_works_for_its_holder),
                 scratch_test(test_a_parent_outlives_its_children),
                 scratch_test(test_a_mount_keeps_its_layer),
