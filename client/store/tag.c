@@ -206,7 +206,7 @@ static int hold_image(lamina_store *store, const char *ref, lamina_layer **ret)
                         found.image = newest_image_on(store, found.layer);
 
                 r = handle_take(store, found.image ?: found.layer, HOLD_VISIBLE, found.image ? ret : &top);
-                if (r >= 0 && top)
+                if (r >= 0 && found.image == 0)
                         return image_add(store, top, NULL, 0, false, ret);
         } while (r == -ENOENT);
 

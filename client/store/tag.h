@@ -12,4 +12,4 @@ int tag_check_usable(const lamina_store *store, const char *name);
 int tag_set(lamina_store *store, slot_id image, const char *name);
 
 /* -ENOENT, with no message, if the tag is gone or no longer names `image`. */
-int tag_drop(lamina_store *store, slot_id tag, slot_id image, enum delete_pace pace);
+int tag_drop(lamina_store *store, slot_id id, slot_id image, enum delete_pace pace);
