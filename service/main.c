@@ -124,17 +124,13 @@ static int service_start(struct service *service, struct arguments *arguments)
         }
 
         r = upkeep_new(service->event, service->store, &service->upkeep);
+        if (r >= 0 && strcmp(arguments->bus, "none") != 0)
+                r = server_new(service->event, service->store, arguments->bus, &service->server);
+
+        /* After the bus, since it may evict at once, and that must be announced. */
         if (r >= 0)
                 r = eviction_new(service->event, service->store, &service->eviction);
-        if (r < 0)
-                return r;
-
-        if (strcmp(arguments->bus, "none") != 0) {
-                r = server_new(service->event, service->store, arguments->bus, &service->server);
-                if (r < 0)
-                        return r;
-        }
-        return start_snapshotters(service, arguments);
+        return r < 0 ? r : start_snapshotters(service, arguments);
 }
 
 static int service_run(struct service *service, const bool *stop_requested)

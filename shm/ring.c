@@ -18,7 +18,7 @@
 
 static uint64_t seal(uint64_t position, const void *data, size_t size)
 {
-        return XXH64(data, size, position) << SIZE_BITS | size;
+        return XXH3_64bits_withSeed(data, size, position) << SIZE_BITS | size;
 }
 
 static shared64 *word_at(const struct segment *segment, uint64_t position)
@@ -63,10 +63,10 @@ ssize_t ring_read(const struct segment *segment, uint64_t *position, char buffer
 
         first = atomic_load(word_at(segment, *position));
         size = MIN(first & ((1U << SIZE_BITS) - 1), RING_ENTRY_MAX);
-        for (size_t i = 0; i < howmany(size, WORD_SIZE); i++) {
-                uint64_t word = relaxed_load(word_at(segment, *position + 1 + i));
+        for (size_t done = 0; done < size; done += WORD_SIZE) {
+                uint64_t word = relaxed_load(word_at(segment, *position + 1 + done / WORD_SIZE));
 
-                memcpy(buffer + i * WORD_SIZE, &word, WORD_SIZE);
+                memcpy(buffer + done, &word, WORD_SIZE);
         }
 
         if (size == 0 || first != seal(*position, buffer, size))

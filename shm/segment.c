@@ -20,28 +20,30 @@
 
 #define ABI (ABI_LIBC << 16 | sizeof(void *) << 8 | sizeof(pthread_mutex_t))
 
-static int map(int fd, bool writable, struct segment **ret)
+/* Takes `fd`. NULL, with errno set, on failure. */
+static struct segment *map(int fd, bool writable)
 {
         struct segment *segment = calloc(1, sizeof(*segment));
-        void *at;
+        void *at = MAP_FAILED;
 
-        if (!segment) {
+        /* All at once: the kernel finds a dead thread's mutexes by address, so a mapping cannot move. */
+        if (segment)
+                at = mmap(NULL, sizeof(struct layout), PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED,
+                          fd, 0);
+        if (at == MAP_FAILED) {
+                int saved = errno;
+
+                free(segment);
                 close(fd);
-                return -ENOMEM;
+                errno = saved;
+                return NULL;
         }
-        *segment = (struct segment){ .fd = fd, .lease_fd = -EBADF };
-        *ret = segment;
-
-        /* All of it at once: the kernel finds a dead thread's mutexes by address, so a mapping cannot move.
-         */
-        at = mmap(NULL, sizeof(struct layout), PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
-        if (at == MAP_FAILED)
-                return -errno;
-        segment->at = at;
 
         /* A core dump would read, and so allocate, every hole. */
         (void) madvise(at, sizeof(struct layout), MADV_DONTDUMP);
-        return 0;
+
+        *segment = (struct segment){ .at = at, .fd = fd, .lease_fd = -EBADF };
+        return segment;
 }
 
 static int initialise(struct segment *segment, const struct segment_identity *identity)
@@ -68,12 +70,9 @@ static int initialise(struct segment *segment, const struct segment_identity *id
 
 int segment_create(int fd, const struct segment_identity *identity, struct segment **ret)
 {
-        struct segment *segment = NULL;
-        int r;
+        struct segment *segment = map(fd, true);
+        int r = segment ? initialise(segment, identity) : -errno;
 
-        r = map(fd, true, &segment);
-        if (r >= 0)
-                r = initialise(segment, identity);
         if (r < 0) {
                 segment_freep(&segment);
                 return r;
@@ -110,12 +109,9 @@ static int validate(const struct segment *segment)
 
 int segment_map(int fd, bool writable, struct segment **ret)
 {
-        struct segment *segment = NULL;
-        int r;
+        struct segment *segment = map(fd, writable);
+        int r = segment ? validate(segment) : -errno;
 
-        r = map(fd, writable, &segment);
-        if (r >= 0)
-                r = validate(segment);
         if (r < 0) {
                 segment_freep(&segment);
                 return r;
@@ -130,8 +126,7 @@ void segment_freep(struct segment **segment)
         if (!*segment)
                 return;
 
-        if ((*segment)->at)
-                munmap((*segment)->at, sizeof(struct layout));
+        munmap((*segment)->at, sizeof(struct layout));
         close((*segment)->fd);
         free(*segment);
         *segment = NULL;

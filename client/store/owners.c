@@ -85,7 +85,9 @@ int owners_check_maps(const lamina_store *store)
         if (!host_is_rootless())
                 return refuse_root();
 
-        r = hash_map("/proc/self/uid_map", &users) ?: hash_map("/proc/self/gid_map", &groups);
+        r = hash_map("/proc/self/uid_map", &users);
+        if (r >= 0)
+                r = hash_map("/proc/self/gid_map", &groups);
         if (r >= 0)
                 r = superblock_read(store->table.fd, &superblock);
         if (r < 0)

@@ -114,8 +114,10 @@ static int restore_entry(lamina_store *store, const struct table_row *row, struc
 
         /* Only damage brings back a name that was freed. */
         if (r == -EEXIST) {
-                name_as_found(record, row->id, name);
-                r = install_changed(store, *row, record);
+                struct record renamed = *record;
+
+                name_as_found(&renamed, row->id, name);
+                r = install_changed(store, *row, &renamed);
         }
         return r < 0 ? store_segment_error(store, r) : 0;
 }

@@ -101,7 +101,7 @@ int store_segment_error(const lamina_store *store, int code);
 
 /* An unattached store that a fork will disarm, and its end. */
 int store_new(lamina_store **ret);
-void store_freep(lamina_store **store);
+void store_freep(lamina_store **pointer);
 
 /* The lock file is opened and closed through these, so that no child can inherit it unnoticed. */
 int store_open_lock(lamina_store *store);

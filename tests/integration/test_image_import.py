@@ -328,8 +328,10 @@ def test_ten_importers_unpack_each_layer_once(store, scratch):
 
     # A shell's figures include those of the children that it has waited for.
     counting = ["sh", "-ec", '"$@"; sed -n "s/^wchar: //p" /proc/$$/io', "sh"]
+    # ThreadSanitizer writes a file of its own in each process.
+    idle = int(store.start("status", prefix=counting).communicate()[0].split()[-1])
     processes = [store.start("import", directory, prefix=counting) for _ in range(10)]
     results = [process.communicate()[0].decode().split() for process in processes]
     assert [chain for chain, _ in results] == [image.chain_id] * 10
-    assert sum(int(written) for _, written in results) >> 20 == 4
+    assert round(sum(int(written) - idle for _, written in results) / (1 << 20)) == 4
     assert store.json("status")["layers"] == 4
