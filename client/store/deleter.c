@@ -4,8 +4,11 @@
 #include <string.h>
 
 #include "base/thread.h"
+#include "shm/wait.h"
 #include "store/delete.h"
 #include "store/orphans.h"
+
+#define LINGER_USEC (5 * USEC_PER_MSEC)
 
 struct deleter_job {
         struct deleter_job *next;
@@ -14,8 +17,30 @@ struct deleter_job {
 
 void deleter_init(struct deleter *deleter)
 {
+        pthread_condattr_t monotonic;
+
         deleter->last = &deleter->first;
         pthread_cond_init(&deleter->idle, NULL);
+
+        pthread_condattr_init(&monotonic);
+        pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+        pthread_cond_init(&deleter->awaited, &monotonic);
+        pthread_condattr_destroy(&monotonic);
+}
+
+/* Removals come in series. Staying a moment spares each of them the start, or even the waking, of a thread.
+ */
+static bool has_work_soon(lamina_store *store)
+{
+        struct deleter *deleter = &store->deleter;
+
+        if (!deleter->first && deleter->n_draining == 0) {
+                uint64_t end = clock_usec(CLOCK_MONOTONIC) + LINGER_USEC;
+                struct timespec until = { (time_t) (end / USEC_PER_SEC), (long) (end % USEC_PER_SEC * 1000) };
+
+                (void) pthread_cond_timedwait(&deleter->awaited, &store->mutex, &until);
+        }
+        return deleter->first;
 }
 
 static void *work(void *argument)
@@ -24,7 +49,7 @@ static void *work(void *argument)
         struct deleter *deleter = &store->deleter;
 
         pthread_mutex_lock(&store->mutex);
-        while (deleter->first) {
+        while (has_work_soon(store)) {
                 struct deleter_job *job = deleter->first;
                 int r;
 
@@ -92,8 +117,11 @@ int deleter_drain(lamina_store *store)
         int r;
 
         pthread_mutex_lock(&store->mutex);
+        deleter->n_draining++;
+        pthread_cond_signal(&deleter->awaited);
         while (deleter->running)
                 pthread_cond_wait(&deleter->idle, &store->mutex);
+        deleter->n_draining--;
         join(deleter);
 
         r = deleter->failure;

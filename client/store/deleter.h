@@ -16,6 +16,8 @@ struct deleter {
         struct deleter_job *first;
         struct deleter_job **last;
         pthread_cond_t idle;
+        pthread_cond_t awaited;
+        unsigned n_draining;
         pthread_t thread;
         bool running;
         bool joinable;
