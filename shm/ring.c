@@ -33,6 +33,9 @@ void ring_write(struct segment *segment, const void *data, size_t size)
         uint64_t position = atomic_fetch_add(&header->ring_head, 1 + n_words);
 
         CRASH_POINT("ring-reserved");
+
+        /* A page fault on a read maps the pages around it too, and one on a write does not. */
+        (void) atomic_load((volatile shared64 *) word_at(segment, position));
         for (size_t i = 0; i < n_words; i++) {
                 uint64_t word = 0;
 
