@@ -106,7 +106,10 @@ static uint32_t find_room(const struct segment *segment, enum pool_kind kind, ui
 {
         uint32_t stride = capacity / N_SAMPLES, first = 0, n_free = 0;
 
-        for (uint32_t n = 0; n < N_SAMPLES && stride > 0; n++) {
+        if (capacity < N_SAMPLES)
+                return 0;
+
+        for (uint32_t n = 0; n < N_SAMPLES; n++) {
                 /* Uneven steps, in case the items in use follow a pattern. */
                 uint32_t i = (start + n * stride + n * n % stride) % capacity;
 
