@@ -150,3 +150,15 @@ def test_jobs_killed_at_random_leave_nothing(store, busybox):
     wait_until(lambda: store.json("status")["clients"] == 1, "the last client to go")
     assert (store.contents(), mount_points()) == before
     assert list(store.root.rglob("written-by-a-job")) == []
+
+
+def test_a_job_that_ends_hangs_up_nobody(store, busybox):
+    """The kernel hangs up a group with a stopped member when its last tie to the rest of its session goes."""
+    script = """
+        sleep 1000 & kill -STOP $!
+        until grep -q '^State:.T' /proc/$!/status; do sleep 0.01; done
+        "$@"; kill -KILL $!; wait $!; echo $?
+    """
+    with store.start("exec", "busybox", "--", "sleep", "0.1", prefix=["sh", "-c", script, "sh"],
+                     start_new_session=True) as service:
+        assert service.communicate()[0] == b"%d\n" % (128 + signal.SIGKILL)

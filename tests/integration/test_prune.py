@@ -12,7 +12,7 @@ import pytest
 from support import needs_crash_points, tars
 from support.images import Image, files_of, pack, tags_of
 from support.store import Store
-from support.system import DEADLINE, loop_filesystem, wait_until
+from support.system import DEADLINE, loop_filesystem
 
 UNIT = 100000
 
@@ -198,8 +198,9 @@ def halfway(store, *options):
         try:
             assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
             yield
-            wait_until(lambda: process.send_signal(signal.SIGCONT) or process.poll() is not None)
-            assert process.returncode == 0
+            # Only once: a stray one would disturb LeakSanitizer, which stops threads itself.
+            process.send_signal(signal.SIGCONT)
+            assert process.wait() == 0
         finally:
             process.kill()
 

@@ -128,7 +128,12 @@ static int run_program(const struct job *job, const struct plan *plan)
                 _exit(plan->kind->become_program(job));
         }
 
-        setpgid(0, 0);
+        /*
+         * Out of reach of a signal to the caller's group. A new group would not do: as a parent in the same
+         * session we would make the program's exit orphan that group, which hangs it up if a member is
+         * stopped.
+         */
+        (void) setsid();
         status = keeper_wait(program, plan->front);
         end_descendants(&(struct pids){});
         return exit_status_of(status);
@@ -160,8 +165,6 @@ static int commit(const struct job *job, const struct plan *plan)
         };
         int r;
 
-        /* The keeper is in the background now, but may still write to the terminal. */
-        signal(SIGTTOU, SIG_IGN);
         progress_begin();
         signals_release(&plan->signals);
         if (!follow_parent(plan->front, SIGTERM))
