@@ -20,8 +20,7 @@ void lock_init(struct lock *lock)
 
 static int lock_for_a_slice(pthread_mutex_t *mutex, uint64_t usec)
 {
-        uint64_t until = clock_usec(CLOCK_MONOTONIC) + usec;
-        struct timespec deadline = { (time_t) (until / USEC_PER_SEC), (long) (until % USEC_PER_SEC * 1000) };
+        struct timespec deadline = timespec_of(clock_usec(CLOCK_MONOTONIC) + usec);
 
 #if defined(__has_feature)
 #if __has_feature(thread_sanitizer)

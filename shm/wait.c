@@ -37,8 +37,8 @@ uint32_t clock_age_msec(uint32_t since_msec)
 
 bool futex_sleep_in(const void *address, uint32_t value, uint32_t groups, uint64_t usec)
 {
-        uint64_t end = clock_usec(CLOCK_MONOTONIC) + MIN(usec, INT32_MAX * USEC_PER_MSEC);
-        struct timespec limit = { (time_t) (end / USEC_PER_SEC), (long) (end % USEC_PER_SEC * 1000) };
+        struct timespec limit =
+                timespec_of(clock_usec(CLOCK_MONOTONIC) + MIN(usec, INT32_MAX * USEC_PER_MSEC));
 
         return syscall(SYS_futex, address, FUTEX_WAIT_BITSET, value, &limit, NULL, groups) < 0 &&
                errno == ETIMEDOUT;

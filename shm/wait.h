@@ -20,6 +20,11 @@
 
 uint64_t clock_usec(clockid_t clock);
 
+static inline struct timespec timespec_of(uint64_t usec)
+{
+        return (struct timespec){ (time_t) (usec / USEC_PER_SEC), (long) (usec % USEC_PER_SEC * 1000) };
+}
+
 /* A cheap, coarse and wrapping time, good for differences. */
 uint32_t clock_msec(void);
 

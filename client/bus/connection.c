@@ -85,11 +85,6 @@ static void guard_fork(void)
         (void) pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
-static struct timespec timespec_from_usec(uint64_t usec)
-{
-        return (struct timespec){ (time_t) (usec / USEC_PER_SEC), (long) (usec % USEC_PER_SEC * 1000) };
-}
-
 static void deliver(struct connection *connection, DBusMessage *message)
 {
         int type = sym_dbus_message_get_type(message);
@@ -120,7 +115,7 @@ static void read_until(struct connection *connection, uint64_t deadline)
                 { .fd = connection->doorbell, .events = POLLIN },
         };
         uint64_t now = clock_usec(CLOCK_MONOTONIC);
-        struct timespec left = timespec_from_usec(deadline - MIN(deadline, now));
+        struct timespec left = timespec_of(deadline - MIN(deadline, now));
         DBusMessage *message;
 
         connection->has_reader = true;
@@ -185,7 +180,7 @@ static int await_reply(struct connection *connection, struct caller *caller)
                 }
 
                 if (connection->has_reader) {
-                        struct timespec deadline = timespec_from_usec(quiet_since + half);
+                        struct timespec deadline = timespec_of(quiet_since + half);
 
                         (void) pthread_cond_clockwait(&caller->wake, &connection->mutex, CLOCK_MONOTONIC,
                                                       &deadline);

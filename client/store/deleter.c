@@ -35,8 +35,7 @@ static bool has_work_soon(lamina_store *store)
         struct deleter *deleter = &store->deleter;
 
         if (!deleter->first && deleter->n_draining == 0) {
-                uint64_t end = clock_usec(CLOCK_MONOTONIC) + LINGER_USEC;
-                struct timespec until = { (time_t) (end / USEC_PER_SEC), (long) (end % USEC_PER_SEC * 1000) };
+                struct timespec until = timespec_of(clock_usec(CLOCK_MONOTONIC) + LINGER_USEC);
 
                 (void) pthread_cond_timedwait(&deleter->awaited, &store->mutex, &until);
         }
