@@ -94,7 +94,7 @@ static slot_id guess_image(const struct lineage *lineage)
         for (size_t i = 0; newest == 0 && i < lineage->n_layers; i++) {
                 for (uint32_t cursor = 0;
                      lineage->layers[i].imported &&
-                     entry_next_child(lineage->store, lineage->layers[i].id, &cursor, &image);) {
+                     entry_next_landmark(lineage->store, lineage->layers[i].id, &cursor, &image);) {
                         if (entry_type(&image) == RECORD_IMAGE && entry_shows(&image) &&
                             image.record.created_usec >= newest_usec) {
                                 newest_usec = image.record.created_usec;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The reading half of entry.h. */
-#include "shm/landmark.h"
 #include <string.h>
 
+#include "shm/landmark.h"
 #include "shm/link.h"
 #include "store/entry.h"
 
@@ -82,14 +82,6 @@ static bool peek_child(const lamina_store *store, slot_id target, uint32_t index
         return slot_peek(store->segment, index, &view) >= 0 && entry_peek(store, view.id, entry) >= 0 &&
                entry->view.state == SLOT_READY &&
                (entry->record.parent == target || entry->record.source == target);
-}
-
-bool entry_next_child(const lamina_store *store, slot_id target, uint32_t *cursor, struct entry *entry)
-{
-        while ((*cursor = link_next(store->segment, target, *cursor)) != 0)
-                if (peek_child(store, target, *cursor, entry))
-                        return true;
-        return false;
 }
 
 bool entry_next_landmark(const lamina_store *store, slot_id target, uint32_t *cursor, struct entry *entry)

@@ -76,10 +76,7 @@ int entry_load(const lamina_store *store, slot_id id, struct entry *entry);
 /* Steps through the READY entries of a type, removed ones too, from a cursor of 0. As entry_peek(). */
 bool entry_next(const lamina_store *store, enum record_type type, uint64_t *cursor, struct entry *entry);
 
-/* The same for the READY entries, of any type, whose parent or source is `target`. */
-bool entry_next_child(const lamina_store *store, slot_id target, uint32_t *cursor, struct entry *entry);
-
-/* Only the images and tags among those, in a time that hardly depends on the number of layers. */
+/* The same for the images and tags that refer to `target`, in a time that hardly depends on the layers. */
 bool entry_next_landmark(const lamina_store *store, slot_id target, uint32_t *cursor, struct entry *entry);
 
 unsigned entry_marks(const lamina_store *store, slot_id id);
