@@ -100,6 +100,32 @@ int arguments_parse(struct cli *cli, int argc, char **argv)
         return r;
 }
 
+static const char *earlier_other_value(const struct cli *cli, const struct given_option *given)
+{
+        for (const struct given_option *earlier = given; earlier > cli->given;)
+                if ((--earlier)->option == given->option)
+                        return streq(earlier->value, given->value) ? NULL : earlier->value;
+        return NULL;
+}
+
+/* A wrapper or an alias may put defaults for the global options first, so there the last one counts. */
+static int check_repeats(const struct cli *cli)
+{
+        for (size_t i = 0; i < cli->n_given; i++) {
+                const struct given_option *given = &cli->given[i];
+                const char *name = given->option->name, *other;
+
+                other = strstr(given->option->help, "may be repeated") ? NULL
+                                                                       : earlier_other_value(cli, given);
+                if (other && given->option != option_by_name(NULL, name, strlen(name)))
+                        return fail_usage(cli, "--%s takes one value, but is given \"%s\" and \"%s\"", name,
+                                          other, given->value);
+                if (other)
+                        warn("--%s \"%s\" overrides the earlier \"%s\"", name, given->value, other);
+        }
+        return 0;
+}
+
 int arguments_apply(struct cli *cli)
 {
         const struct command *command = cli->command;
@@ -110,6 +136,10 @@ int arguments_apply(struct cli *cli)
                 return fail_usage(cli, "too few arguments: %s needs %s", command->name, command->arguments);
         if (cli->n_arguments > command->max_arguments)
                 return fail_usage(cli, "unexpected argument \"%s\"", cli->arguments[command->max_arguments]);
+
+        r = check_repeats(cli);
+        if (r != 0)
+                return r;
 
         cli->json = option_given(cli, "json");
         cli->root = option_value(cli, "root");

@@ -16,7 +16,8 @@
  *     REGISTER_COMMAND(command)
  *
  * Placeholders choose what the shell completes: REF, PARENT and LAYER stand for layers and tags, PATH and
- * FILE for files, DIR and TARGET for directories, and "one|two" for those words.
+ * FILE for files, DIR and TARGET for directories, and "one|two" for those words. An option takes several
+ * values only if its help says "may be repeated"; read those with option_next().
  */
 #pragma once
 

@@ -141,14 +141,11 @@ int option_duration(const struct cli *cli, const char *name, uint64_t *ret)
         return fail_value(cli, name, value, "a time such as 90s, 15m, 1.5h or 7d");
 }
 
-int option_choice(const struct cli *cli, const char *name, unsigned *ret)
+static int parse_choice(const struct cli *cli, const char *name, const char *value, unsigned *ret)
 {
-        const char *value = option_value(cli, name);
         const char *choices = option_by_name(cli->command, name, strlen(name))->value;
         unsigned position = 0;
 
-        if (!value)
-                return 0;
         for (const char *word = choices; *word; position++) {
                 size_t length = strcspn(word, "|");
 
@@ -159,6 +156,48 @@ int option_choice(const struct cli *cli, const char *name, unsigned *ret)
                 word += length + (word[length] == '|');
         }
         return fail_value(cli, name, value, choices);
+}
+
+int option_choice(const struct cli *cli, const char *name, unsigned *ret)
+{
+        const char *value = option_value(cli, name);
+
+        return value ? parse_choice(cli, name, value, ret) : 0;
+}
+
+int option_choices(const struct cli *cli, const char *name, unsigned *ret)
+{
+        unsigned bits = 0, position = 0;
+        const char *value;
+
+        for (size_t cursor = 0; (value = option_next(cli, name, &cursor)); bits |= 1U << position)
+                if (parse_choice(cli, name, value, &position) != 0)
+                        return EXIT_USAGE;
+        if (bits != 0)
+                *ret = bits;
+        return 0;
+}
+
+void option_warn_unused(const struct cli *cli, const char *name, const char *when)
+{
+        if (option_given(cli, name))
+                warn("--%s has no effect %s", name, when);
+}
+
+void option_warn_overridden(const struct cli *cli, const char *name)
+{
+        const char *value, *later;
+
+        for (size_t cursor = 0; (value = option_next(cli, name, &cursor));) {
+                const size_t length = strcspn(value, "=");
+
+                for (size_t ahead = cursor; (later = option_next(cli, name, &ahead));)
+                        if (strcspn(later, "=") == length && memcmp(later, value, length) == 0)
+                                break;
+                if (later && !streq(later, value))
+                        warn("--%s gives \"%.*s\" several values, and the last one counts", name,
+                             (int) length, value);
+        }
 }
 
 void labels_free(struct labels *labels)
@@ -207,6 +246,7 @@ static int read_labels(const struct cli *cli, const char *name, bool filter, str
 
 int option_labels(const struct cli *cli, const char *name, struct labels *ret)
 {
+        option_warn_overridden(cli, name);
         return read_labels(cli, name, false, ret);
 }
 

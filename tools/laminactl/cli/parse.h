@@ -18,6 +18,15 @@ int option_duration(const struct cli *cli, const char *name, uint64_t *ret);
 /* The position of the value among the words of the option's placeholder, "one|two|three". */
 int option_choice(const struct cli *cli, const char *name, unsigned *ret);
 
+/* A bit for the position of every value given. */
+int option_choices(const struct cli *cli, const char *name, unsigned *ret);
+
+/* Warns, if the option was given, that it has no effect `when`, such as "with --json". */
+void option_warn_unused(const struct cli *cli, const char *name, const char *when);
+
+/* Warns of each KEY=VALUE that a later one with the same key overrides. */
+void option_warn_overridden(const struct cli *cli, const char *name);
+
 struct labels {
         struct lamina_label *items;
         size_t n;

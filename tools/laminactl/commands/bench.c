@@ -5,13 +5,9 @@
 
 #include "job/namespace.h"
 
-static int parse_phases(const struct cli *cli, bool wanted[N_PHASES])
+static int add_phases(const struct cli *cli, const char *list, bool wanted[N_PHASES])
 {
-        const char *value = option_value(cli, "phases");
-        _cleanup_free_ char *copy = value ? format_string("%s", value) : NULL;
-
-        for (enum phase phase = 0; phase < N_PHASES; phase++)
-                wanted[phase] = !value;
+        _cleanup_free_ char *copy = format_string("%s", list);
 
         for (char *rest = copy; rest;) {
                 const char *name = strsep(&rest, ",");
@@ -24,6 +20,18 @@ static int parse_phases(const struct cli *cli, bool wanted[N_PHASES])
                 wanted[phase] = true;
         }
         return 0;
+}
+
+static int parse_phases(const struct cli *cli, bool wanted[N_PHASES])
+{
+        const char *list;
+        int r = 0;
+
+        for (enum phase phase = 0; phase < N_PHASES; phase++)
+                wanted[phase] = !option_given(cli, "phases");
+        for (size_t cursor = 0; r == 0 && (list = option_next(cli, "phases", &cursor));)
+                r = add_phases(cli, list, wanted);
+        return r;
 }
 
 static int parse_settings(const struct cli *cli, struct settings *ret)
@@ -100,7 +108,7 @@ static const struct cli_option options[] = {
         { "volatile", 0, NULL, "Create volatile layers" },
         { "detached", 0, NULL, "Keep the mounts out of the mount table" },
         { "no-sync", 0, NULL, "Do not flush the import" },
-        { "phases", 0, "LIST", "Report only these phases, separated by commas" },
+        { "phases", 0, "LIST", "Report only these phases, separated by commas; may be repeated" },
         {},
 };
 

@@ -1,13 +1,19 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "laminactl.h"
+#include "images/tags.h"
 
-static int print_json(struct cli *cli, const lamina_layer *committed, uint64_t image_id)
+static int finish(struct cli *cli, const lamina_layer *committed, uint64_t image_id)
 {
         struct lamina_image_info image = { .struct_size = sizeof(image) };
         struct json json = {};
 
         if (lamina_image_stat_id(cli->store, image_id, &image) < 0)
                 return fail_library();
+        if (extra_tags_set(cli, image.digest) != 0)
+                return EXIT_FAILURE;
+        if (!cli->json) {
+                print_line(lamina_layer_chain_id(committed));
+                return 0;
+        }
 
         json_begin_object(&json, NULL);
         json_string(&json, "chain_id", lamina_layer_chain_id(committed));
@@ -35,7 +41,7 @@ static int run(struct cli *cli)
         if (options.squash_onto && option_given(cli, "flatten"))
                 return fail_usage(cli, "--squash-onto and --flatten exclude each other");
 
-        r = cli_open_store(cli);
+        r = extra_tags_check(cli) ?: cli_open_store(cli);
         if (r != 0)
                 return r;
         if (lamina_get(cli->store, cli->arguments[0], &layer) < 0)
@@ -49,17 +55,11 @@ static int run(struct cli *cli)
         progress_begin();
         r = lamina_commit(layer, &options, &committed, &image_id);
         progress_clear();
-        if (r < 0)
-                return fail_library();
-        if (cli->json)
-                return print_json(cli, committed, image_id);
-
-        print_line(lamina_layer_chain_id(committed));
-        return 0;
+        return r < 0 ? fail_library() : finish(cli, committed, image_id);
 }
 
 static const struct cli_option options[] = {
-        { "tag", 't', "NAME", "Name the new image" },
+        { "tag", 't', "NAME", "Name the new image; may be repeated" },
         { "message", 'm', "TEXT", "Put a comment in the image's history" },
         { "squash-onto", 0, "REF", "Make one layer of all that lies above this ancestor" },
         { "flatten", 0, NULL, "Make one base layer of the whole stack" },

@@ -59,7 +59,11 @@ static int run(struct cli *cli)
         if (r < 0)
                 return fail_library();
 
-        return path ? output_file_finish(&file) : 0;
+        r = path ? output_file_finish(&file) : 0;
+        /* Anything but a regular file may be standard output, which has the tar. */
+        if (r == 0 && cli->json && file.target)
+                print_result(true, "output", path);
+        return r;
 }
 
 static const struct example examples[] = {

@@ -92,6 +92,7 @@ static int run(struct cli *cli)
                 print_images(&images, option_given(cli, "quiet"));
                 return 0;
         }
+        option_warn_unused(cli, "quiet", "with --json");
         json_begin_array(&json, NULL);
         for (size_t i = 0; i < images.n; i++)
                 image_details_write_json(&json, &images.items[i]);

@@ -36,10 +36,9 @@ static int run(struct cli *cli)
         unsigned format = FORMAT_AUTO;
         int r;
 
-        if (arrival_read_options(&arrival) != 0 || option_choice(cli, "format", &format) != 0)
-                return EXIT_USAGE;
-
-        r = open_input(cli, &fd);
+        r = option_choice(cli, "format", &format) ?: arrival_read_options(&arrival);
+        if (r == 0)
+                r = open_input(cli, &fd);
         if (r == 0)
                 r = cli_open_store(cli);
         if (r != 0)
@@ -71,7 +70,7 @@ static int run(struct cli *cli)
         progress_clear();
 
         if (r >= 0)
-                return 0;
+                return arrival.status;
         if (streq(path, "-"))
                 return fail("cannot import standard input: %s", lamina_last_error());
         return fail("cannot import \"%s\": %s", path, lamina_last_error());

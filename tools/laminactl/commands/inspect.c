@@ -157,6 +157,9 @@ static int run(struct cli *cli)
         if (config || option_given(cli, "image") || (r >= 0 && image.layer_id == 0)) {
                 if (r < 0)
                         return fail_library();
+                option_warn_unused(cli, "size", "on an image");
+                if (config)
+                        option_warn_unused(cli, "image", "with --config");
                 return config ? print_config(cli, image.id) : inspect_image(cli, image.id);
         }
 

@@ -50,8 +50,13 @@ static int run(struct cli *cli)
                         return fail_usage(cli, "invalid --delete \"%s\": expected a key alone", key);
                 labels_add(&changes, key, NULL);
         }
-        for (size_t i = 1; i < cli->n_arguments; i++)
+        for (size_t i = 1; i < cli->n_arguments; i++) {
+                const size_t n_before = changes.n;
+
                 labels_add(&changes, cli->arguments[i], "");
+                if (changes.n == n_before)
+                        warn("\"%s\" overrides another change to that label", cli->arguments[i]);
+        }
 
         if (cli_open_store(cli) != 0 || find_subject(cli, &id) != 0)
                 return EXIT_FAILURE;

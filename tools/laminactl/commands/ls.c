@@ -78,7 +78,10 @@ static int run(struct cli *cli)
         if (r != 0)
                 return r;
 
-        if (option_given(cli, "quiet") && !cli->json) {
+        if (cli->json)
+                option_warn_unused(cli, "quiet", "with --json");
+        else if (option_given(cli, "quiet")) {
+                option_warn_unused(cli, "size", "with --quiet");
                 for (size_t i = 0; i < entries.n; i++)
                         print_line(entries.items[i].name);
                 return 0;

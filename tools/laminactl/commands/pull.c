@@ -46,7 +46,7 @@ static int run(struct cli *cli)
                         },
                         NULL);
         progress_clear();
-        return r < 0 ? fail_library() : 0;
+        return r < 0 ? fail_library() : arrival.status;
 }
 
 static const struct example examples[] = {

@@ -105,6 +105,7 @@ static int run(struct cli *cli)
 {
         static const struct job_kind kind = { .wants_config = true, .become_program = become_program };
 
+        option_warn_overridden(cli, "env");
         return job_run(cli, &kind);
 }
 

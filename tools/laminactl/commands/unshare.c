@@ -81,6 +81,10 @@ static int run(struct cli *cli)
 {
         int status;
 
+        for (const char *const *name = (const char *const[]){ "bus", "keyspace", "timeout", NULL }; *name;
+             name++)
+                option_warn_unused(cli, *name, "on the commands inside (give it to each of them)");
+
         /* An ordinary user is in a user namespace by now. */
         if (enter_private_mounts() != 0)
                 return EXIT_OWN_FAILURE;

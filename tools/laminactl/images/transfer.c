@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "images/transfer.h"
 
+#include "images/tags.h"
+
 #define JOBS_MAX 32
 #define RETRIES_MAX 1000
 
 const struct cli_option arrival_options[] = {
-        { "tag", 't', "NAME", "Tag the result" },
+        { "tag", 't', "NAME", "Tag the result; may be repeated" },
         { "label", 'l', "KEY=VALUE", "Label the result; may be repeated" },
         { "platform", 0, "OS/ARCH[/VARIANT]", "Choose this platform, and not this machine's" },
         { "no-sync", 0, NULL, "Do not flush; after a crash the layers are verified before use" },
-        { "max-size", 0, "BYTES", "Refuse an image whose files come to more" },
+        { "max-size", 0, "BYTES", "Refuse an image whose files come to more; 0 for no limit" },
         { "squash-owners", 0, NULL, "Give to root the files whose owners cannot be mapped" },
         { "jobs", 'j', "N", "Work on this many layers at once (4)" },
         {},
@@ -32,12 +34,12 @@ int option_jobs(const struct cli *cli, uint64_t *ret)
 
 int arrival_read_options(struct arrival *arrival)
 {
-        const struct cli *cli = arrival->cli;
+        struct cli *cli = arrival->cli;
 
         if (option_labels(cli, "label", &arrival->labels) != 0 ||
             option_size(cli, "max-size", &arrival->max_size) != 0)
                 return EXIT_USAGE;
-        return option_jobs(cli, &arrival->jobs);
+        return option_jobs(cli, &arrival->jobs) ?: extra_tags_check(cli);
 }
 
 void arrival_done(struct arrival *arrival)
@@ -47,10 +49,14 @@ void arrival_done(struct arrival *arrival)
 
 void arrival_print(void *userdata, const struct lamina_loaded *loaded)
 {
-        const struct arrival *arrival = userdata;
+        struct arrival *arrival = userdata;
         struct json json = { .one_line = true };
+        const char *extra;
 
         progress_clear();
+        arrival->status = extra_tags_set(arrival->cli, loaded->digest);
+        if (arrival->status != 0)
+                return;
         if (!arrival->cli->json) {
                 puts(*loaded->chain_id ? loaded->chain_id : loaded->digest);
                 return;
@@ -63,6 +69,8 @@ void arrival_print(void *userdata, const struct lamina_loaded *loaded)
         json_begin_array(&json, "tags");
         for (const char *const *tag = loaded->tags; *tag; tag++)
                 json_string(&json, NULL, *tag);
+        for (size_t cursor = 0; (extra = extra_tags_next(arrival->cli, &cursor));)
+                json_string(&json, NULL, extra);
         json_end_array(&json);
         json_end_object(&json);
 }

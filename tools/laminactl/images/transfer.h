@@ -8,16 +8,17 @@
 extern const struct cli_option arrival_options[];
 
 struct arrival {
-        const struct cli *cli;
+        struct cli *cli;
         struct labels labels;
         uint64_t max_size;
         uint64_t jobs;
+        int status; /* of arrival_print() */
 };
 
 int arrival_read_options(struct arrival *arrival);
 void arrival_done(struct arrival *arrival);
 
-/* A lamina_loaded_fn, whose `userdata` is the arrival. */
+/* A lamina_loaded_fn, whose `userdata` is the arrival. Also sets the tags that the library was not given. */
 void arrival_print(void *userdata, const struct lamina_loaded *loaded);
 
 /* Of pull and push. */

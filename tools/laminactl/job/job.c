@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 
+#include "images/tags.h"
 #include "job/namespace.h"
 #include "job/processes.h"
 #include "layers/options.h"
@@ -191,17 +192,6 @@ static void renew_handle(struct job *job)
         job->layer = renewed;
 }
 
-/* Like tag_problem(), for what takes the store to know. */
-static int check_tag_is_no_layer(const struct cli *cli)
-{
-        struct lamina_info info = { .struct_size = sizeof(info) };
-        const char *tag = option_value(cli, "commit");
-
-        if (tag && lamina_stat(cli->store, tag, &info) >= 0 && streq(info.name, tag))
-                return fail("cannot commit to \"%s\": a layer has that name", tag);
-        return 0;
-}
-
 static int keep(struct cli *cli, const struct plan *plan)
 {
         _cleanup_(job_free) struct job job = { .cli = cli, .name = layer_name(cli) };
@@ -210,7 +200,7 @@ static int keep(struct cli *cli, const struct plan *plan)
 
         /* The store's descriptors must belong to the namespace that the mount is made in. */
         if (enter_private_mounts() || cli_open_store(cli) || create_layer(&job, plan) ||
-            check_tag_is_no_layer(cli))
+            option_check_tags_are_no_layers(cli, "commit"))
                 return EXIT_OWN_FAILURE;
         if (lamina_mount(job.layer, &plan->mount.options, &job.mountpoint) < 0) {
                 fail_library();
@@ -241,21 +231,8 @@ static int become_keeper(struct cli *cli, const struct plan *plan)
         return follow_parent(plan->front, SIGCHLD) ? keep(cli, plan) : EXIT_OWN_FAILURE;
 }
 
-/* The library would refuse it too, but only when the job's work is done and about to be lost. */
-static const char *tag_problem(const char *tag)
-{
-        _cleanup_free_ char *escaped = text_escaped(tag);
-
-        if (!*tag || strlen(tag) > LAMINA_NAME_MAX)
-                return *tag ? "is too long" : "is empty";
-        if (strncmp(tag, "sha256:", strlen("sha256:")) == 0)
-                return "begins with sha256:";
-        return streq(tag, escaped) ? NULL : "has control characters, or is not UTF-8";
-}
-
 static int make_plan(const struct cli *cli, struct plan *plan)
 {
-        const char *tag = option_value(cli, "commit"), *problem = tag ? tag_problem(tag) : NULL;
         const char *temporary = getenv("TMPDIR");
         int r = create_request_parse(cli, &plan->create);
 
@@ -263,9 +240,9 @@ static int make_plan(const struct cli *cli, struct plan *plan)
                 r = mount_request_parse(cli, &plan->mount);
         if (r != 0)
                 return r == EXIT_USAGE ? r : EXIT_OWN_FAILURE;
-        if (problem)
-                return fail_usage(cli, "invalid --commit \"%s\": the tag %s", tag, problem);
-        if (tag && option_given(cli, "view"))
+        if (option_check_tag_names(cli, "commit") != 0)
+                return EXIT_USAGE;
+        if (option_given(cli, "commit") && option_given(cli, "view"))
                 return fail_usage(cli, "a --view has no changes to --commit");
 
         plan->spare_directory =

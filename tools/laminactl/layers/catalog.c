@@ -2,9 +2,9 @@
 #include "layers/catalog.h"
 
 const struct cli_option filter_options[] = {
-        { "kind", 'k', "committed|active|view", "Only layers of this kind" },
+        { "kind", 'k', "committed|active|view", "Only layers of this kind; may be repeated" },
         { "parent", 'p', "REF", "Only layers directly on this one" },
-        { "label", 'l', "KEY[=VALUE]", "Only layers with this label; if repeated, with all of them" },
+        { "label", 'l', "KEY[=VALUE]", "Only layers with this label; may be repeated, and all must match" },
         { "older-than", 0, "TIME", "Only layers created more than TIME ago" },
         {},
 };
@@ -21,13 +21,13 @@ int filter_parse(struct cli *cli, struct filter *ret)
 {
         struct lamina_info parent = { .struct_size = sizeof(parent) };
         uint64_t now = now_usec(CLOCK_REALTIME), age = 0;
-        unsigned kind = 0;
+        unsigned kinds = 0;
 
-        if (option_choice(cli, "kind", &kind) || option_duration(cli, "older-than", &age) ||
+        if (option_choices(cli, "kind", &kinds) || option_duration(cli, "older-than", &age) ||
             option_label_filter(cli, "label", &ret->labels))
                 return EXIT_USAGE;
         if (option_given(cli, "kind"))
-                ret->kinds = KIND_BIT(LAMINA_KIND_COMMITTED + kind);
+                ret->kinds = kinds * KIND_BIT(LAMINA_KIND_COMMITTED);
         if (option_given(cli, "older-than"))
                 ret->created_before_usec = age < now ? now - age : 1;
 

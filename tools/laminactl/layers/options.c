@@ -12,9 +12,9 @@ const struct cli_option create_options[] = {
         { "size", 's', "BYTES", "Limit what may be written to the layer" },
         { "view", 0, NULL, "Make a read-only view of the parent instead" },
         { "init-file", 0, "PLACE[=FILE]",
-          "Show a copy of FILE, or an empty file, at PLACE; it is in no diff or commit" },
-        { "init-dir", 0, "PLACE", "Likewise, a directory" },
-        { "init-link", 0, "PLACE=TEXT", "Likewise, a symbolic link" },
+          "Show a copy of FILE, or an empty file, at PLACE; it is in no diff or commit; may be repeated" },
+        { "init-dir", 0, "PLACE", "Likewise, a directory; may be repeated" },
+        { "init-link", 0, "PLACE=TEXT", "Likewise, a symbolic link; may be repeated" },
         {},
 };
 
@@ -70,6 +70,9 @@ static int add_init_files(const struct cli *cli, const char *name, mode_t mode,
 
                 file->path = format_string("%.*s", (int) length, value);
                 file->mode = mode;
+                for (const struct lamina_init_file *other = request->files; other < file; other++)
+                        if (!S_ISDIR(mode) && streq(other->path, file->path))
+                                warn("--%s overrides another init file at \"%s\"", name, file->path);
                 if (S_ISLNK(mode)) {
                         if (!source)
                                 return fail_usage(cli, "invalid --%s \"%s\": expected PLACE=TEXT", name,

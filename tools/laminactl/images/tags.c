@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "images/tags.h"
+
+static const char *tag_problem(const char *tag)
+{
+        _cleanup_free_ char *escaped = text_escaped(tag);
+
+        if (!*tag || strlen(tag) > LAMINA_NAME_MAX)
+                return *tag ? "is too long" : "is empty";
+        if (strncmp(tag, "sha256:", strlen("sha256:")) == 0)
+                return "begins with sha256:";
+        return streq(tag, escaped) ? NULL : "has control characters, or is not UTF-8";
+}
+
+int option_check_tag_names(const struct cli *cli, const char *name)
+{
+        const char *tag;
+
+        for (size_t cursor = 0; (tag = option_next(cli, name, &cursor));) {
+                const char *problem = tag_problem(tag);
+
+                if (problem)
+                        return fail_usage(cli, "invalid --%s \"%s\": the tag %s", name, tag, problem);
+        }
+        return 0;
+}
+
+int option_check_tags_are_no_layers(const struct cli *cli, const char *name)
+{
+        struct lamina_info info = { .struct_size = sizeof(info) };
+        const char *tag;
+
+        for (size_t cursor = 0; (tag = option_next(cli, name, &cursor));)
+                if (lamina_stat(cli->store, tag, &info) >= 0 && streq(info.name, tag))
+                        return fail("cannot use \"%s\" as a tag: a layer has that name", tag);
+        return 0;
+}
+
+const char *extra_tags_next(const struct cli *cli, size_t *cursor)
+{
+        const char *tag, *later;
+
+        while ((tag = option_next(cli, "tag", cursor))) {
+                size_t ahead = *cursor;
+
+                while ((later = option_next(cli, "tag", &ahead)) && !streq(later, tag))
+                        continue;
+                if (!later && !streq(tag, option_value(cli, "tag")))
+                        return tag;
+        }
+        return NULL;
+}
+
+int extra_tags_check(struct cli *cli)
+{
+        if (!extra_tags_next(cli, &(size_t){ 0 }))
+                return 0;
+        return option_check_tag_names(cli, "tag") ?: cli_open_store(cli) ?: option_check_tags_are_no_layers(cli, "tag");
+}
+
+int extra_tags_set(const struct cli *cli, const char *image)
+{
+        const char *tag;
+
+        for (size_t cursor = 0; (tag = extra_tags_next(cli, &cursor));)
+                if (lamina_tag(cli->store, image, tag) < 0)
+                        return fail_library();
+        return 0;
+}
