@@ -6,36 +6,49 @@ lamina-store - the files of a Lamina layer store
 
 # DESCRIPTION
 
-This is format version 1. Every later release opens it. Numbers are little-endian, and checksums are XXH3-64.
-Change a store only through *liblamina*(3) or *laminactl*(1).
+A store is a directory that holds container layers and their metadata. This page specifies format version 1, which
+every later release opens. Change a store only through *liblamina*(3) or *laminactl*(1).
 
-An *entry* is a layer, an image, a tag or a mount. Its 64-bit id is a generation above a 24-bit slot index, and is
-never used again. In file names it is written in hexadecimal.
+An *entry* is a layer, an image, a tag or a mount. Its metadata is its *record*. Each entry has a numbered *slot*,
+which is its place both in the file _records_ and in the *segment*, the shared memory in which clients cache the
+records. The segment lies outside the store, and can be rebuilt from the files described here.
+
+An entry's 64-bit id has the slot's index in its low 24 bits and a *generation* above them. The generation rises
+whenever the slot is reused, so no id is used twice. In file names, ids are hexadecimal.
+
+A *volatile* entry is never flushed, and is dropped after a reboot.
+
+Numbers are little-endian, and checksums are XXH3-64.
 
 # FILES
 
 _lock_
-	Empty. Clients hold an open-file-description lock on byte 0, shared, and client N on byte 16 + N.
+	Empty. Every client holds a shared open-file-description lock on byte 0, and client N also locks byte 16 + N.
+	The kernel drops these locks when a client dies, which is how the others notice.
 
 _records_
-	The superblock and a record for each entry; see below.
+	The superblock and a record for each entry; see *THE TABLE*.
 
 _overflow/ID.SUM_
-	A record of more than 480 bytes, as one LZ4 block. SUM is the checksum of the record.
+	A record that is too large for its sector, as one LZ4 block. SUM is the checksum of the record.
 
 _layers/ID_
-	An entry's directory, or _layers/vID_ for a volatile layer. A writable layer has none until it is first
-	mounted.
+	An entry's directory, or _layers/vID_ for a volatile layer. A writable layer gets it when it first needs it,
+	which is usually at its first mount.
 
 _empty_
-	The lowest layer of a mount that would otherwise have too few.
+	An empty directory. It is added as the lowest layer of a mount that would have too few for overlayfs.
 
 _last-use_
 	16 bytes for each slot: an id, and when it was last used, in microseconds. Never flushed.
 
 _settings_
-	Text, one _NAME_=_DECIMAL_ a line, if any settings were made. Unknown lines are kept. It is replaced by
-	renaming _settings.new_.
+	Text, one _NAME_=_DECIMAL_ a line. It exists only if a setting was made. A writer keeps the lines that it does
+	not know, and replaces the file by renaming _settings.new_.
+
+_lost+found_
+	What *laminactl check --repair* found in _layers_ that belongs to no entry but may hold a user's data, under
+	the name that it had there. Made when first needed. Lamina does not read it.
 
 An entry's directory may hold:
 
@@ -43,19 +56,27 @@ _fs_
 	The layer's own files, with overlayfs's whiteouts and opaque markers.
 
 _work_
-	overlayfs's work directory. It is made last, and so says that _fs_ is whole.
+	overlayfs's work directory, for a writable layer. It is made after _fs_, so its presence shows that _fs_ is
+	completely set up.
+
+_volume_
+	For a writable layer with a size limit: a sparse file with an ext4 filesystem, which holds the layer's _fs_
+	and _work_. The _work_ beside the file stays empty. It only marks the directory as a writable layer's, so that
+	the directory is kept even if its record is lost.
 
 _init_
-	The init layer.
+	The init layer: files such as _/etc/hosts_ that were given at creation. They are stacked below _fs_, and so are
+	in no diff or commit.
 
 _tar_, _displaced_
-	What it takes to give back an imported tar byte for byte; see _docs/reassembly.md_.
+	What is needed beside _fs_ to export an imported tar byte for byte; see _docs/reassembly.md_.
 
 _record_
-	A spare copy of an imported layer's record, read only if both others are lost.
+	A spare copy of an imported layer's record, read only if both copies in _records_ are lost.
 
 _blobs_
-	A hint for pushing: the blobs as which the layer has travelled. It may be lost or torn.
+	The registry blobs that the layer was pulled, imported or pushed as, so that a push can skip an upload. It is
+	only a hint, and may be lost or half written.
 
 _config_
 	An image's config.
@@ -64,16 +85,25 @@ _mnt_, _mnt-\*_
 	Mount points.
 
 _damaged-\*_
-	A tree that was replaced while mounts may have used it.
+	The old files of a damaged layer that was imported again. They stay because mounts may still use them.
 
 # THE TABLE
 
-_records_ is made of groups of 66 blocks of 4,096 bytes, each for 256 slots. A slot has a sector of 512 bytes and a
-tombstone of 16, each twice, in different blocks. For the Nth slot of a group, copy C, 0 or 1, of the sector is at
-(N / 8 \* 2 + C) \* 4096 + N % 8 \* 512, and of the tombstone at (64 + C) \* 4096 + N \* 16. What is unused is
-zeros. The file only grows, by appended zeros.
+_records_ is a table with a fixed place for each slot. A slot has a *sector* of 512 bytes for its entry's record, and
+a *tombstone* of 16 bytes that marks entries as deleted. Both are stored twice, in different blocks, so that one
+damaged block loses nothing.
 
-Slot 0 is the superblock. Of its valid copies, the one with the higher sequence counts.
+The file consists of groups of 66 blocks of 4,096 bytes, one group for every 256 slots. For the Nth slot of a group,
+copy C (0 or 1) is at these offsets in the group:
+
+```
+sector      (N / 8 * 2 + C) * 4096 + N % 8 * 512
+tombstone   (64 + C) * 4096 + N * 16
+```
+
+Unused space is zeros. The file never shrinks, and grows by having zeros appended.
+
+The sector of slot 0 is the superblock. If both copies are valid, the one with the higher sequence number counts.
 
 [[ *offset*
 :[ *size*
@@ -101,7 +131,7 @@ Slot 0 is the superblock. Of its valid copies, the one with the higher sequence 
 :  the store's id
 |  48
 :  8
-:  generation floor
+:  the generation floor: new ids start above it
 |  56
 :  8
 :  a hash of a rootless store's id maps
@@ -110,10 +140,10 @@ Slot 0 is the superblock. Of its valid copies, the one with the higher sequence 
 :  boot id
 |  80
 :  8
-:  a number that changes when the filesystem is mounted anew, or 0
+:  the filesystem instance: a number that changes whenever the filesystem is mounted anew, or 0
 |  88
 :  16
-:  the segment's nonce
+:  a random number that identifies the current segment
 |  104
 :  256
 :  the segment's path
@@ -121,7 +151,7 @@ Slot 0 is the superblock. Of its valid copies, the one with the higher sequence 
 :  8
 :  checksum of all before it
 
-Any other slot:
+The sector of any other slot:
 
 [[ *offset*
 :[ *size*
@@ -137,10 +167,10 @@ Any other slot:
 :  the record's size
 |  16
 :  1
-:  1 the record follows, 2 its checksum follows and it is in _overflow_, 3 as 2 but volatile: dead without its file
+:  where the record is: 1 in the data; 2 in _overflow_, with its checksum in the data; 3 as 2, for a volatile entry, which is dead if that file is missing
 |  17
 :  1
-:  1 layer, 2 image, 3 tag, 4 mount; plus 0x10 pinned, 0x20 removed, 0x40 cannot be referred to
+:  1 layer, 2 image, 3 tag, 4 mount; plus 0x10 pinned (it stays until it is removed), 0x20 removed, 0x40 no entry may refer to it
 |  24
 :  480
 :  data
@@ -148,25 +178,41 @@ Any other slot:
 :  8
 :  checksum of all before it
 
-Of two valid copies the higher id counts, then the higher sequence, then copy sequence % 2.
+If both copies are valid, the one with the higher id counts, and then the one with the higher sequence number. If
+those are equal too, copy number sequence % 2 counts.
 
-A tombstone is an id and the checksum of those 8 bytes. Of two valid copies the higher counts. It says that the slot's
-entries up to that id are dead. Their sectors stay as they are until the slot is used again.
+A tombstone is an id and the checksum of those 8 bytes. It says that all entries of the slot up to that id are dead,
+whatever the sectors say; those stay as they are until the slot is reused. If both copies are valid, the higher id
+counts.
 
 # A RECORD
 
-A record is its size and its key's size, 4 bytes each; the key; a fixed part; and fields.
+A record has these parts, in order: its size (4 bytes), the size of its key (4 bytes), the key, a fixed part, and
+any number of fields.
 
-The key is empty, or a letter, a keyspace, a NUL, a name and a NUL. The letter is *n* for the names of layers and
-tags, *c* for ChainIDs and *i* for image digests.
+The *key* is the name under which the entry is looked up. It is empty, or consists of a letter, a keyspace, a NUL, a
+name and a NUL. The letter is *n* for the names of layers and tags, *c* for ChainIDs and *i* for image digests. A
+*keyspace* is a separate set of names, such as those of one containerd.
 
-The fixed part is the kind (1 byte: 1 committed, 2 active, 3 view), a spare byte, the depth (2), flags (4), the
-parent's id (8) and the time of creation in microseconds (8). The parent of an image is its top layer, of a tag its
-image, and of a mount its layer. The flags are 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root
-is opaque, 0x20 it has an init layer.
+The fixed part:
 
-Each field is 4 bytes, with its size above an 8-bit tag, and then its data. Tags ascend. A reader passes on those
-that it does not know.
+[[ *size*
+:[ *content*
+|  1
+:  the layer's kind: 1 committed, 2 active, 3 view
+|  1
+:  spare
+|  2
+:  the depth, which is 1 for a layer without a parent
+|  4
+:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer
+|  8
+:  the parent's id: for an image its top layer, for a tag its image, for a mount its layer
+|  8
+:  the time of creation, in microseconds
+
+Each field starts with a 32-bit word, which has a tag in its low 8 bits and the size of the data above them. The data
+follows. Fields are sorted by tag. A program that rewrites a record keeps the fields that it does not know.
 
 [[ *tag*
 :[ *content*
@@ -191,16 +237,21 @@ that it does not know.
 
 # ORDER OF WRITES
 
-A tree is flushed before its record. A tombstone is flushed before the entry's name, slot, tree or parent is freed.
-A first record and a tombstone are written to both copies and flushed once. A change is written to copy
-sequence % 2, flushed, and then written to the other. A removal is undone by a tombstone of the generation before.
+These rules keep a store consistent if the power fails at any moment.
 
-The records of volatile layers and of mounts are not flushed. They are dropped when the boot id or the
-filesystem's number has changed, and layers that were imported without a flush are then marked to be verified. The
-filesystem's number is known for ext4, XFS and F2FS.
+- A layer's files are flushed before its record is written.
+- A new entry's record is written to both copies, and then flushed once. So is a tombstone.
+- A changed record is written to copy number sequence % 2, flushed, and only then written to the other copy.
+- A tombstone is flushed before the entry's name, slot or files are freed, or its parent is released.
+- To undo a removal, a tombstone of the previous generation is written.
 
-Each new segment raises the generation floor to 65,536 above the highest generation on the disk, and no generation
-that far ahead is given out before one near it is flushed.
+The records of volatile layers and of mounts are not flushed, so they can be trusted only while the boot id and the
+filesystem instance in the superblock are current. When either has changed, those records are dropped, and layers
+that were imported without a flush are marked to be verified. The filesystem instance is known for ext4, XFS and F2FS.
+
+An id must not be reused even if its record never reached the disk. So each new segment raises the generation floor
+to 65,536 above the highest generation on the disk, and no generation is given out that far ahead of the highest one
+that has been flushed.
 
 # SEE ALSO
 

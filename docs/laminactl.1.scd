@@ -12,17 +12,19 @@ laminactl - keep container images and the writable layers on top of them
 
 # DESCRIPTION
 
-A Lamina store keeps layers and mounts them with overlayfs. Any number of
-processes use one store at once, directly, through shared memory. The service,
-*laminad*, is needed only by clients that cannot attach themselves, such as
-those in another PID namespace.
+A Lamina store keeps container layers and mounts them with overlayfs. Any number
+of processes can use one store at once: each works on it directly, through shared
+memory. The service, *laminad*(8), is needed only by clients that cannot do so,
+such as those in another PID namespace.
 
-A layer is *committed* (read-only, and may be a parent), *active* (writable) or a
-*view* (a read-only mount of its parent). An *image* is a config and a top layer,
-and *tags* name images.
+There are three kinds of layer. A *committed* layer is read-only, and may be the
+parent of others. An *active* layer is writable, like a container's. A *view*
+shows its parent read-only. An *image* is a config and a top layer, and *tags*
+are names for images.
 
-For an ordinary user's own store, laminactl enters a user namespace with the
-user's subordinate ids. Mounts then need *laminactl unshare*.
+When an ordinary user works on a store of their own, laminactl enters a user
+namespace with that user's subordinate ids. To mount a layer there, use
+*laminactl unshare*.
 
 Results go to standard output, and messages and progress to standard error.
 Control characters, and bytes that are not UTF-8, are shown as \\x_NN_.
@@ -35,9 +37,10 @@ These may come before or after the command. After *--*, nothing is an option.
 # ARGUMENTS
 
 _REF_, _PARENT_
-	Tried in this order: an exact name or tag; a ChainID or an image digest
-	(*sha256:*...); a tag in one of Docker's short forms (*debian* finds
-	*docker.io/library/debian:latest*); 12 or more digits that begin exactly one
+	A layer or an image. It is tried, in this order, as: an exact name or tag; a
+	ChainID (the digest of a layer with all those below it) or an image digest,
+	written *sha256:*...; a tag in one of Docker's short forms (*debian* finds
+	*docker.io/library/debian:latest*); the first 12 or more digits of exactly one
 	ChainID.
 
 _NAME_, _TAG_
@@ -52,25 +55,30 @@ _TIME_, _SECONDS_
 	Seconds, or numbers with ms, s, m, h, d or w, as in *90*, *1.5h* or *2d12h*.
 
 _MAP_
-	Files that the layer gives to the _COUNT_ ids from _INSIDE_ on appear as
-	owned by those from _OUTSIDE_ on. A range is for users with *u:*, for groups
-	with *g:*, and otherwise for both.
+	An id mapping, [*u:*|*g:*]_INSIDE_:_OUTSIDE_:_COUNT_. The _COUNT_ ids that start
+	at _INSIDE_ in the layer appear in the mount as those that start at _OUTSIDE_.
+	With *u:* it maps users, with *g:* groups, and otherwise both.
 
 ; @COMMANDS@
 # JSON
 
-With *--json* a command prints one document; *events* and *top* print one a
-line, and *run* and *exec* only what their command prints. Later releases may add
-members. Ids have 64 bits and are strings. Times are RFC 3339 in UTC, and sizes
-are bytes. What does not apply is null. Bytes that are not UTF-8 become U+FFFD.
+With *--json* a command prints one JSON document. The exceptions are *events* and
+*top*, which print one per line, and *run* and *exec*, which print only what their
+command prints.
+
+Later releases may add members. Ids have 64 bits, and so are strings. Times are
+RFC 3339 in UTC, and sizes are in bytes. A member that does not apply is null.
+Bytes that are not UTF-8 become U+FFFD.
 
 A layer, as *inspect* and *ls* print it, has these members:
 
 *id*, *name*, *keyspace*, *kind*
-	An id is never reused. An imported layer's name is its ChainID.
+	An id is never reused. An imported layer's name is its ChainID. A keyspace is
+	a separate set of names, such as those of one containerd.
 
 *tags*, *labels*
-	The tags of the images whose top it is, and the layer's own labels.
+	The tags of the images that have it as their top layer, and the layer's own
+	labels.
 
 *chain_id*, *diff_id*
 	The digests of an imported or committed layer.
@@ -79,28 +87,46 @@ A layer, as *inspect* and *ls* print it, has these members:
 	The parent's name and id. A layer with none has depth 1.
 
 *size*, *inodes*, *size_limit*
-	Its own files. A writable layer is measured only with *--size*.
+	The size and number of its own files, without its parents'. A writable layer
+	is measured only with *--size*.
 
 *created*, *updated*, *used*
-	A use is an import, a mount, or a create on top of it.
+	A layer is used when it is imported or mounted, or a layer is created on it.
 
-*pinned*, *volatile*, *removed*, *unsynced*, *unverified*, *damaged*
-	Whether it stays until it is removed; goes at a reboot; is only still kept by
-	a holder or a child; was imported without a flush; awaits verification after
-	a reboot; needs repair.
+*pinned*
+	It stays until it is removed, even if nothing uses it.
 
-*handles*, *mounts*
-	The number of handles, and an array with an object for each count of each
-	mount: *id*, *path*, *lasting*, *read_only*, *pid*, *namespace* and *created*.
+*volatile*
+	It is never flushed, and is gone after a reboot.
+
+*removed*
+	It has been removed, but a process or a child layer still uses it.
+
+*unsynced*, *unverified*
+	It was imported without a flush; and there has been a reboot since, so it will
+	be verified before its next use.
+
+*damaged*
+	It needs repair.
+
+*handles*
+	The number of references that running processes hold on it.
+
+*mounts*
+	An array of objects with *id*, *path*, *lasting*, *read_only*, *pid*,
+	*namespace* and *created*. A mount that several callers share is listed once
+	for each.
 
 An image has *id*, *digest*, *tags*, *chain_id*, *layers* (ChainIDs, the base
 first), *labels*, *size*, *created* and *used*.
 
 # EXIT STATUS
 
-0 for success, 1 for a failure and 2 for wrong usage; *run* and *exec* pass on
-their command's. Ctrl-C undoes a slow command's work, which then ends by that
-signal. If the reader of the output leaves, laminactl ends silently by SIGPIPE.
+0 for success, 1 for a failure and 2 for wrong usage. *run* and *exec* pass on
+the status of their command.
+
+On Ctrl-C, a slow command undoes its work and then ends by that signal. If the
+reader of its output goes away, laminactl ends silently by SIGPIPE.
 
 # ENVIRONMENT
 
@@ -112,12 +138,12 @@ signal. If the reader of the output leaves, laminactl ends silently by SIGPIPE.
 	The bus on which a client that cannot attach looks for the service.
 
 *SOURCE_DATE_EPOCH*
-	The latest time that a file has in a commit.
+	In a commit, later file times are set back to this one.
 
 *NO_COLOR*
 	If set and not empty, no colour is used. None ever is outside a terminal.
 
-*liblamina*(3) lists those that the library reads.
+*liblamina*(3) lists the variables that the library reads.
 
 # SEE ALSO
 

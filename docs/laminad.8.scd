@@ -10,16 +10,19 @@ laminad - serve a Lamina layer store on D-Bus and to containerd
 
 # DESCRIPTION
 
-*laminad* is one more client of a layer store. It shows each layer as a D-Bus
-object, announces changes as signals, makes changes for callers that cannot
-attach to the store themselves, cleans up after clients that die, and evicts
-images to keep the free space that *laminactl config* asks for. Clients that
-attach directly never wait for it and do not need it.
+*laminad* is an optional service for a Lamina layer store. Programs that attach to
+the store directly do not need it, and never wait for it. It:
 
-Anyone on the bus may read metadata. Changes, mounts and the content of layers
-are for root, the owner of the store's directory, and callers that polkit allows
-the actions *org.lamina.registry1.manage*, *org.lamina.registry1.mount* and
-*org.lamina.registry1.read*.
+- shows each layer as a D-Bus object, and announces changes as signals;
+- makes changes for callers that cannot attach to the store themselves;
+- serves the store to containerd as a snapshotter;
+- cleans up after clients that die;
+- evicts images to keep the free space that *laminactl config* asks for.
+
+Anyone on the bus may read metadata. Root and the owner of the store's directory
+may do everything. Other callers need polkit to allow the action
+*org.lamina.registry1.manage* for changes, *org.lamina.registry1.mount* for
+mounts, and *org.lamina.registry1.read* for the content of layers.
 
 It stays in the foreground, and supports systemd's readiness notification,
 watchdog and socket activation.
@@ -35,9 +38,10 @@ watchdog and socket activation.
 	*$LAMINA_BUS*, else system for root and user for others.
 
 *--snapshotter* _SOCKET_[,keyspace=_NAME_][,volatile]
-	Serve containerd's snapshotter interface on _SOCKET_. May be repeated. A
-	socket from systemd gets the settings of the option that names its path,
-	else the defaults.
+	Serve containerd's snapshotter interface on _SOCKET_. May be repeated.
+	*keyspace* names the set of layer names that this containerd sees. With
+	*volatile*, containers' files are never flushed. A socket that systemd passes
+	in gets the settings of the option that names its path, or else the defaults.
 
 *-h*, *--help*
 	Show a summary of the options.
@@ -49,8 +53,8 @@ watchdog and socket activation.
 
 *SIGTERM*, *SIGINT*
 	Give up the bus name, cancel jobs, finish other calls within 20 seconds,
-	and exit. No layer is unmounted. The next *laminad* on that bus takes over
-	the mounts that were tied to callers.
+	and exit. No layer is unmounted. Mounts that were to end when their caller
+	disconnects are taken over by the next *laminad* on that bus.
 
 # ENVIRONMENT
 

@@ -13,50 +13,64 @@ Build with *pkg-config --cflags --libs lamina*, or with CMake's
 
 # DESCRIPTION
 
-A store keeps layers: *committed* ones, which are read-only and may be parents,
-*active* ones, which are writable, and *views*. An *image* is a config and a top
-layer, and *tags* name images. Each of these, and each mount, has a 64-bit id
-that is never used again. A _ref_ is a name, a tag or a digest, resolved as in
-*laminactl*(1).
+A store keeps three kinds of layer. A *committed* layer is read-only, and may be
+the parent of others. An *active* layer is writable. A *view* shows its parent
+read-only. An *image* is a config and a top layer, and *tags* are names for
+images. Each layer, image, tag and mount has a 64-bit id that is never reused.
 
-Calls do their work in the caller, through shared memory. A caller that cannot
-attach for writing goes through *laminad*(8), behind the same functions. The
-library never prints, exits, installs a signal handler or enters a namespace. It
-may start threads.
+A _ref_ argument is a name, a tag or a digest, and is resolved as *laminactl*(1)
+describes. A *handle* (*lamina_layer*) is a reference that keeps a layer alive.
+
+Calls do their work in the calling process. The store's metadata is in shared
+memory, the *segment*, which every client maps. If the caller cannot attach to it
+for writing, the same functions go through the service, *laminad*(8).
+
+The library never prints, exits, installs a signal handler or enters a namespace.
+It may start threads.
 
 This page has the rules and the functions. The headers in _lamina/_ describe
 each struct's members and each flag.
 
 ## Results
 
-A function that returns *int* gives 0, or the number or descriptor that is
-stated, or a negative errno. After a failure its _ret_ arguments are untouched.
-What a successful call did survives a power cut, unless a flag waived that.
+A function that returns *int* gives a negative errno on failure, and then leaves
+its _ret_ arguments untouched. On success it gives 0, unless its description names
+a number or a descriptor. What a successful call did survives a power cut, unless
+a flag turned that off.
 
-An iterator, whose name ends in *\_next*, gives 1 for an item and 0 at the end.
-Its _cursor_ starts at 0. What exists throughout is seen exactly once.
+Functions whose names end in *\_next* are iterators. Set _cursor_ to 0 before the
+first call. They give 1 for an item and 0 at the end. An item that exists during
+the whole iteration is seen exactly once.
 
 ## Structs
 
-A struct that starts with _struct_size_ may grow. Set that member to the
-struct's size, also in one that the call fills, and zero the rest. Options that
-are shorter than the library's are read as filled with zeros, longer ones are
-accepted if their tail is zero, and unknown flags are refused. _options_ may
-always be NULL.
+A struct that starts with _struct_size_ may grow in later releases. Set that
+member to the struct's size and zero the rest, also in a struct that the call
+fills in. _options_ may always be NULL.
+
+If the caller's options are shorter than the library's, the missing members count
+as zero. If they are longer, the extra bytes must be zero. Unknown flags are
+refused.
 
 ## What keeps a layer
 
-A layer stays while it has a pin, a handle, a mount, a child or an image. Creating
-and importing set the pin, and removing drops it; an ephemeral layer has none.
-Whoever lets go last deletes the layer. When a process dies, another client
-drops its handles and ends its mounts.
+A layer exists for as long as it has a pin, a handle, a mount, a child or an
+image. The *pin* is a flag that means "keep this until it is removed": creating or
+importing a layer sets it, and removing the layer clears it. An *ephemeral* layer
+is one that is made without a pin.
+
+Whoever drops the last of these references deletes the layer. When a process
+dies, another client drops its handles and ends its mounts. A *lasting* mount is
+the exception: it stays until somebody unmounts it.
 
 ## Threads and processes
 
-Threads may share a store. It does not cross *fork*(2): in the child, calls give
-*-ECHILD* and closing only frees memory. Slow calls take a _progress_ callback,
-which runs at least every 200 ms, on any thread but never twice at once. A
-non-zero result from it cancels the call, which undoes its work.
+Threads may share a store. A child of *fork*(2) must open its own: on the
+parent's, calls give *-ECHILD* and closing only frees memory.
+
+Slow calls take a _progress_ callback. It runs at least every 200 ms, on any
+thread, but never on two at once. If it returns non-zero, the call is cancelled
+and undoes its work.
 
 # FUNCTIONS
 
@@ -65,15 +79,16 @@ non-zero result from it cancels the call, which undoes its work.
 int *lamina_store_open*(const char \*_root_, const struct lamina_store_options \*_options_, lamina_store \*\*_ret_)
 	Opens the store at _root_, and makes it on first use. NULL is
 	*$LAMINA_ROOT*, else _/var/lib/lamina_ for root and _$XDG_DATA_HOME/lamina_
-	for others. The options choose the timeout, the keyspace for names, and
-	whether to go through the service.
+	for others. The options choose the timeout, whether to go through the
+	service, and the keyspace: a separate set of layer names for this client.
 
 void *lamina_store_close*(lamina_store \*_store_)
-	Ends and frees the store's remaining handles and mountpoints, drains, and
-	detaches. Accepts NULL.
+	Releases and frees the store's remaining handles and mountpoints, waits for
+	deferred deletions, and detaches. Accepts NULL.
 
 int *lamina_store_drain*(lamina_store \*_store_)
-	Waits for the deletions that this client has deferred.
+	Waits for this client's deferred deletions. The files of a large layer are
+	deleted by a background thread, after the call that removed it has returned.
 
 const char \**lamina_store_root*(const lamina_store \*_store_)++
 const char \**lamina_store_id*(const lamina_store \*_store_)
@@ -81,9 +96,9 @@ const char \**lamina_store_id*(const lamina_store \*_store_)
 
 int *lamina_store_reap*(lamina_store \*_store_)++
 int *lamina_store_reap_fd*(lamina_store \*_store_)
-	The first cleans up after dead clients now; other calls do so only now and
-	then. The second returns a descriptor, owned by the store, that polls
-	readable from when a client has left until the next reap.
+	The first cleans up after dead clients at once; other calls do so only now
+	and then. The second returns a descriptor, owned by the store, that becomes
+	readable when a client leaves, and stays so until the next reap.
 
 int *lamina_store_open_segment*(lamina_store \*_store_)
 	Returns a new read-only descriptor of the segment, for a service to pass on.
@@ -102,22 +117,23 @@ const char \**lamina_version*(void)
 ## Layers
 
 int *lamina_import*(lamina_store \*_store_, int _fd_, const struct lamina_import_options \*_options_, lamina_layer \*\*_ret_)
-	Makes a committed layer of the tar that _fd_ gives, plain or compressed. One
-	that the store has is not stored again, unless it is damaged. _ret_ may be
-	NULL.
+	Makes a committed layer from the tar that is read from _fd_, plain or
+	compressed. A layer that the store already has is not stored again, unless
+	the stored one is damaged. _ret_ may be NULL.
 
 int *lamina_create*(lamina_store \*_store_, const char \*_name_, const char \*_parent_, const struct lamina_create_options \*_options_, lamina_layer \*\*_ret_)
 	Makes an active layer, or a view, on the committed layer _parent_. _parent_
-	and _ret_ may be NULL. The options give labels, a size limit, and files that
-	are in no diff. *LAMINA_CREATE_VOLATILE* never flushes it, and
-	*LAMINA_CREATE_EPHEMERAL* sets no pin.
+	and _ret_ may be NULL. The options give labels, a size limit, and init files,
+	which show in the layer but are in no diff. With *LAMINA_CREATE_VOLATILE* the
+	layer is never flushed, and is gone after a reboot. With
+	*LAMINA_CREATE_EPHEMERAL* it gets no pin, and goes with its last reference.
 
 int *lamina_get*(lamina_store \*_store_, const char \*_ref_, lamina_layer \*\*_ret_)++
 int *lamina_get_id*(lamina_store \*_store_, uint64_t _id_, lamina_layer \*\*_ret_)
-	Take a handle. An image stands for its top layer.
+	Take a handle on a layer. Given an image, they take one on its top layer.
 
 int *lamina_release*(lamina_layer \*_layer_)
-	Frees a handle, whatever the result. Accepts NULL.
+	Releases a handle, and frees it even if the call fails. Accepts NULL.
 
 uint64_t *lamina_layer_id*(const lamina_layer \*_layer_)++
 const char \**lamina_layer_chain_id*(const lamina_layer \*_layer_)
@@ -125,8 +141,8 @@ const char \**lamina_layer_chain_id*(const lamina_layer \*_layer_)
 
 int *lamina_stat*(lamina_store \*_store_, const char \*_ref_, struct lamina_info \*_info_)++
 int *lamina_stat_id*(lamina_store \*_store_, uint64_t _id_, struct lamina_info \*_info_)
-	Describe a layer, with no lock and no system call. By id, also one that is
-	removed but still kept.
+	Describe a layer, with no lock and no system call. The second also finds a
+	layer that has been removed but is still in use.
 
 int *lamina_layer_next*(lamina_store \*_store_, uint64_t _flags_, uint64_t \*_cursor_, struct lamina_info \*_info_)
 	Iterates over the layers, in no order.
@@ -136,25 +152,28 @@ const char \**lamina_kind_name*(uint32_t _kind_)
 
 int *lamina_get_labels*(lamina_store \*_store_, uint64_t _id_, struct lamina_label \*\*_ret_, size_t \*_ret_n_)++
 int *lamina_set_labels*(lamina_store \*_store_, uint64_t _id_, const struct lamina_label \*_labels_, size_t _n_labels_, uint64_t _flags_)
-	Read a layer's or an image's labels, sorted, in one allocation for
-	*free*(3); change some of them in one step. A NULL value deletes its key.
+	The first gives a layer's or an image's labels, sorted, in one allocation for
+	*free*(3). The second changes the given labels atomically. A NULL value
+	deletes its key.
 
 int *lamina_usage*(lamina_store \*_store_, uint64_t _id_, uint64_t \*_ret_size_, uint64_t \*_ret_inodes_)
-	The bytes and inodes of a layer's own files. Walks an active layer, unless
-	it has a size limit.
+	The bytes and inodes of a layer's own files. For an active layer without a
+	size limit, this walks its files.
 
 int *lamina_remove*(lamina_store \*_store_, const char \*_ref_, const struct lamina_remove_options \*_options_)
-	Frees the name at once; holders and children keep a working layer. A mounted
-	layer gives *-EBUSY* unless forced. A tag is dropped, and an image goes with
-	its last tag.
+	Removes a layer, a tag or an image. A layer's name is free at once, but the
+	layer keeps working for those who have a handle on it, and for its children.
+	A mounted layer gives *-EBUSY* unless the removal is forced. An image goes
+	with its last tag.
 
 ## Mounts
 
 int *lamina_mount*(lamina_layer \*_layer_, const struct lamina_mount_options \*_options_, lamina_mountpoint \*\*_ret_)
 	Mounts a layer, read-only unless it is active. Callers that ask for the same
-	place share a counted mount. It ends with its owner unless it has
-	*LAMINA_MOUNT_PERSIST*. *LAMINA_MOUNT_DETACHED* gives only a descriptor. The
-	options also take a target, id maps and an SELinux label.
+	place share one reference-counted mount. It ends when its owner closes the
+	store or dies, unless *LAMINA_MOUNT_PERSIST* makes it a lasting mount. With
+	*LAMINA_MOUNT_DETACHED* it is attached nowhere, and is reached only through
+	a descriptor. The options also take a target, id maps and an SELinux label.
 
 const char \**lamina_mountpoint_path*(const lamina_mountpoint \*_mountpoint_)++
 int *lamina_mountpoint_fd*(lamina_mountpoint \*_mountpoint_)++
@@ -164,16 +183,18 @@ uint64_t *lamina_mountpoint_id*(const lamina_mountpoint \*_mountpoint_)
 
 int *lamina_unmount*(lamina_mountpoint \*_mountpoint_, uint64_t _flags_)
 	Ends the mount and frees the object. After a failure both are as before.
-	*LAMINA_UNMOUNT_KEEP* leaves a lasting mount. Accepts NULL. A mount that
-	another covers gives *-EBUSY*, even with *LAMINA_UNMOUNT_LAZY*.
+	With *LAMINA_UNMOUNT_KEEP* only the object is freed, and the mount becomes a
+	lasting one. If another mount covers this one, the call gives *-EBUSY*, even
+	with *LAMINA_UNMOUNT_LAZY*. Accepts NULL.
 
 int *lamina_unmount_lasting*(lamina_store \*_store_, uint64_t _layer_id_, const char \*_target_, uint64_t _flags_)++
 int *lamina_unmount_id*(lamina_store \*_store_, uint64_t _mount_id_, uint64_t _flags_)
-	End a lasting mount, whoever made it. A NULL _target_ is the one inside the
-	store, or else the only one.
+	End a lasting mount, whoever made it. A NULL _target_ means the mount inside
+	the store or, if there is none, the layer's only one.
 
 int *lamina_mount_next*(lamina_store \*_store_, uint64_t _layer_id_, uint64_t \*_cursor_, struct lamina_mount_info \*_info_)
-	Iterates over a layer's mounts, with an item for each count.
+	Iterates over a layer's mounts. A shared mount gives an item for each
+	reference.
 
 ## Changes
 
@@ -181,9 +202,10 @@ int *lamina_diff*(lamina_layer \*_layer_, const struct lamina_diff_options \*_op
 	Calls _visit_ for each difference from the layer's parent, in order of name.
 
 int *lamina_commit*(lamina_layer \*_layer_, const struct lamina_commit_options \*_options_, lamina_layer \*\*_ret_, uint64_t \*_ret_image_id_)
-	Makes a committed layer of the changes, and an image whose config extends
-	the one that _layer_ came from. _layer_ stays as it is. The same changes
-	give the same ChainID. Both results may be NULL.
+	Makes a committed layer from the changes in _layer_, and an image on it. The
+	image's config extends that of the image that _layer_ was created from.
+	_layer_ stays as it is. The same changes give the same ChainID. _ret_ and
+	_ret_image_id_ may be NULL.
 
 int *lamina_export_layer*(lamina_layer \*_layer_, int _fd_, const struct lamina_export_layer_options \*_options_)
 	Writes a layer's tar: the very bytes that were imported, or what a commit
@@ -192,8 +214,9 @@ int *lamina_export_layer*(lamina_layer \*_layer_, int _fd_, const struct lamina_
 ## Images
 
 int *lamina_load*(lamina_store \*_store_, int _fd_, const struct lamina_load_options \*_options_)
-	Imports an OCI layout, a docker archive or a layer tar, told by its content,
-	from a file, a pipe or a directory. After a failure the store is as it was.
+	Imports an OCI layout, a docker archive or a layer tar from a file, a pipe or
+	a directory. The format is detected from the content. After a failure the
+	store is as it was.
 
 int *lamina_save*(lamina_store \*_store_, const char \*const \*_refs_, int _fd_, const struct lamina_save_options \*_options_)
 	Writes the images that the NULL-terminated _refs_ name, as the tar of an OCI
@@ -201,16 +224,17 @@ int *lamina_save*(lamina_store \*_store_, const char \*const \*_refs_, int _fd_,
 
 int *lamina_pull*(lamina_store \*_store_, const char \*_image_, const struct lamina_pull_options \*_options_, lamina_layer \*\*_ret_)++
 int *lamina_push*(lamina_store \*_store_, const char \*_ref_, const char \*_image_, const struct lamina_push_options \*_options_, char \*_ret_digest_)
-	Move an image from and to an OCI registry, leaving out the layers that are
-	there already. _ret_ and _ret_digest_ may be NULL; the latter has
-	*LAMINA_DIGEST_SIZE* bytes.
+	Download an image from an OCI registry, and upload one. Layers that the
+	destination already has are skipped. _ret_ and _ret_digest_ may be NULL; the
+	latter needs *LAMINA_DIGEST_SIZE* bytes.
 
 int *lamina_image_create*(lamina_store \*_store_, lamina_layer \*_top_, const void \*_config_, size_t _config_size_, uint64_t _flags_, uint64_t \*_ret_id_)
-	Makes or finds the image of _config_ and the imported layer _top_. A NULL
-	config is a minimal one. Layers that were imported without a flush are
-	flushed first, unless _flags_ has *LAMINA_IMAGE_NO_SYNC*. With
-	*LAMINA_IMAGE_PULLED* the image is spared from eviction as a pulled one is:
-	until a layer is created on it, or the pull grace is over.
+	Makes the image that has _config_ and the imported layer _top_, or finds it if
+	it exists. With a NULL _config_ it gets a minimal one. Layers that were
+	imported without a flush are flushed first, unless _flags_ has
+	*LAMINA_IMAGE_NO_SYNC*. *LAMINA_IMAGE_PULLED* protects the image from eviction
+	as a pull does: until a layer is created on it, or until the time set with
+	*laminactl config --pull-grace* has passed.
 
 int *lamina_image_stat*(lamina_store \*_store_, const char \*_ref_, struct lamina_image_info \*_info_)++
 int *lamina_image_stat_id*(lamina_store \*_store_, uint64_t _id_, struct lamina_image_info \*_info_)++
@@ -225,8 +249,9 @@ int *lamina_tag*(lamina_store \*_store_, const char \*_ref_, const char \*_name_
 
 int *lamina_get_tags*(lamina_store \*_store_, uint64_t _id_, char \*\*\*_ret_)++
 int *lamina_tag_next*(lamina_store \*_store_, uint64_t \*_cursor_, struct lamina_tag_info \*_info_)
-	The tags of an image, or of the images on a layer, NULL-terminated and in
-	one allocation for *free*(3); and an iterator over all tags.
+	The first gives the tags of an image, or of all images whose top is the given
+	layer, NULL-terminated and in one allocation for *free*(3). The second
+	iterates over all tags.
 
 ## Engines that mount for themselves
 
@@ -235,10 +260,11 @@ int *lamina_layer_directories*(lamina_layer \*_layer_, struct lamina_directories
 	Lamina does not know of mounts made from them.
 
 int *lamina_seal*(lamina_layer \*_layer_, const char \*_name_, const struct lamina_snapshot_options \*_options_)
-	Turns an active layer that is not mounted into the committed layer _name_,
-	in place. It has no ChainID. Gives *-EBUSY* also while an open file or
-	another mount namespace keeps an earlier *lamina_mount*() alive. Mounts made
-	from *lamina_layer_directories*() are the caller's to end first.
+	Turns an active layer into the committed layer _name_, in place and without a
+	copy. The result has no ChainID. Gives *-EBUSY* if the layer is mounted, or
+	if an open file or another mount namespace keeps an earlier *lamina_mount*()
+	alive. The caller must first end any mounts that it made from
+	*lamina_layer_directories*().
 
 int *lamina_alias*(lamina_store \*_store_, const char \*_name_, const char \*_parent_, uint64_t _source_id_, const struct lamina_snapshot_options \*_options_)
 	Makes a committed layer that shows the files of another, without a copy.
@@ -246,12 +272,12 @@ int *lamina_alias*(lamina_store \*_store_, const char \*_name_, const char \*_pa
 ## Space and repair
 
 int *lamina_store_space*(lamina_store \*_store_, lamina_space_item_fn _item_, void \*_userdata_, struct lamina_space \*_space_)
-	Sums up what takes the disk, and calls _item_ for each thing that could be
-	evicted, the least recently used first.
+	Sums up the store's disk usage. Calls _item_ for each image or layer that
+	could be evicted, the least recently used first.
 
 int *lamina_prune*(lamina_store \*_store_, const struct lamina_prune_options \*_options_, struct lamina_prune_result \*_result_)
-	Removes leftovers and unused images without a tag; given a limit, tagged
-	ones too.
+	Removes what dead clients left, and unused images that have no tag. If the
+	options give a limit of size or age, it removes tagged images too.
 
 int *lamina_get_setting*(lamina_store \*_store_, const char \*_name_, uint64_t \*_ret_)++
 int *lamina_set_setting*(lamina_store \*_store_, const char \*_name_, uint64_t _value_)++
@@ -277,8 +303,8 @@ int *lamina_store_status*(lamina_store \*_store_, struct lamina_status \*_status
 int *lamina_client_next*(lamina_store \*_store_, uint64_t \*_cursor_, struct lamina_client_info \*_info_)++
 int *lamina_holder_next*(lamina_store \*_store_, uint64_t _layer_id_, uint64_t \*_cursor_, struct lamina_client_info \*_info_)++
 int *lamina_lock_next*(lamina_store \*_store_, uint64_t \*_cursor_, struct lamina_lock_info \*_info_)
-	Iterate over the attached clients; those with a handle of a layer; and who
-	holds or waits for a lock.
+	Iterate over the attached clients, over the clients that have a handle on a
+	layer, and over those that hold or wait for a lock.
 
 int *lamina_watch_open*(lamina_store \*_store_, lamina_watch \*\*_ret_)++
 void *lamina_watch_close*(lamina_watch \*_watch_)
@@ -287,8 +313,9 @@ void *lamina_watch_close*(lamina_watch \*_watch_)
 
 int *lamina_watch_fd*(const lamina_watch \*_watch_)++
 int *lamina_watch_next*(lamina_watch \*_watch_, struct lamina_event \*_event_)
-	A descriptor to poll, and the next event. Writers never wait: a reader that
-	fell behind gets *LAMINA_EVENT_LOST*. Skip types that you do not know.
+	A descriptor to poll, and the next event. Writers never wait for a watcher,
+	so one that falls too far behind gets *LAMINA_EVENT_LOST*. Skip event types
+	that you do not know.
 
 const char \**lamina_event_name*(uint32_t _type_)
 	"added", "removed" and so on, or NULL.
@@ -296,8 +323,8 @@ const char \**lamina_event_name*(uint32_t _type_)
 ## The service
 
 int *lamina_discover*(const char \*_bus_, struct lamina_service_info \*_info_)
-	Describes the service on _bus_, with the store that it serves, and starts it
-	if the bus can.
+	Describes the service on _bus_ and the store that it serves. If the service
+	is not running and the bus can activate it, this starts it.
 
 const char \**lamina_bus_error_name*(int _code_, char \*_buffer_)++
 int *lamina_bus_error_code*(const char \*_name_)
@@ -316,7 +343,7 @@ int *lamina_bus_error_code*(const char \*_name_)
 	The layer is mounted or in use, or its mount cannot be shared.
 
 *-ESTALE*
-	The ref names another layer than the id in the options.
+	The options give an id, and the ref now names a different layer.
 
 *-EINVAL*
 	A bad name, label, flag or struct size, or the wrong kind of layer.
@@ -325,7 +352,8 @@ int *lamina_bus_error_code*(const char \*_name_)
 	Damaged input, or a wrong digest.
 
 *-ENOSPC*, *-EFBIG*
-	The disk or the segment is full; the input is larger than _max_size_.
+	The first: the disk or the segment is full. The second: the input is larger
+	than _max_size_.
 
 *-ETIMEDOUT*
 	Another client made no progress for the store's timeout, by default 30
@@ -335,7 +363,7 @@ int *lamina_bus_error_code*(const char \*_name_)
 	A callback asked to stop.
 
 *-ECONNREFUSED*, *-ECONNRESET*
-	The call needs the service, and there is none, or it went away meanwhile.
+	The call needs the service, and there is none, or it went away during the call.
 
 # ENVIRONMENT
 
@@ -355,7 +383,7 @@ int *lamina_bus_error_code*(const char \*_name_)
 	With *1*, mount as on kernels before Linux 6.8.
 
 *SOURCE_DATE_EPOCH*
-	The latest time that a file has in a commit.
+	In a commit, later file times are set back to this one.
 
 # EXAMPLE
 
