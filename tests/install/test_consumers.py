@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Programs outside the tree, built as docs/install.md says, and the example that they all compile."""
+"""Programs outside the tree, built as docs/install.md says, and the examples that they compile."""
 import os
 import re
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from support import BUILD, SOURCE, manual
+from support import BUILD, SOURCE, manual, tars
 from support.system import mount_points, wait_until
 
 EXAMPLE = SOURCE / "docs/examples/ci-runner.c"
@@ -97,6 +98,27 @@ def test_the_example_in_the_man_page(prefix, store, busybox, scratch):
 
     assert subprocess.check_output([program], text=True).startswith(f"{store.root}/")
     assert store.contents() == before
+
+
+def test_the_examples_in_the_readme(prefix, bus, service, store, scratch, monkeypatch):
+    [commands] = [text for text in manual.listings("../README.md") if text.startswith("laminactl ")]
+    [call] = [text for text in manual.listings("../README.md") if text.startswith("busctl ")]
+    [source] = manual.listings("../README.md", "c")
+    monkeypatch.chdir(scratch)
+    monkeypatch.setenv("DBUS_SYSTEM_BUS_ADDRESS", bus.address)
+
+    release = tars.file("etc/os-release", b"ID=debian\n")
+    (scratch / "debian.tar").write_bytes(tars.make_tar(*tars.busybox_entries(), release))
+    output = subprocess.check_output(["bash", "-e", "-c", commands], text=True)
+    assert "ID=debian\n" in output and "A /etc/motd\n" in output
+
+    (scratch / "main.c").write_text(source)
+    program = compile_with_pkg_config(prefix, scratch / "program", "cc", "main.c")
+    path = subprocess.check_output([program], text=True).strip()
+    assert store.names("--kind", "active") == ["job"] and mount_points(store.root) == []
+
+    assert subprocess.check_output(["bash", "-e", "-c", call], text=True) == f's "{path}"\n'
+    assert (Path(path) / "etc/os-release").read_text() == "ID=debian\n"
 
 
 def build_with_cmake(project, word, *options):
