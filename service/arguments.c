@@ -46,6 +46,14 @@ static bool bus_is_valid(const char *bus)
                strcmp(bus, "none") == 0;
 }
 
+/* The last one counts, since a unit's drop-in may add to a command line. */
+static const char * override(const char *name, const char *earlier, const char *value)
+{
+        if (earlier && strcmp(earlier, value) != 0)
+                log_warning("--%s \"%s\" overrides the earlier \"%s\"", name, value, earlier);
+        return value;
+}
+
 int arguments_parse(int argc, char **argv, struct arguments *ret)
 {
         static const struct option options[] = {
@@ -53,16 +61,16 @@ int arguments_parse(int argc, char **argv, struct arguments *ret)
                 { "snapshotter", required_argument, NULL, 's' }, { "help", no_argument, NULL, 'h' },
                 { "version", no_argument, NULL, 'v' },           { 0 },
         };
-        struct arguments arguments = { .bus = default_bus() };
+        struct arguments arguments = { 0 };
         int option;
 
         while ((option = getopt_long(argc, argv, ":h", options, NULL)) >= 0)
                 switch (option) {
                 case 'r':
-                        arguments.root = optarg;
+                        arguments.root = override("root", arguments.root, optarg);
                         break;
                 case 'b':
-                        arguments.bus = optarg;
+                        arguments.bus = override("bus", arguments.bus, optarg);
                         break;
                 case 's':
                         if (arguments.n_snapshotters == SNAPSHOTTERS_MAX)
@@ -85,6 +93,7 @@ int arguments_parse(int argc, char **argv, struct arguments *ret)
 
         if (optind < argc)
                 return usage_error("unexpected argument \"%s\"", argv[optind]);
+        arguments.bus = arguments.bus ?: default_bus();
         if (!bus_is_valid(arguments.bus))
                 return usage_error("the bus \"%s\" is not system, user, none or an address", arguments.bus);
 

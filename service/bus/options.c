@@ -137,20 +137,30 @@ static int refuse_option(struct call *call, const struct bus_option *table, cons
                          sd_bus_message_get_member(call->message), name, known);
 }
 
-static int read_entry(struct call *call, const struct bus_option *table, const struct bus_option *common)
+/* `seen` has a word for `common` and one for `table`, with a bit for each option. */
+static int read_entry(struct call *call, const struct bus_option *table, const struct bus_option *common,
+                      uint64_t seen[static 2])
 {
         sd_bus_message *message = call->message;
         const struct bus_option *option;
         const char *name, *signature;
+        uint64_t bit;
+        bool own;
         int r;
 
         r = sd_bus_message_read(message, "s", &name);
         if (r < 0)
                 return r;
 
-        option = find_option(table, name) ?: find_option(common, name);
+        own = find_option(table, name) != NULL;
+        option = find_option(own ? table : common, name);
         if (!option)
                 return refuse_option(call, table, common, name);
+
+        bit = UINT64_C(1) << (option - (own ? table : common));
+        if (seen[own] & bit)
+                return call_fail(call, -EINVAL, "the option \"%s\" is given twice", name);
+        seen[own] |= bit;
 
         r = sd_bus_message_peek_type(message, NULL, &signature);
         if (r < 0)
@@ -168,7 +178,7 @@ static int read_entry(struct call *call, const struct bus_option *table, const s
 int call_read_options(struct call *call, const struct bus_option *table)
 {
         const char *own_id = lamina_store_id(call->store), *store_id = own_id, *keyspace = "";
-        uint64_t timeout_usec = 0;
+        uint64_t timeout_usec = 0, seen[2] = { 0 };
         const struct bus_option common[] = {
                 OPTION_TEXT("store-id", store_id),
                 OPTION_TEXT("keyspace", keyspace),
@@ -180,7 +190,7 @@ int call_read_options(struct call *call, const struct bus_option *table)
 
         r = sd_bus_message_enter_container(call->message, 'a', "{sv}");
         while (r >= 0 && (r = sd_bus_message_enter_container(call->message, 'e', "sv")) > 0) {
-                r = read_entry(call, table, common);
+                r = read_entry(call, table, common, seen);
                 if (r >= 0)
                         r = sd_bus_message_exit_container(call->message);
         }

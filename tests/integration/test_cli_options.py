@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from support.bus import NAME, PATH
 from support.images import Image, layer, pack, refuses, tags_of
 from support.registries import FakeRegistry
 
@@ -104,3 +105,16 @@ def test_export_to_a_file_has_a_json_result(store, scratch):
     chain_id = store.import_tar(layer("x"))
     assert store.json("export", "-o", scratch / "x.tar", chain_id) == {"output": str(scratch / "x.tar")}
     assert store.output("--json", "export", "-o", "/dev/stdout", chain_id) == layer("x")
+
+
+def test_the_service_refuses_an_option_twice(bus, service, store):
+    result = bus.attempt("call", NAME, PATH, NAME, "CreateLayer", "ssa{sv}", "job", "", "2",
+                         "volatile", "b", "true", "volatile", "b", "false")
+    assert result.returncode != 0 and 'the option "volatile" is given twice' in result.stderr
+    assert store.names() == []
+
+
+def test_laminad_names_the_option_that_it_overrides(scratch):
+    result = subprocess.run(["laminad", "--root", scratch / "a", "--root", scratch / "b", "--version"],
+                            capture_output=True, text=True)
+    assert f'--root "{scratch}/b" overrides the earlier "{scratch}/a"' in result.stderr
