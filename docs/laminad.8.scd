@@ -37,11 +37,20 @@ watchdog and socket activation.
 	The bus on which to take the name *org.lamina.Registry1*. The default is
 	*$LAMINA_BUS*, else system for root and user for others.
 
-*--snapshotter* _SOCKET_[,keyspace=_NAME_][,volatile]
-	Serve containerd's snapshotter interface on _SOCKET_. May be repeated.
-	*keyspace* names the set of layer names that this containerd sees. With
-	*volatile*, containers' files are never flushed. A socket that systemd passes
-	in gets the settings of the option that names its path, or else the defaults.
+*--snapshotter* _SOCKET_[,_SETTING_...]
+	Serve containerd's snapshotter interface on _SOCKET_. May be repeated. A
+	socket that systemd passes in gets the settings of the option that names its
+	path, or else the defaults. The settings are:
+
+	*keyspace=*_NAME_
+		The set of layer names that this containerd sees.
+
+	*share=yes*|*no*
+		Whether to give containerd a layer that the store already has, so that
+		it downloads nothing. The default is yes, except to Docker.
+
+	*volatile*
+		Containers' files are never flushed.
 
 *-h*, *--help*
 	Show a summary of the options.

@@ -68,14 +68,6 @@ static const char *const layer_signals[] = {
         [LAMINA_EVENT_UNTAGGED] = "TagRemoved",
 };
 
-static uint64_t now_usec(clockid_t clock)
-{
-        struct timespec now;
-
-        clock_gettime(clock, &now);
-        return (uint64_t) now.tv_sec * USEC_PER_SEC + (uint64_t) now.tv_nsec / 1000;
-}
-
 void announcer_listing_begin(struct announcer *announcer)
 {
         atomic_fetch_add(&announcer->n_listings, 1);

@@ -5,21 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "cleanup.h"
 #include "grpc-private.h"
 
 /* Less than this waits for the call's end, so that a short response takes one write. */
 #define OUTPUT_BATCH 65536
-
-uint64_t grpc_now_usec(void)
-{
-        struct timespec now;
-
-        clock_gettime(CLOCK_MONOTONIC, &now);
-        return (uint64_t) now.tv_sec * 1000000 + (uint64_t) now.tv_nsec / 1000;
-}
 
 void grpc_call_set_status(struct grpc_call *call, enum grpc_status status, const char *format, ...)
 {
@@ -117,7 +108,7 @@ static int check_locked(struct grpc_call *call)
 {
         if (call->closed)
                 return grpc_call_fail(call, GRPC_CANCELLED, "the call was cancelled");
-        if (call->deadline_usec != 0 && grpc_now_usec() >= call->deadline_usec)
+        if (call->deadline_usec != 0 && now_usec(CLOCK_MONOTONIC) >= call->deadline_usec)
                 return grpc_call_fail(call, GRPC_DEADLINE_EXCEEDED, "the call's deadline has passed");
         return 0;
 }
@@ -132,10 +123,7 @@ int grpc_call_check(struct grpc_call *call)
 static void wait_for_change(struct grpc_call *call)
 {
         struct grpc_connection *connection = call->connection;
-        struct timespec deadline = {
-                .tv_sec = (time_t) (call->deadline_usec / 1000000),
-                .tv_nsec = (long) (call->deadline_usec % 1000000 * 1000),
-        };
+        struct timespec deadline = usec_timespec(call->deadline_usec);
 
         if (call->deadline_usec == 0)
                 pthread_cond_wait(&connection->changed, &connection->mutex);

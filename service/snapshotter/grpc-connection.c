@@ -185,7 +185,7 @@ static void exchange(struct grpc_connection *connection, int stop_fd)
                         { .fd = connection->wake_fd, .events = POLLIN },
                         { .fd = stop_fd, .events = POLLIN },
                 };
-                uint64_t now = grpc_now_usec();
+                uint64_t now = now_usec(CLOCK_MONOTONIC);
                 eventfd_t ignored;
 
                 if (now >= stop_usec)
@@ -204,7 +204,7 @@ static void exchange(struct grpc_connection *connection, int stop_fd)
                         nghttp2_submit_goaway(connection->session, 0,
                                               nghttp2_session_get_last_proc_stream_id(connection->session),
                                               NGHTTP2_NO_ERROR, NULL, 0);
-                        stop_usec = grpc_now_usec() + GRACE_USEC;
+                        stop_usec = now_usec(CLOCK_MONOTONIC) + GRACE_USEC;
                         stop_fd = -EBADF;
                 }
         }

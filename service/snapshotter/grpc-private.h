@@ -8,6 +8,7 @@
 #include "buffer.h"
 #include "grpc.h"
 #include "thread-pool.h"
+#include "timer.h"
 
 #define GRPC_PREFIX_SIZE 5              /* before each message: a compression flag and a 32-bit length */
 #define GRPC_MESSAGE_MAX (16 * 1048576) /* the most that containerd sends */
@@ -59,8 +60,6 @@ int grpc_connection_serve(int fd, int stop_fd, const struct grpc_service *servic
 
 /* Decodes the request, NULL after a failure, for protobuf_c_message_free_unpacked(). */
 ProtobufCMessage *grpc_request_decode(struct grpc_call *call);
-
-uint64_t grpc_now_usec(void);
 
 /* The rest need the connection's mutex. */
 

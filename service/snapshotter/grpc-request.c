@@ -37,10 +37,10 @@ static uint64_t parse_deadline(const char *timeout)
         if (n_digits == 0 || n_digits > 8 || strlen(timeout) != n_digits + 1)
                 return 0;
         if (timeout[n_digits] == 'n')
-                return grpc_now_usec() + count / 1000;
+                return now_usec(CLOCK_MONOTONIC) + count / 1000;
 
         unit = strchr(units, timeout[n_digits]);
-        return unit ? grpc_now_usec() + count * usec[unit - units] : 0;
+        return unit ? now_usec(CLOCK_MONOTONIC) + count * usec[unit - units] : 0;
 }
 
 void grpc_request_add_header(struct grpc_call *call, const char *name, const char *value)

@@ -203,7 +203,7 @@ static int gather(struct grpc_call *call, const struct snapshots *snapshots, str
         while ((r = lamina_layer_next(snapshots->store, 0, &cursor, &info)) > 0) {
                 struct listed listed = { info.id, info.created_usec, info.source_id != 0 };
 
-                if (strcmp(info.keyspace, snapshots->keyspace) == 0 &&
+                if (strcmp(info.keyspace, snapshots->settings->keyspace) == 0 &&
                     buffer_append(all, &listed, sizeof(listed)) < 0)
                         return grpc_call_out_of_memory(call);
         }

@@ -3,7 +3,7 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdbool.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,4 +67,15 @@ void key_from_name(const char *name, char key[KEY_SIZE])
                 }
 
         key[length] = '\0';
+}
+
+/* With --userns-remap, Docker adds the ids of the containers' root to its namespace. */
+bool key_is_from_docker(const char *key)
+{
+        return fnmatch("moby/*", key, 0) == 0 || fnmatch("moby-[0-9]*", key, 0) == 0;
+}
+
+bool key_is_for_unpacking(const char *key)
+{
+        return fnmatch("*/*/extract-*", key, 0) == 0;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <lamina.h>
+#include <stdbool.h>
 
 #define KEY_SIZE (LAMINA_NAME_MAX + 1)
 
@@ -13,3 +14,7 @@
 int key_to_name(const char *key, char name[KEY_SIZE]);
 
 void key_from_name(const char *name, char key[KEY_SIZE]);
+
+/* containerd makes a key of NAMESPACE/NUMBER/ and its client's own, and these two go by that. */
+bool key_is_from_docker(const char *key);
+bool key_is_for_unpacking(const char *key);

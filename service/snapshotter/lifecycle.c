@@ -10,6 +10,7 @@ struct draft {
         char name[KEY_SIZE];
         struct lamina_info parent; /* all zeros for none */
         struct labels labels;
+        bool is_for_unpacking;
 };
 
 static void draft_clear(struct draft *draft)
@@ -33,6 +34,9 @@ static int draft_read(struct grpc_call *call, const struct snapshots *snapshots,
 
         if (labels_from_wire(call, request->labels, request->n_labels, &draft->labels) < 0)
                 return -1;
+
+        draft->is_for_unpacking =
+                key_is_for_unpacking(request->key) || labels_get(&draft->labels, LABEL_CHAIN_ID);
         return snapshots_check_id_maps(call, &draft->labels);
 }
 
@@ -69,25 +73,17 @@ static int create(struct grpc_call *call, const struct snapshots *snapshots, con
         r = snapshots_send_first_mount(call, snapshots, layer, &draft->labels);
         if (r < 0 && remove_by_id(snapshots, lamina_layer_id(layer)) < 0)
                 log_warning("%s", lamina_last_error());
+        if (r >= 0 && draft->is_for_unpacking)
+                write_behind_follow(snapshots->write_behind, layer);
         return r;
 }
 
-/*
- * Takes the layer with this ChainID, if the store has a sound one. Only an import gives a layer a ChainID,
- * which it computes: what a containerd says of its own snapshots is never more than a label.
+/* containerd downloads no blob for a layer that it is given, and Docker would then save the image without it.
  */
-static lamina_layer *get_imported(const struct snapshots *snapshots, const char *chain_id)
+static bool may_share(const struct settings *settings, const char *key)
 {
-        _cleanup_layer_ lamina_layer *layer = NULL;
-        struct lamina_info info = { .struct_size = sizeof(info) };
-
-        if (lamina_get(snapshots->native, chain_id, &layer) < 0 ||
-            lamina_stat_id(snapshots->native, lamina_layer_id(layer), &info) < 0)
-                return NULL;
-        if (strcmp(info.chain_id, chain_id) != 0 || (info.flags & LAMINA_INFO_DAMAGED))
-                return NULL;
-
-        return TAKE_PTR(layer);
+        return settings->sharing == SHARING_DEFAULT ? !key_is_from_docker(key)
+                                                    : settings->sharing == SHARING_YES;
 }
 
 /* On this answer containerd looks for a committed snapshot with the label and the parent, and unpacks
@@ -111,19 +107,20 @@ static int share(struct grpc_call *call, const struct snapshots *snapshots, cons
                               lamina_layer_chain_id(imported));
 }
 
-int snapshots_prepare(struct grpc_call *call, const void *request, void *userdata)
+int snapshots_prepare(struct grpc_call *call, const void *message, void *userdata)
 {
         _cleanup_(draft_clear) struct draft draft = {};
         _cleanup_layer_ lamina_layer *imported = NULL;
         const struct snapshots *snapshots = userdata;
+        const Wire__CreateRequest *request = message;
         const char *chain_id;
 
         if (draft_read(call, snapshots, request, &draft) < 0)
                 return -1;
 
         chain_id = labels_get(&draft.labels, LABEL_CHAIN_ID);
-        if (chain_id)
-                imported = get_imported(snapshots, chain_id);
+        if (chain_id && may_share(snapshots->settings, request->key))
+                imported = snapshots_get_imported(snapshots->native, chain_id);
 
         return imported ? share(call, snapshots, &draft, imported) : create(call, snapshots, &draft, 0);
 }

@@ -68,10 +68,25 @@ int snapshots_find(struct grpc_call *call, const struct snapshots *snapshots, co
 
         /* A ref may also be a tag or part of a ChainID. */
         if (r == -ENOENT || r == -EINVAL ||
-            (r >= 0 && (strcmp(info->keyspace, snapshots->keyspace) != 0 || strcmp(info->name, name) != 0)))
+            (r >= 0 &&
+             (strcmp(info->keyspace, snapshots->settings->keyspace) != 0 || strcmp(info->name, name) != 0)))
                 return grpc_call_fail(call, GRPC_NOT_FOUND, "snapshot \"%s\" does not exist", key);
 
         if (r >= 0 && ret_layer)
                 r = lamina_get_id(snapshots->store, info->id, ret_layer);
         return r < 0 ? snapshots_fail(call, r) : 0;
+}
+
+lamina_layer *snapshots_get_imported(lamina_store *native, const char *chain_id)
+{
+        _cleanup_layer_ lamina_layer *layer = NULL;
+        struct lamina_info info = { .struct_size = sizeof(info) };
+
+        if (lamina_get(native, chain_id, &layer) < 0 ||
+            lamina_stat_id(native, lamina_layer_id(layer), &info) < 0)
+                return NULL;
+        if (strcmp(info.chain_id, chain_id) != 0 || (info.flags & LAMINA_INFO_DAMAGED))
+                return NULL;
+
+        return TAKE_PTR(layer);
 }

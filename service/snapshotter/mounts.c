@@ -207,7 +207,8 @@ static int describe_mount(struct grpc_call *call, const struct snapshots *snapsh
 
         if (directories->upper && !is_new)
                 is_volatile = volatile_renew(directories->work);
-        else if (directories->upper && snapshots->is_volatile && !labels_get(labels, LABEL_CHAIN_ID))
+        else if (directories->upper && snapshots->settings->is_volatile &&
+                 !labels_get(labels, LABEL_CHAIN_ID))
                 is_volatile = volatile_begin(directories->work);
 
         add_overlay(&options, snapshots, directories, is_volatile);

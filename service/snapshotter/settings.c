@@ -11,37 +11,74 @@
 
 #include "cleanup.h"
 
-#define KEYSPACE_PREFIX "keyspace="
+/* One of the comma-separated parts. */
+struct part {
+        const char *text;
+        size_t length;
+};
 
-static bool copy_text(char *buffer, size_t size, const char *text, size_t length)
+static bool part_copy(struct part part, char *buffer, size_t size)
 {
-        if (length == 0 || length >= size)
+        if (part.length == 0 || part.length >= size)
                 return false;
 
-        *(char *) mempcpy(buffer, text, length) = '\0';
+        *(char *) mempcpy(buffer, part.text, part.length) = '\0';
         return true;
+}
+
+static bool part_is(struct part part, const char *word)
+{
+        return part.length == strlen(word) && memcmp(part.text, word, part.length) == 0;
+}
+
+static bool part_skip(struct part *part, const char *prefix)
+{
+        size_t length = strlen(prefix);
+
+        if (part->length < length || memcmp(part->text, prefix, length) != 0)
+                return false;
+
+        *part = (struct part){ part->text + length, part->length - length };
+        return true;
+}
+
+static const char *parse_setting(struct part part, struct settings *settings)
+{
+        if (part_is(part, "volatile")) {
+                settings->is_volatile = true;
+        } else if (part_skip(&part, "keyspace=")) {
+                if (settings->keyspace[0])
+                        return "keyspace is given twice";
+                if (!part_copy(part, settings->keyspace, sizeof(settings->keyspace)))
+                        return "a keyspace's name has 1 to 63 bytes";
+        } else if (part_skip(&part, "share=")) {
+                if (settings->sharing != SHARING_DEFAULT)
+                        return "share is given twice";
+                if (!part_is(part, "yes") && !part_is(part, "no"))
+                        return "share is yes or no";
+                settings->sharing = part_is(part, "yes") ? SHARING_YES : SHARING_NO;
+        } else {
+                return "the settings are keyspace=NAME, share=yes|no and volatile";
+        }
+        return NULL;
 }
 
 const char *settings_parse(const char *spec, struct settings *ret)
 {
         struct settings settings = { .address.sun_family = AF_UNIX };
-        const size_t prefix_length = strlen(KEYSPACE_PREFIX);
-        size_t length = strcspn(spec, ",");
+        struct part part = { spec, strcspn(spec, ",") };
 
-        if (!copy_text(settings.address.sun_path, sizeof(settings.address.sun_path), spec, length))
+        if (!part_copy(part, settings.address.sun_path, sizeof(settings.address.sun_path)))
                 return "a socket's path has 1 to 107 bytes";
 
-        while (spec[length]) {
-                spec += length + 1;
-                length = strcspn(spec, ",");
+        while (part.text[part.length]) {
+                const char *reason;
 
-                if (length == strlen("volatile") && strncmp(spec, "volatile", length) == 0)
-                        settings.is_volatile = true;
-                else if (strncmp(spec, KEYSPACE_PREFIX, prefix_length) != 0)
-                        return "the settings are keyspace=NAME and volatile";
-                else if (!copy_text(settings.keyspace, sizeof(settings.keyspace), spec + prefix_length,
-                                    length - prefix_length))
-                        return "a keyspace's name has 1 to 63 bytes";
+                part.text += part.length + 1;
+                part.length = strcspn(part.text, ",");
+                reason = parse_setting(part, &settings);
+                if (reason)
+                        return reason;
         }
 
         *ret = settings;

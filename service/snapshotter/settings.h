@@ -6,9 +6,17 @@
 #include <stdbool.h>
 #include <sys/un.h>
 
+/* Whether to supply containerd with layers that the store has. */
+enum sharing {
+        SHARING_DEFAULT, /* yes, but not to Docker */
+        SHARING_YES,
+        SHARING_NO,
+};
+
 struct settings {
         struct sockaddr_un address;
         char keyspace[LAMINA_KEYSPACE_MAX + 1]; /* empty for the default */
+        enum sharing sharing;
         bool is_volatile;
 };
 

@@ -12,7 +12,9 @@
 #include "cleanup.h"
 #include "grpc.h"
 #include "key.h"
+#include "settings.h"
 #include "snapshots.pb-c.h"
+#include "write-behind.h"
 
 /* On a Prepare for unpacking a layer: the ChainID that it will have. */
 #define LABEL_CHAIN_ID "containerd.io/snapshot.ref"
@@ -20,8 +22,8 @@
 struct snapshots {
         lamina_store *store;  /* in this containerd's keyspace */
         lamina_store *native; /* only for finding imported layers to share */
-        const char *keyspace;
-        bool is_volatile;
+        const struct settings *settings;
+        struct write_behind *write_behind;
         bool metacopy_by_default;
         bool redirect_by_default;
 };
@@ -48,6 +50,12 @@ int snapshots_name(struct grpc_call *call, const char *key, char name[KEY_SIZE])
 /* Finds a snapshot by its exact key, and never a native layer. `ret_layer` may be NULL. */
 int snapshots_find(struct grpc_call *call, const struct snapshots *snapshots, const char *key,
                    struct lamina_info *info, lamina_layer **ret_layer);
+
+/*
+ * Takes the layer with this ChainID, if the store has a sound one. Only an import gives a layer a ChainID,
+ * which it computes: what a containerd says of its own snapshots is never more than a label.
+ */
+lamina_layer *snapshots_get_imported(lamina_store *native, const char *chain_id);
 
 /* labels.c */
 

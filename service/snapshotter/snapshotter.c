@@ -104,10 +104,11 @@ static int open_snapshots(const char *root, const struct settings *settings, str
                 return -EINVAL;
         }
 
-        snapshots->keyspace = settings->keyspace;
-        snapshots->is_volatile = settings->is_volatile;
+        snapshots->settings = settings;
         snapshots_read_overlay_defaults(snapshots);
-        return 0;
+
+        r = write_behind_new(snapshots->store, &snapshots->write_behind);
+        return r < 0 ? log_error_errno(r, "cannot start the snapshotter") : 0;
 }
 
 static int start(struct snapshotter *snapshotter, const char *root, const char *spec, int listen_fd)
@@ -177,6 +178,7 @@ void snapshotter_stop(struct snapshotter *snapshotter)
 
         grpc_server_stop(snapshotter->server);
         closep(&snapshotter->listen_fd);
+        write_behind_free(snapshotter->snapshots.write_behind);
         lamina_store_close(snapshotter->snapshots.native);
         lamina_store_close(snapshotter->snapshots.store);
         LIST_REMOVE(snapshotter, link);

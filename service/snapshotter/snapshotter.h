@@ -5,7 +5,7 @@
 struct snapshotter;
 
 /*
- * `spec` is SOCKET[,keyspace=NAME][,volatile]. `listen_fd` is -1, or a listening socket to use in place of a
+ * `spec` is SOCKET[,SETTING...]. `listen_fd` is -1, or a listening socket to use in place of a
  * new one; it is taken over on success, and with it `spec` may be NULL. Logs its failure.
  */
 int snapshotter_start(const char *root, const char *spec, int listen_fd, struct snapshotter **ret);

@@ -165,6 +165,9 @@ def test_bad_settings(service, store, scratch):
         ([scratch / "file"], "File exists"),
         ([scratch / ("x" * 120)], "1 to 107 bytes"),
         ([f"{scratch}/a,fast"], "the settings are"),
+        ([f"{scratch}/a,share=maybe"], "share is yes or no"),
+        ([f"{scratch}/a,share=no,share=yes"], "given twice"),
+        ([f"{scratch}/a,keyspace=a,keyspace=b"], "given twice"),
         ([f"{scratch}/a,keyspace="], "1 to 63 bytes"),
         ([f"{scratch}/a,keyspace=k", f"{scratch}/b,keyspace=k"], "would remove the other's"),
     ]:

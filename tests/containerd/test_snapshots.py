@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """What containerd's suite leaves out: Usage, Cleanup, sharing, keyspaces, settings and power cuts."""
+import contextlib
 import fcntl
 import os
 import struct
@@ -144,6 +145,24 @@ def test_sharing(client, store, scratch):
         client.remove(key)
     client.cleanup()
     assert store.json("status")["layers"] == 0
+
+
+@pytest.mark.parametrize(
+    "settings, given_to",
+    [
+        ("", ["k8s.io", "mobyle"]),
+        (",share=no", []),
+        (",share=yes", ["k8s.io", "mobyle", "moby", "moby-1000.1000"]),
+    ],
+)
+def test_who_is_given_a_layer(store, scratch, settings, given_to):
+    chain_id = import_layer(store)
+    with Service(store, scratch / "socket", settings) as service:
+        for namespace in ("k8s.io", "mobyle", "moby", "moby-1000.1000"):
+            key = f"{namespace}/1/extract-1 {chain_id}"
+            with refused(rpc.ALREADY_EXISTS) if namespace in given_to else contextlib.nullcontext():
+                service.client.prepare(key, labels={REF: chain_id})
+            assert service.client.stat(key).kind == ("committed" if namespace in given_to else "active")
 
 
 def test_only_a_whole_chain_id_is_shared(client, store):
