@@ -33,6 +33,11 @@ Control characters, and bytes that are not UTF-8, are shown as \\x_NN_.
 
 These may come before or after the command. After *--*, nothing is an option.
 
+An option of a command takes one value unless it says that it may be repeated; two
+different values are wrong usage. Of the options below the last value counts, with
+a warning, so that a wrapper can give defaults. An option that has no effect beside
+another gets a warning too.
+
 ; @OPTIONS@
 # ARGUMENTS
 

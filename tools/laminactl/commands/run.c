@@ -7,7 +7,19 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-/* All but run() happens in the program's process, whose memory ends with its exec. */
+static const char *working_directory(const struct job *job)
+{
+        return option_value(job->cli, "workdir") ?: job->config.working_directory;
+}
+
+static void list_directories(const struct job *job, const char *ret[static JOB_DIRECTORIES_MAX + 1])
+{
+        ret[0] = "/dev";
+        ret[1] = "/proc";
+        ret[2] = working_directory(job);
+}
+
+/* From here on, all but run() happens in the program's process, whose memory ends with its exec. */
 
 static void append(struct words *words, char *const *more, size_t n)
 {
@@ -72,11 +84,10 @@ static int set_environment(const struct job *job)
         return 0;
 }
 
-/* Images name working directories that they do not contain. */
+/* The layer has it by now, unless it is below /dev or its path has a "..". */
 static int enter_directory(const struct job *job)
 {
-        const char *given = option_value(job->cli, "workdir");
-        const char *wanted = given ? given : job->config.working_directory;
+        const char *wanted = working_directory(job);
         char *path = format_string("/%s/", wanted ? wanted : "");
 
         for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
@@ -103,7 +114,9 @@ static int become_program(const struct job *job)
 
 static int run(struct cli *cli)
 {
-        static const struct job_kind kind = { .wants_config = true, .become_program = become_program };
+        static const struct job_kind kind = { .wants_config = true,
+                                              .list_directories = list_directories,
+                                              .become_program = become_program };
 
         option_warn_overridden(cli, "env");
         return job_run(cli, &kind);

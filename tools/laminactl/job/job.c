@@ -192,20 +192,50 @@ static void renew_handle(struct job *job)
         job->layer = renewed;
 }
 
-static int keep(struct cli *cli, const struct plan *plan)
+static int mount_new_layer(struct job *job, const struct plan *plan)
+{
+        if (create_layer(job, plan) || option_check_tags_are_no_layers(job->cli, "commit"))
+                return EXIT_FAILURE;
+        return lamina_mount(job->layer, &plan->mount.options, &job->mountpoint) < 0 ? fail_library() : 0;
+}
+
+/*
+ * Directories that the image lacks come from an init layer, so that no commit has them and a read-only tree
+ * does. Few images lack any, so the others do not pay for one.
+ */
+static int provide_directories(struct job *job, struct plan *plan)
+{
+        const char *needed[JOB_DIRECTORIES_MAX + 1] = {};
+        const size_t n_before = plan->create.n_files;
+
+        if (plan->kind->list_directories)
+                plan->kind->list_directories(job, needed);
+        for (const char *const *path = needed; *path; path++)
+                if (**path && !strstr(*path, "..") &&
+                    tree_lacks(lamina_mountpoint_path(job->mountpoint), *path))
+                        create_request_add_directory(&plan->create, *path);
+        if (plan->create.n_files == n_before)
+                return 0;
+
+        if (lamina_unmount(job->mountpoint, 0) < 0)
+                return fail_library();
+        lamina_release(job->layer);
+        job->layer = NULL;
+        image_config_free(&job->config);
+        job->config = (struct image_config){};
+        return lamina_store_drain(job->cli->store) < 0 ? fail_library() : mount_new_layer(job, plan);
+}
+
+static int keep(struct cli *cli, struct plan *plan)
 {
         _cleanup_(job_free) struct job job = { .cli = cli, .name = layer_name(cli) };
         bool will_commit;
         int status;
 
         /* The store's descriptors must belong to the namespace that the mount is made in. */
-        if (enter_private_mounts() || cli_open_store(cli) || create_layer(&job, plan) ||
-            option_check_tags_are_no_layers(cli, "commit"))
+        if (enter_private_mounts() || cli_open_store(cli) || mount_new_layer(&job, plan) ||
+            provide_directories(&job, plan))
                 return EXIT_OWN_FAILURE;
-        if (lamina_mount(job.layer, &plan->mount.options, &job.mountpoint) < 0) {
-                fail_library();
-                return EXIT_OWN_FAILURE;
-        }
 
         job.store_root = lamina_store_root(cli->store);
         status = run_in_tree(&job, plan);
@@ -220,7 +250,7 @@ static int keep(struct cli *cli, const struct plan *plan)
         return will_commit ? commit(&job, plan) : status;
 }
 
-static int become_keeper(struct cli *cli, const struct plan *plan)
+static int become_keeper(struct cli *cli, struct plan *plan)
 {
         /* Under another name, so that killing every laminactl leaves it to clean up. */
         prctl(PR_SET_NAME, "lamina-job");

@@ -17,6 +17,8 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
+#define JOB_DIRECTORIES_MAX 3
+
 struct job {
         struct cli *cli;
         char *name; /* of the layer */
@@ -29,6 +31,8 @@ struct job {
 
 struct job_kind {
         bool wants_config;
+        /* Fills in the directories that the program needs in the tree, up to a NULL. May be NULL. */
+        void (*list_directories)(const struct job *job, const char *ret[static JOB_DIRECTORIES_MAX + 1]);
         /* Runs in the program's process. Returns, with an exit status, only if it fails. */
         int (*become_program)(const struct job *job);
 };

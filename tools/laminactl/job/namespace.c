@@ -2,9 +2,12 @@
 #include "job/namespace.h"
 
 #include <fcntl.h>
+#include <libgen.h>
+#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "output/message.h"
 
@@ -55,10 +58,24 @@ void detach_tree(const char *path)
         (void) rmdir(path);
 }
 
-/* A read-only tree that lacks the directory goes without. */
-static bool has_room_for(const char *path)
+static int look_up(int tree_fd, const char *path, unsigned flags)
 {
-        return mkdir(path, 0755) == 0 || errno != EROFS;
+        const struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags, .resolve = RESOLVE_IN_ROOT };
+        _cleanup_close_ int fd = (int) syscall(SYS_openat2, tree_fd, path, &how, sizeof(how));
+
+        return fd < 0 ? -errno : 0;
+}
+
+bool tree_lacks(const char *tree, const char *path)
+{
+        _cleanup_close_ int tree_fd = open(tree, O_PATH | O_CLOEXEC);
+        _cleanup_free_ char *copy = format_string("/%s", path);
+        char *above = copy;
+        bool missing = false;
+
+        for (; look_up(tree_fd, above, O_NOFOLLOW) == -ENOENT; above = dirname(above))
+                missing = true;
+        return missing && look_up(tree_fd, above, O_DIRECTORY) == 0;
 }
 
 static int mount_new(const char *path, const char *type, const char *options)
@@ -100,7 +117,5 @@ int enter_root(const char *path)
         if (chdir(path) < 0 || chroot(".") < 0)
                 return fail_errno(errno, "cannot enter the layer");
 
-        if (has_room_for("/dev") && provide_dev(device_fds) != 0)
-                return EXIT_FAILURE;
-        return has_room_for("/proc") ? attach(proc_fd, "/proc") : 0;
+        return provide_dev(device_fds) ?: attach(proc_fd, "/proc");
 }

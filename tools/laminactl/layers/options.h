@@ -15,6 +15,7 @@ struct create_request {
 };
 
 int create_request_parse(const struct cli *cli, struct create_request *ret);
+void create_request_add_directory(struct create_request *request, const char *path);
 void create_request_free(struct create_request *request);
 
 struct mount_request {
