@@ -180,16 +180,43 @@ static int commit(const struct job *job, const struct plan *plan)
 }
 
 /* A service that was restarted has ended our handle, and then only the mount keeps the layer. */
-static void renew_handle(struct job *job)
+static int renew_handle(struct job *job)
 {
         lamina_layer *renewed;
+        int r = lamina_get_id(job->cli->store, lamina_layer_id(job->layer), &renewed);
 
-        /* If this fails, so does the commit, which says why. */
-        if (lamina_get_id(job->cli->store, lamina_layer_id(job->layer), &renewed) < 0)
-                return;
+        if (r >= 0) {
+                lamina_release(job->layer);
+                job->layer = renewed;
+        }
+        return r;
+}
 
-        lamina_release(job->layer);
-        job->layer = renewed;
+static bool goes_through_service(lamina_store *store)
+{
+        struct lamina_status status = { .struct_size = sizeof(status) };
+
+        return lamina_store_status(store, &status) >= 0 && (status.flags & LAMINA_STATUS_BUS);
+}
+
+/* Returns the job's exit status. A service that was killed has taken the layer along, under the program. */
+static int check_layer_survived(struct job *job, int status, bool will_commit)
+{
+        struct lamina_info info = { .struct_size = sizeof(info) };
+        lamina_store *store = job->cli->store;
+        int r = will_commit ? renew_handle(job) : lamina_stat_id(store, lamina_layer_id(job->layer), &info);
+
+        /* Any other failure is the commit's to report. */
+        if (r != -ENOENT || !goes_through_service(store))
+                return status;
+
+        if (!will_commit) {
+                warn("the service ended without warning while the job ran, and the job's files went with it");
+                return status;
+        }
+        fail("cannot commit the job: the service ended without warning while it ran, and its files went "
+             "with it (run the job again; it survives a restart by SIGTERM)");
+        return EXIT_OWN_FAILURE;
 }
 
 static int mount_new_layer(struct job *job, const struct plan *plan)
@@ -229,7 +256,6 @@ static int provide_directories(struct job *job, struct plan *plan)
 static int keep(struct cli *cli, struct plan *plan)
 {
         _cleanup_(job_free) struct job job = { .cli = cli, .name = layer_name(cli) };
-        bool will_commit;
         int status;
 
         /* The store's descriptors must belong to the namespace that the mount is made in. */
@@ -240,14 +266,12 @@ static int keep(struct cli *cli, struct plan *plan)
         job.store_root = lamina_store_root(cli->store);
         status = run_in_tree(&job, plan);
 
-        will_commit = status == 0 && option_given(cli, "commit");
-        if (will_commit)
-                renew_handle(&job);
+        status = check_layer_survived(&job, status, status == 0 && option_given(cli, "commit"));
 
         /* Lazily, which takes along whatever the program mounted inside. */
         if (lamina_unmount(job.mountpoint, LAMINA_UNMOUNT_LAZY) < 0)
                 warn("%s", lamina_last_error());
-        return will_commit ? commit(&job, plan) : status;
+        return status == 0 && option_given(cli, "commit") ? commit(&job, plan) : status;
 }
 
 static int become_keeper(struct cli *cli, struct plan *plan)

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "layers/options.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
-#define INIT_FILE_MAX (16 << 20)
+#include "layers/init-files.h"
 
 const struct cli_option create_options[] = {
         { "volatile", 0, NULL, "Never flush the layer; it is gone after a reboot" },
@@ -12,8 +11,9 @@ const struct cli_option create_options[] = {
         { "size", 's', "BYTES", "Limit what may be written to the layer" },
         { "view", 0, NULL, "Make a read-only view of the parent instead" },
         { "init-file", 0, "PLACE[=FILE]",
-          "Show a copy of FILE, or an empty file, at PLACE; it is in no diff or commit; may be repeated" },
-        { "init-dir", 0, "PLACE", "Likewise, a directory; may be repeated" },
+          "Show a copy of FILE, or an empty file, at PLACE; it is in no diff or commit unless its content is "
+          "changed; may be repeated" },
+        { "init-dir", 0, "PLACE[=DIR]", "Likewise, a copy of DIR or an empty directory; may be repeated" },
         { "init-link", 0, "PLACE=TEXT", "Likewise, a symbolic link; may be repeated" },
         {},
 };
@@ -34,57 +34,6 @@ static uint64_t flag_if(const struct cli *cli, const char *name, uint64_t flag)
         return option_given(cli, name) ? flag : 0;
 }
 
-/* Reads to the end, since the source may be a pipe. */
-static int read_init_file(const char *source, struct lamina_init_file *file)
-{
-        _cleanup_close_ int fd = open(source, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-        struct stat status;
-        char *data;
-        ssize_t n;
-
-        if (fd < 0 || fstat(fd, &status) < 0)
-                return fail_errno(errno, "cannot open \"%s\"", source);
-        if (S_ISREG(status.st_mode))
-                file->mode = S_IFREG | (status.st_mode & 0777);
-
-        file->data = data = allocate(INIT_FILE_MAX + 1, 1);
-        while ((n = read(fd, data + file->size, INIT_FILE_MAX + 1 - file->size)) > 0)
-                file->size += (size_t) n;
-        if (n < 0)
-                return fail_errno(errno, "cannot read \"%s\"", source);
-        if (file->size > INIT_FILE_MAX)
-                return fail("cannot use \"%s\": an init file has at most %s", source,
-                            FORMAT_SIZE(INIT_FILE_MAX));
-        return 0;
-}
-
-static int add_init_files(const struct cli *cli, const char *name, mode_t mode,
-                          struct create_request *request)
-{
-        const char *value;
-
-        for (size_t cursor = 0; (value = option_next(cli, name, &cursor));) {
-                struct lamina_init_file *file = ARRAY_APPEND(request->files, request->n_files);
-                size_t length = S_ISDIR(mode) ? strlen(value) : strcspn(value, "=");
-                const char *source = value[length] ? value + length + 1 : NULL;
-
-                file->path = format_string("%.*s", (int) length, value);
-                file->mode = mode;
-                for (const struct lamina_init_file *other = request->files; other < file; other++)
-                        if (!S_ISDIR(mode) && streq(other->path, file->path))
-                                warn("--%s overrides another init file at \"%s\"", name, file->path);
-                if (S_ISLNK(mode)) {
-                        if (!source)
-                                return fail_usage(cli, "invalid --%s \"%s\": expected PLACE=TEXT", name,
-                                                  value);
-                        file->data = format_string("%s", source);
-                        file->size = strlen(source);
-                } else if (source && read_init_file(source, file) != 0)
-                        return EXIT_FAILURE;
-        }
-        return 0;
-}
-
 int create_request_parse(const struct cli *cli, struct create_request *ret)
 {
         uint64_t size_limit = 0;
@@ -95,11 +44,7 @@ int create_request_parse(const struct cli *cli, struct create_request *ret)
         if (size_limit == 0 && option_given(cli, "size"))
                 return fail_usage(cli, "--size is 0: leave it out for no limit");
 
-        r = add_init_files(cli, "init-dir", S_IFDIR | 0755, ret);
-        if (r == 0)
-                r = add_init_files(cli, "init-link", S_IFLNK | 0777, ret);
-        if (r == 0)
-                r = add_init_files(cli, "init-file", S_IFREG | 0644, ret);
+        r = init_files_parse(cli, ret);
 
         ret->options = (struct lamina_create_options){
                 .struct_size = sizeof(ret->options),
