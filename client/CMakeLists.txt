@@ -3,11 +3,19 @@ pkg_check_modules(LAMINA_LZ4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(LAMINA_LAZY REQUIRED dbus-1 ext2fs jansson libcrypto libcurl libisal liblzma libzstd)
 find_path(LAMINA_BZIP2_INCLUDE_DIR bzlib.h REQUIRED)
 
+# Compiled into both programs too.
+file(GLOB common CONFIGURE_DEPENDS common/*.c)
+add_library(lamina-common STATIC ${common})
+target_include_directories(lamina-common PUBLIC .)
+target_include_directories(lamina-common SYSTEM PUBLIC ${LAMINA_LAZY_INCLUDE_DIRS})
+target_link_libraries(lamina-common PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
+list(REMOVE_ITEM sources ${common})
 add_library(lamina-client OBJECT ${sources})
-target_include_directories(lamina-client PUBLIC . include)
-target_include_directories(lamina-client SYSTEM PUBLIC ${LAMINA_LAZY_INCLUDE_DIRS} ${LAMINA_BZIP2_INCLUDE_DIR})
-target_link_libraries(lamina-client PUBLIC lamina-shm PkgConfig::LAMINA_LZ4 ${CMAKE_DL_LIBS})
+target_include_directories(lamina-client PUBLIC include)
+target_include_directories(lamina-client SYSTEM PUBLIC ${LAMINA_BZIP2_INCLUDE_DIR})
+target_link_libraries(lamina-client PUBLIC lamina-common lamina-shm PkgConfig::LAMINA_LZ4)
 
 add_library(lamina SHARED)
 add_library(Lamina::lamina ALIAS lamina)

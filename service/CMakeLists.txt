@@ -4,7 +4,7 @@ pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd>=247)
 set(shared log.c thread-pool.c)
 add_library(lamina-service-base STATIC ${shared})
 target_include_directories(lamina-service-base PUBLIC .)
-target_link_libraries(lamina-service-base PUBLIC lamina PkgConfig::SYSTEMD Threads::Threads)
+target_link_libraries(lamina-service-base PUBLIC lamina lamina-common PkgConfig::SYSTEMD Threads::Threads)
 
 file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.c bus/*.c)
 list(REMOVE_ITEM sources ${shared})

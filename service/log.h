@@ -4,7 +4,7 @@
 
 #include <syslog.h>
 
-#include "cleanup.h"
+#include "common/cleanup.h"
 
 /* Call once, before there are threads. $LAMINA_LOG_LEVEL is error, warning, info (the default) or debug. */
 void log_open(void);

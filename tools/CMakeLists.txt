@@ -1,8 +1,15 @@
+# libsubid is loaded when first needed, by a name that differs from one release of it to the next.
+find_file(LAMINA_SUBID_HEADER shadow/subid.h REQUIRED)
+file(STRINGS ${LAMINA_SUBID_HEADER} subid_major REGEX "define SUBID_ABI_MAJOR")
+string(REGEX MATCH "[0-9]+" subid_major "${subid_major}")
+add_library(lamina-subid INTERFACE)
+target_compile_definitions(lamina-subid INTERFACE LAMINA_SUBID_SONAME="libsubid.so.${subid_major}")
+
 # Only liblamina and libc are linked, so that a short command costs little more than starting a process.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS laminactl/*.c)
 add_executable(laminactl ${sources})
 target_include_directories(laminactl PRIVATE laminactl)
-target_link_libraries(laminactl PRIVATE lamina Threads::Threads)
+target_link_libraries(laminactl PRIVATE lamina lamina-common lamina-subid)
 
 install(TARGETS laminactl)
 install(FILES completion/laminactl.bash RENAME laminactl

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "base/lazy.h"
+#include "base/library.h"
 #include "base/text.h"
 
 #define CRYPTO_FUNCTIONS(X)                                                                                  \
@@ -17,7 +17,7 @@
         X(EVP_DigestFinal_ex)
 
 static int crypto_load(void);
-LAZY_LIBRARY(crypto_load, "libcrypto.so.3", CRYPTO_FUNCTIONS)
+LIBRARY_LOADER(crypto_load, "libcrypto.so.3", CRYPTO_FUNCTIONS)
 
 struct hasher {
         EVP_MD_CTX *context;

@@ -19,7 +19,7 @@ static void compose(const char *subject, const char *cause)
         if (cause_size > ERROR_SIZE - 64)
                 return;
 
-        used = text_escape(message, sizeof(message) - cause_size - 2, subject);
+        used = utf8_escape(message, sizeof(message) - cause_size - 2, subject);
         if (cause)
                 (void) stpcpy(stpcpy(message + used, ": "), cause);
         (void) stpcpy(last_error, message);

@@ -2,7 +2,7 @@
 /* The calling thread's last error message. All of these take and return a negative errno. */
 #pragma once
 
-#include "base/cleanup.h"
+#include "common/cleanup.h"
 
 #define ERROR_SIZE 4096
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "base/cleanup.h"
+#include "common/cleanup.h"
 
 int write_all(int fd, const void *data, size_t size)
 {

@@ -2,7 +2,9 @@
 /* Where bytes come from and go to: a descriptor, part of an archive, a download. Failures set a message. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 struct source {
@@ -23,3 +25,17 @@ struct fd_source {
 };
 
 void fd_source_init(struct fd_source *source, int fd);
+
+/* A descriptor as a sink that can be cancelled while its reader stalls. */
+struct fd_sink {
+        struct sink sink;
+        int fd;
+        int write_flags; /* O_NONBLOCK would change the descriptor for all who share it */
+        bool in_pieces;  /* it may block, so it gets only what poll() has promised room for */
+        int (*stalled)(void *userdata);
+        void *userdata;
+        uint64_t written;
+};
+
+/* `stalled` is called at least every 100 ms while a write waits. Its negative result ends the write. */
+void fd_sink_init(struct fd_sink *sink, int fd, int (*stalled)(void *userdata), void *userdata);

@@ -1,18 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* UTF-8 checks and escaping for text that comes from users. */
+/* Checking and copying text that comes from users. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
+
+#include "common/utf8.h"
 
 /* Whether `text` is UTF-8 without noncharacters, which D-Bus implementations refuse. */
 bool text_is_utf8(const char *text);
 
 /* The same, and without control characters. */
 bool text_is_plain(const char *text);
-
-/* Copies as much as fits, with all that is not plain as \xNN. Returns the length; `size` is at least 1. */
-size_t text_escape(char *buffer, size_t size, const char *text);
 
 /* Copies as much as fits, always with a NUL. */
 void text_copy(char *buffer, size_t size, const char *text);

@@ -8,9 +8,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/cleanup.h"
 #include "base/io.h"
 #include "base/walk.h"
+#include "common/cleanup.h"
 
 /* Up to this many files, or beside this much dirty data of others, each file is flushed by itself. */
 #define FEW_INODES 16

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/cleanup.h"
 #include "base/io.h"
+#include "common/cleanup.h"
 
 /* Below this depth a directory is closed while we are in its child, and found again through "..". */
 #define OPEN_LEVELS 32

@@ -1,20 +1,19 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A commit is an import of the tar of the changes, so it is as safe against a crash, and exports the same
- * way. */
+#include "change/commit.h"
+
 #include <time.h>
 
-#include "base/sized.h"
+#include "base/epoch.h"
+#include "base/producer.h"
 #include "base/text.h"
-#include "bus/remote-change.h"
 #include "change/config.h"
 #include "change/lineage.h"
 #include "change/pack.h"
-#include "change/producer.h"
-#include "store/entry.h"
-#include "store/handle.h"
-#include "store/image.h"
-#include "store/import.h"
-#include "store/tag.h"
+#include "core/entry.h"
+#include "core/handle.h"
+#include "import/import.h"
+#include "layer/image.h"
+#include "layer/tag.h"
 
 struct commit {
         struct lamina_commit_options options;
@@ -107,8 +106,8 @@ static slot_id guess_image(const struct lineage *lineage)
 
 static int read_config(struct commit *commit, uint64_t image_id)
 {
-        return lamina_image_config(commit->lineage.store, image_id, &commit->old_config,
-                                   &commit->old_config_size);
+        return image_read_config(commit->lineage.store, image_id, &commit->old_config,
+                                 &commit->old_config_size);
 }
 
 static int read_old_config(struct commit *commit)
@@ -220,20 +219,14 @@ static int make_image(const struct commit *commit, lamina_layer *top, uint64_t *
         return r;
 }
 
-int lamina_commit(lamina_layer *layer, const struct lamina_commit_options *options, lamina_layer **ret,
-                  uint64_t *ret_image_id)
+int commit_layer(lamina_layer *layer, const struct lamina_commit_options *options, lamina_layer **ret,
+                 uint64_t *ret_image_id)
 {
-        NO_CANCEL();
-        _cleanup_(commit_free) struct commit commit = { 0 };
+        _cleanup_(commit_free) struct commit commit = { .options = *options };
         _cleanup_handle_ lamina_layer *committed = NULL;
         int r;
 
-        r = options_read(&commit.options, sizeof(commit.options), options,
-                         LAMINA_COMMIT_EPOCH | LAMINA_COMMIT_FLATTEN);
-        if (r >= 0 && handle_is_remote(layer))
-                return remote_commit(layer, &commit.options, ret, ret_image_id);
-        if (r >= 0)
-                r = lineage_load(layer, "commit", &commit.lineage);
+        r = lineage_load(layer, "commit", &commit.lineage);
         if (r < 0)
                 return r;
 

@@ -4,8 +4,8 @@
 #include <time.h>
 
 #include "base/error.h"
-#include "image/json.h"
-#include "store/image.h"
+#include "base/json.h"
+#include "layer/image.h"
 
 /* Keys of old Docker configs that describe the container that the parent was committed from. */
 static const char *const stale_keys[] = { "container", "container_config", "id", "parent", "Size" };

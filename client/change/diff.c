@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "change/diff.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "base/sized.h"
-#include "bus/remote-change.h"
 #include "change/lineage.h"
 
 struct visitor {
@@ -21,25 +21,17 @@ static int report_change(void *userdata, const struct change *change)
         return visitor->visit(visitor->userdata, &reported) == 0 ? 0 : error_set(-ECANCELED, "cancelled");
 }
 
-int lamina_diff(lamina_layer *layer, const struct lamina_diff_options *options, lamina_change_fn visit,
-                void *userdata)
+int diff_layer(lamina_layer *layer, lamina_change_fn visit, void *userdata)
 {
-        NO_CANCEL();
         _cleanup_(lineage_free) struct lineage lineage = { 0 };
-        struct lamina_diff_options known;
         struct change_set set;
         int r;
 
-        r = visit ? options_read(&known, sizeof(known), options, 0)
-                  : error_set(-EINVAL, "the callback is NULL");
-        if (r >= 0 && handle_is_remote(layer))
-                return remote_diff(layer, visit, userdata);
-        if (r >= 0)
-                r = lineage_load(layer, "diff", &lineage);
+        r = lineage_load(layer, "diff", &lineage);
         if (r < 0)
                 return r;
 
         set = lineage_changes(&lineage, 1);
-        r = changes_walk(&set, WALK_LIST, report_change, &(struct visitor){ visit, userdata });
+        r = changes_compare(&set, COMPARE_LIST, report_change, &(struct visitor){ visit, userdata });
         return lineage_result(&lineage, "diff", r);
 }

@@ -1,68 +1,43 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include <poll.h>
-#include <sys/uio.h>
+#include "change/export.h"
 
-#include "base/sized.h"
-#include "bus/remote-change.h"
+#include "base/epoch.h"
 #include "change/lineage.h"
 #include "change/pack.h"
+#include "content/content.h"
 #include "shm/wait.h"
 
-#define REPORT_MSEC 50
+#define REPORT_USEC 50000
 
-/* The caller's descriptor. Progress is reported, and cancelling works, also while its reader stalls. */
+/* The caller's descriptor, with a report of what it has taken. */
 struct output {
         struct sink sink;
-        int fd;
-        int write_flags; /* O_NONBLOCK would change the descriptor for all who share it */
+        struct fd_sink fd;
         const struct lamina_export_layer_options *options;
-        struct lamina_progress progress;
+        const char *subject;
         uint64_t next_report_usec;
 };
 
-static int report(struct output *output)
+static int report(void *userdata)
 {
+        struct output *output = userdata;
         const struct lamina_export_layer_options *options = output->options;
+        const struct lamina_progress progress = { sizeof(progress), "export", output->subject,
+                                                  output->fd.written, 0 };
         const uint64_t now = clock_usec(CLOCK_MONOTONIC);
 
         if (!options->progress || now < output->next_report_usec)
                 return 0;
 
-        output->next_report_usec = now + REPORT_MSEC * UINT64_C(1000);
-        return options->progress(options->userdata, &output->progress) == 0
-                       ? 0
-                       : error_set(-ECANCELED, "cancelled");
+        output->next_report_usec = now + REPORT_USEC;
+        return options->progress(options->userdata, &progress) == 0 ? 0 : error_set(-ECANCELED, "cancelled");
 }
 
 static int output_write(struct sink *sink, const void *data, size_t size)
 {
         struct output *output = (struct output *) sink;
-        size_t done = 0;
-        int r;
 
-        while ((r = report(output)) >= 0 && done < size) {
-                const ssize_t n = pwritev2(output->fd, &(struct iovec){ (char *) data + done, size - done },
-                                           1, -1, output->write_flags);
-
-                if (n >= 0) {
-                        done += n;
-                        output->progress.done += n;
-                } else if (errno == EAGAIN || errno == EINTR) {
-                        (void) poll(&(struct pollfd){ .fd = output->fd, .events = POLLOUT }, 1, REPORT_MSEC);
-                } else if (errno == EOPNOTSUPP && output->write_flags != 0) {
-                        output->write_flags = 0;
-                } else {
-                        return error_errno(-errno, "cannot write the output");
-                }
-        }
-        return r;
-}
-
-static int export_imported(const struct lineage *lineage, struct sink *sink)
-{
-        _cleanup_close_ int dir_fd = directory_open_member(lineage->store, lineage->layers[0].id, NULL);
-
-        return dir_fd < 0 ? dir_fd : reassemble(dir_fd, sink);
+        return report(output) ?: output->fd.sink.write(&output->fd.sink, data, size);
 }
 
 static int export_changes(const struct lineage *lineage, const struct lamina_export_layer_options *options,
@@ -81,28 +56,27 @@ static int export_changes(const struct lineage *lineage, const struct lamina_exp
         return r;
 }
 
-int lamina_export_layer(lamina_layer *layer, int fd, const struct lamina_export_layer_options *options)
+static int export(const struct lineage *lineage, const struct lamina_export_layer_options *options,
+                  struct sink *sink)
 {
-        NO_CANCEL();
+        int r = lineage->layers[0].imported ? content_write_tar(lineage->store, lineage->layers[0].id, sink)
+                                            : export_changes(lineage, options, sink);
+
+        return lineage_result(lineage, "export", r);
+}
+
+int export_to_sink(lamina_layer *layer, struct sink *sink, const struct lamina_export_layer_options *options)
+{
         _cleanup_(lineage_free) struct lineage lineage = { 0 };
-        struct lamina_export_layer_options known;
-        struct output output = { .sink.write = output_write, .fd = fd, .options = &known };
-        struct stat st;
-        int r;
 
-        r = options_read(&known, sizeof(known), options, LAMINA_EXPORT_LAYER_EPOCH);
-        if (r >= 0 && handle_is_remote(layer))
-                return remote_export_layer(layer, fd, &known);
-        if (r >= 0)
-                r = lineage_load(layer, "export", &lineage);
-        if (r < 0)
-                return r;
+        return lineage_load(layer, "export", &lineage) ?: export(&lineage, options, sink);
+}
 
-        output.progress = (struct lamina_progress){ sizeof(output.progress), "export", lineage.name, 0, 0 };
-        if (fstat(fd, &st) == 0 && (S_ISFIFO(st.st_mode) || S_ISSOCK(st.st_mode)))
-                output.write_flags = RWF_NOWAIT;
+int export_to_fd(lamina_layer *layer, int fd, const struct lamina_export_layer_options *options)
+{
+        _cleanup_(lineage_free) struct lineage lineage = { 0 };
+        struct output output = { .sink.write = output_write, .options = options, .subject = lineage.name };
 
-        r = lineage.layers[0].imported ? export_imported(&lineage, &output.sink)
-                                       : export_changes(&lineage, &known, &output.sink);
-        return lineage_result(&lineage, "export", r);
+        fd_sink_init(&output.fd, fd, report, &output);
+        return lineage_load(layer, "export", &lineage) ?: export(&lineage, options, &output.sink);
 }

@@ -2,65 +2,54 @@
 #include "change/lineage.h"
 
 #include "base/text.h"
-#include "store/entry.h"
-#include "store/handle.h"
+#include "content/content.h"
+#include "core/entry.h"
 
-/* Describes the layer that has the files of `*id`, and moves `*id` on to the one below. */
-static int load_ancestor(const lamina_store *store, slot_id *id, struct ancestor *ret)
+static int add_ancestor(struct lineage *lineage, const struct entry *entry)
 {
-        struct entry entry;
+        struct ancestor *ancestor = reallocarray(lineage->layers, lineage->n_layers + 1, sizeof(*ancestor));
 
-        for (slot_id next = *id;; next = entry.record.source) {
-                int r = entry_peek(store, next, &entry);
+        if (!ancestor)
+                return error_oom();
+        lineage->layers = ancestor;
 
-                if (r < 0)
-                        return r == -ENOENT ? error_set(-EUCLEAN,
-                                                        "a layer below it is missing (run laminactl check)")
-                                            : r;
-                if (entry.record.flags & RECORD_DAMAGED)
-                        return error_set(-EBADMSG, "the layer \"%s\" is damaged (run laminactl check)",
-                                         entry.record.name);
+        ancestor += lineage->n_layers++;
+        *ancestor = (struct ancestor){
+                .id = entry->view.id,
+                .imported = entry->record.space == SPACE_CHAIN && entry->record.diff_id,
+                .opaque_root = entry->record.flags & RECORD_OPAQUE_ROOT,
+        };
+        if (ancestor->imported)
+                ancestor->diff_id = *entry->record.diff_id;
 
-                *ret = (struct ancestor){
-                        .id = next,
-                        .imported = entry.record.space == SPACE_CHAIN && entry.record.diff_id,
-                        .opaque_root = entry.record.flags & RECORD_OPAQUE_ROOT,
-                };
-                if (entry.record.source == 0)
-                        break;
-        }
-
-        *id = entry.record.parent;
-        if (ret->imported)
-                ret->diff_id = *entry.record.diff_id;
-        directory_path(store, ret->id, LAYER_TREE, ret->tree);
-        return 0;
+        if (lineage->n_layers == 1 && lineage->kind != LAMINA_KIND_COMMITTED)
+                return 0;
+        return stack_add_layer(lineage->store, ancestor->id, &lineage->committed);
 }
 
 static int load_ancestors(struct lineage *lineage, slot_id id)
 {
-        while (id != 0) {
-                struct ancestor *layers =
-                        reallocarray(lineage->layers, lineage->n_layers + 1, sizeof(*layers));
-                int r;
+        struct entry entry;
+        size_t n_own;
+        int r;
 
-                if (!layers)
-                        return error_oom();
-
-                lineage->layers = layers;
-                r = load_ancestor(lineage->store, &id, &layers[lineage->n_layers++]);
+        while ((r = content_chain_next(lineage->store, &id, &entry)) > 0) {
+                r = add_ancestor(lineage, &entry);
                 if (r < 0)
                         return r;
         }
+        if (r == -EBADMSG)
+                return error_set(r, "the layer \"%s\" is damaged (run laminactl check)", entry.record.name);
+        if (r < 0)
+                return error_set(-EUCLEAN, "a layer below it is missing (run laminactl check)");
 
         lineage->trees = (const char **) calloc(lineage->n_layers + 1, sizeof(*lineage->trees));
         if (!lineage->trees)
                 return error_oom();
 
+        n_own = lineage->n_layers - lineage->committed.n;
         for (size_t i = 0; i < lineage->n_layers; i++)
-                lineage->trees[i] = lineage->layers[i].tree;
-        if (lineage->kind == LAMINA_KIND_ACTIVE)
-                lineage->trees[0] = lineage->upper.path;
+                lineage->trees[i] = i < n_own ? lineage->upper.path : lineage->committed.paths[i - n_own];
         return 0;
 }
 
@@ -69,11 +58,7 @@ int lineage_load(lamina_layer *layer, const char *verb, struct lineage *lineage)
         struct lamina_info info = { .struct_size = sizeof(info) };
         int r;
 
-        r = handle_check(layer);
-        if (r >= 0)
-                r = store_require_direct(layer->store, verb);
-        if (r >= 0)
-                r = lamina_stat_id(layer->store, layer->id, &info);
+        r = lamina_stat_id(layer->store, layer->id, &info);
         if (r < 0)
                 return r;
 
@@ -92,6 +77,7 @@ void lineage_free(struct lineage *lineage)
 {
         free(lineage->layers);
         free((void *) lineage->trees);
+        stack_done(&lineage->committed);
         upper_done(&lineage->upper);
 }
 

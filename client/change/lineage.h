@@ -2,8 +2,9 @@
 /* The layers whose files make up one layer's tree. A handle on that layer keeps them all. */
 #pragma once
 
-#include "change/walk.h"
-#include "store/upper.h"
+#include "change/compare.h"
+#include "content/stack.h"
+#include "content/upper.h"
 
 /* An alias stands for its source, whose parent comes next. The init layer has no place here. */
 struct ancestor {
@@ -11,16 +12,16 @@ struct ancestor {
         bool imported; /* so it has a DiffID, and so have all below it */
         bool opaque_root;
         struct digest diff_id;
-        char tree[DIRECTORY_PATH_SIZE];
 };
 
 struct lineage {
         lamina_store *store;
         struct ancestor *layers; /* the layer itself first */
         size_t n_layers;
-        const char **trees;
-        struct upper upper; /* of an active layer */
-        uint64_t image_id;  /* that the layer was created from, or 0 */
+        const char **trees;     /* one for each of those */
+        struct stack committed; /* the trees of the committed ones */
+        struct upper upper;     /* of an active layer */
+        uint64_t image_id;      /* that the layer was created from, or 0 */
         uint32_t kind;
         char name[LAMINA_NAME_MAX + 1];
 };

@@ -7,17 +7,15 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "archive/compress.h"
-#include "archive/path.h"
-#include "archive/pax.h"
-#include "archive/tar-writer.h"
 #include "base/error.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "overlay/id-map.h"
+#include "kernel/id-map.h"
+#include "tar/compress.h"
+#include "tar/path.h"
+#include "tar/writer.h"
 
 #define COPY_SIZE (128 << 10)
-#define EPOCH_MAX INT64_C(253402300799) /* the last second that RFC 3339 can write */
 
 /*
  * Not every tool that handles layers knows sparse entries. So a file with few holes
@@ -240,7 +238,7 @@ int changes_pack(const struct change_set *set, int64_t epoch, struct sink *sink,
                 return r;
 
         pack.sink = compressor_sink(batches);
-        r = changes_walk(set, WALK_TAR, pack_change, &pack);
+        r = changes_compare(set, COMPARE_TAR, pack_change, &pack);
         if (r >= 0)
                 r = tar_write_end(pack.sink);
         if (r >= 0)
@@ -256,26 +254,4 @@ void pack_report_warn(const struct pack_report *report, lamina_warning_fn warnin
 {
         omissions_warn(&report->left_out, "left out what a layer tar cannot hold", warning, userdata);
         omissions_warn(&report->changed, "files changed while they were read", warning, userdata);
-}
-
-int epoch_choose(bool given, uint64_t value, int64_t *ret)
-{
-        const char *text = secure_getenv("SOURCE_DATE_EPOCH"), *rest;
-
-        *ret = EPOCH_NONE;
-        if (given) {
-                *ret = (int64_t) value;
-                return value <= EPOCH_MAX
-                               ? 0
-                               : error_set(-EINVAL, "the epoch %" PRIu64 " is past the year 9999", value);
-        }
-        if (!text || *text == '\0')
-                return 0;
-
-        rest = pax_decimal(text, ret);
-        if (!rest || *rest != '\0' || *ret > EPOCH_MAX)
-                return error_set(-EINVAL,
-                                 "SOURCE_DATE_EPOCH is \"%s\", which is not a time in seconds since 1970",
-                                 text);
-        return 0;
 }

@@ -2,10 +2,9 @@
 /* Writing changes as a layer tar. The same changes give the same bytes. */
 #pragma once
 
-#include "archive/omissions.h"
-#include "change/walk.h"
-
-#define EPOCH_NONE INT64_MAX
+#include "base/epoch.h"
+#include "change/compare.h"
+#include "unpack/omissions.h"
 
 struct pack_report {
         struct omissions left_out;
@@ -16,6 +15,3 @@ struct pack_report {
 int changes_pack(const struct change_set *set, int64_t epoch, struct sink *sink, struct pack_report *report);
 
 void pack_report_warn(const struct pack_report *report, lamina_warning_fn warning, void *userdata);
-
-/* The epoch that the caller gave, else $SOURCE_DATE_EPOCH, else EPOCH_NONE. */
-int epoch_choose(bool given, uint64_t value, int64_t *ret);

@@ -4,14 +4,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/sized.h"
 #include "base/text.h"
-#include "bus/remote-maintenance.h"
+#include "core/delete.h"
+#include "core/settings.h"
 #include "prune/evict.h"
-#include "prune/settings.h"
 #include "shm/crash.h"
 #include "shm/wait.h"
-#include "store/delete.h"
 
 #define PROGRESS_INTERVAL_USEC 100000
 
@@ -36,8 +34,8 @@ void check_found(struct check *check, const char *type, enum mending mending, co
                 (void) snprintf(raw + length, sizeof(raw) - length, "; not repaired: %s",
                                 lamina_last_error());
 
-        text_escape(message, sizeof(message), raw);
-        text_escape(subject, sizeof(subject), check->subject);
+        utf8_escape(message, sizeof(message), raw);
+        utf8_escape(subject, sizeof(subject), check->subject);
 
         check->result.n_problems++;
         check->result.n_repaired += mending == MENDED;
@@ -146,7 +144,7 @@ static int check_entries(struct check *check)
         return r;
 }
 
-static int run(struct check *check)
+int check_store(struct check *check)
 {
         int r;
 
@@ -159,28 +157,4 @@ static int run(struct check *check)
         if (r >= 0 && (check->options.flags & LAMINA_CHECK_DEEP))
                 r = check_contents(check);
         return r;
-}
-
-int lamina_check(lamina_store *store, const struct lamina_check_options *options,
-                 struct lamina_check_result *result)
-{
-        struct check check = { .store = store };
-        NO_CANCEL();
-        int r;
-
-        r = store_check(store);
-        if (r >= 0)
-                r = options_read(&check.options, sizeof(check.options), options,
-                                 LAMINA_CHECK_DEEP | LAMINA_CHECK_REPAIR);
-        if (r >= 0)
-                r = result_write(result, &check.result, sizeof(check.result));
-        if (r < 0)
-                return r;
-        if (store->remote)
-                return remote_check(store, &check.options, result);
-
-        r = run(&check);
-        if (r < 0)
-                return error_prefix(r, "cannot check the store %s", store->root);
-        return result_write(result, &check.result, sizeof(check.result));
 }

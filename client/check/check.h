@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "store/entry.h"
+#include "core/entry.h"
 
 struct check {
         lamina_store *store;
@@ -45,6 +45,9 @@ typedef int (*examine_fn)(struct check *check, const struct entry *entry, void *
 
 /* Examines a READY entry in the two looks described above. Passes over one that another is working on. */
 int check_entry(struct check *check, slot_id id, examine_fn examine, void *userdata);
+
+/* All steps, for a check that has its store and its options. */
+int check_store(struct check *check);
 
 /* What each file looks at. */
 void check_superblock(struct check *check);

@@ -1,47 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Whether an entry's files are there, and for a deep check, whether they hold what they should. */
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
 #include "check/check.h"
-#include "store/directory.h"
-#include "store/handle.h"
-#include "store/image.h"
-#include "store/trust.h"
-
-static bool has(const lamina_store *store, const struct entry *entry, const char *member, mode_t type)
-{
-        const char *path = DIRECTORY_PATH(store, entry->view.id, member);
-        struct stat st;
-
-        return fstatat(store->layers_fd, path, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-               (st.st_mode & S_IFMT) == type;
-}
-
-/* An active layer gets its directories when it first needs them, and `work` vouches for its tree. */
-static bool needs_tree(const lamina_store *store, const struct entry *layer)
-{
-        if (layer->record.kind == LAMINA_KIND_COMMITTED)
-                return layer->record.source == 0 && layer->record.size_limit == 0;
-
-        return layer->record.kind == LAMINA_KIND_ACTIVE && layer->record.size_limit == 0 &&
-               ((entry_marks(store, layer->view.id) & MARK_PREPARED) ||
-                has(store, layer, LAYER_WORK, S_IFDIR));
-}
-
-static const char *missing_member(const lamina_store *store, const struct entry *layer)
-{
-        if (needs_tree(store, layer) && !has(store, layer, LAYER_TREE, S_IFDIR))
-                return LAYER_TREE;
-        if (layer->record.diff_id && !has(store, layer, LAYER_REASSEMBLY, S_IFREG))
-                return LAYER_REASSEMBLY;
-        if (layer->record.kind != LAMINA_KIND_COMMITTED && (layer->record.flags & RECORD_HAS_INIT) &&
-            !has(store, layer, LAYER_INIT, S_IFDIR))
-                return LAYER_INIT;
-        return NULL;
-}
+#include "content/content.h"
+#include "core/directory.h"
+#include "core/handle.h"
+#include "layer/image.h"
 
 static const char *advice_for(const struct entry *layer)
 {
@@ -55,7 +22,7 @@ static void found_damage(struct check *check, const struct entry *layer, const c
         enum mending marked;
 
         error_save(&cause);
-        marked = MEND(check, trust_set_flags(check->store, layer->view.id, RECORD_DAMAGED, 0));
+        marked = MEND(check, content_set_flags(check->store, layer->view.id, RECORD_DAMAGED, 0));
         check_found(check, type, marked == MENDING_FAILED ? marked : NOT_MENDED, "%s (%s%s)", cause.message,
                     marked == MENDED ? "marked as damaged: " : "repair the store, then ", advice_for(layer));
 }
@@ -72,7 +39,7 @@ int check_files(struct check *check, const struct entry *entry, void *userdata)
         const char *missing;
 
         (void) userdata;
-        if (entry_type(entry) == RECORD_IMAGE && !has(store, entry, IMAGE_CONFIG, S_IFREG))
+        if (entry_type(entry) == RECORD_IMAGE && !directory_has(store, entry->view.id, IMAGE_CONFIG, S_IFREG))
                 check_found(check, "files", NOT_MENDED, "the image's config is missing (import it again)");
         if (entry_type(entry) != RECORD_LAYER || is_read_later(check, entry))
                 return 0;
@@ -83,7 +50,7 @@ int check_files(struct check *check, const struct entry *entry, void *userdata)
         }
 
         /* Nothing was promised of an unverified layer's files, and nothing uses them before they are read. */
-        missing = entry->record.flags & RECORD_UNVERIFIED ? NULL : missing_member(store, entry);
+        missing = entry->record.flags & RECORD_UNVERIFIED ? NULL : content_missing(store, entry);
         if (missing) {
                 (void) error_set(-EBADMSG, STORE_LAYERS "/%s is missing",
                                  DIRECTORY_PATH(store, entry->view.id, missing));
@@ -94,7 +61,7 @@ int check_files(struct check *check, const struct entry *entry, void *userdata)
 
 static int read_layer(struct check *check, const struct entry *layer, void *userdata)
 {
-        int r = trust_compare(check->store, layer->view.id);
+        int r = content_verify(check->store, layer->view.id);
 
         (void) userdata;
         if (r == -EBADMSG || r == -EIO || r == -EUCLEAN) {
@@ -104,7 +71,7 @@ static int read_layer(struct check *check, const struct entry *layer, void *user
 
         if (r >= 0 && (layer->record.flags & RECORD_DAMAGED))
                 check_found(check, "damaged",
-                            MEND(check, trust_set_flags(check->store, layer->view.id, 0, RECORD_DAMAGED)),
+                            MEND(check, content_set_flags(check->store, layer->view.id, 0, RECORD_DAMAGED)),
                             "it is marked as damaged, but its files are sound");
         return r;
 }
@@ -121,7 +88,7 @@ static int read_config(struct check *check, const struct entry *image, void *use
         r = file_read(store->layers_fd, DIRECTORY_PATH(store, image->view.id, IMAGE_CONFIG), IMAGE_CONFIG_MAX,
                       &config, &size);
         if (r < 0) {
-                if (has(store, image, IMAGE_CONFIG, S_IFREG))
+                if (directory_has(store, image->view.id, IMAGE_CONFIG, S_IFREG))
                         check_found(check, "content", NOT_MENDED,
                                     "the image's config is unreadable: %s (import it again)",
                                     strerrordesc_np(-r));

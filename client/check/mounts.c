@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The recorded mounts against the kernel's, both ways. */
-#include "overlay/mounts.h"
+#include "core/mount-entry.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -11,10 +11,10 @@
 
 #include "base/text.h"
 #include "check/check.h"
-#include "overlay/kernel.h"
-#include "overlay/mount-table.h"
-#include "store/directory.h"
-#include "store/host.h"
+#include "core/directory.h"
+#include "kernel/host.h"
+#include "kernel/mount-table.h"
+#include "kernel/overlay.h"
 
 /* Only its end is compared where it is in the store, which its maker may have reached by another path. */
 static int is_recorded_as(const void *userdata, const struct listed_overlay *listed)
@@ -42,7 +42,8 @@ static bool namespace_has_process(uint64_t inode)
 
 static int forget(lamina_store *store, const struct entry *mount)
 {
-        return mounts_detach(store, mount, LAMINA_UNMOUNT_LAZY) ?: mounts_settle(store, mount->view.id);
+        return mount_entry_detach(store, mount, LAMINA_UNMOUNT_LAZY)
+                       ?: mount_entry_settle(store, mount->view.id);
 }
 
 static int examine_recorded(struct check *check, const struct entry *mount, void *our_namespace)
@@ -50,7 +51,8 @@ static int examine_recorded(struct check *check, const struct entry *mount, void
         const struct record *record = &mount->record;
         int r;
 
-        if (!entry_shows(mount) || !record->path || !record->path[0] || mounts_is_here(check->store, record))
+        if (!entry_shows(mount) || !record->path || !record->path[0] ||
+            mount_entry_is_here(check->store, record))
                 return 0;
 
         /* We cannot look into another namespace, but a lasting mount has ended with one that is gone. */
@@ -74,7 +76,7 @@ static int detach(const lamina_store *store, const char *place)
 {
         char buffer[256];
 
-        if (umount2(overlay_path(store, place, buffer), MNT_DETACH | UMOUNT_NOFOLLOW) < 0)
+        if (umount2(overlay_path(directory_home(store), place, buffer), MNT_DETACH | UMOUNT_NOFOLLOW) < 0)
                 return error_errno(-errno, "cannot unmount it");
         return 0;
 }
@@ -86,7 +88,7 @@ static int examine_place(struct check *check, const struct entry *layer, void *p
         struct statx st;
         ENTRY(mount);
 
-        while (mounts_next(store, layer->view.id, &cursor, &mount))
+        while (mount_entry_next(store, layer->view.id, &cursor, &mount))
                 if (strcmp(mount.record.path, place) == 0)
                         return 0;
 

@@ -7,10 +7,9 @@
 #include "base/io.h"
 #include "base/walk.h"
 #include "check/check.h"
+#include "content/content.h"
+#include "core/directory.h"
 #include "records/checksum.h"
-#include "store/directory.h"
-
-#define LOST_AND_FOUND "lost+found"
 
 struct listing {
         struct walker walker;
@@ -49,21 +48,21 @@ static int refuse_any(struct walker *walker, int dir_fd, const char *name, unsig
 }
 
 /* Only what is empty or can be imported again is deleted. */
-static bool is_replaceable(int layers_fd, const char *name)
+static bool is_replaceable(const lamina_store *store, const char *name)
 {
-        _cleanup_close_ int fd = directory_open(layers_fd, name);
+        _cleanup_close_ int fd = directory_open(store->layers_fd, name);
 
-        return fd >= 0 && !exists(fd, LAYER_WORK) &&
-               (exists(fd, LAYER_REASSEMBLY) || exists(fd, IMAGE_CONFIG) ||
+        return fd >= 0 && content_guess(store, name) != CONTENT_WRITABLE &&
+               (content_is_imported(store, name) || exists(fd, IMAGE_CONFIG) ||
                 walk(fd, ".", &(struct walker){ .visit = refuse_any }) >= 0);
 }
 
 static int set_aside(const lamina_store *store, const char *name)
 {
-        char path[sizeof(LOST_AND_FOUND "/") + NAME_MAX];
+        char path[sizeof(STORE_LOST_AND_FOUND "/") + NAME_MAX];
 
-        (void) snprintf(path, sizeof(path), LOST_AND_FOUND "/%s", name);
-        if ((mkdirat(store->root_fd, LOST_AND_FOUND, 0700) < 0 && errno != EEXIST) ||
+        (void) snprintf(path, sizeof(path), STORE_LOST_AND_FOUND "/%s", name);
+        if ((mkdirat(store->root_fd, STORE_LOST_AND_FOUND, 0700) < 0 && errno != EEXIST) ||
             renameat2(store->layers_fd, name, store->root_fd, path, RENAME_NOREPLACE) < 0)
                 return error_errno(-errno, "cannot move it to %s", path);
         return 0;
@@ -76,19 +75,19 @@ static int visit_layer(struct walker *walker, int dir_fd, const char *name, unsi
         enum mending mending;
         bool is_volatile;
 
-        (void) type;
+        (void) dir_fd, (void) type;
         if (!is_orphan(listing, name, directory_parse(name, &is_volatile)))
                 return WALK_SKIP;
 
-        if (is_replaceable(dir_fd, name)) {
+        if (is_replaceable(check->store, name)) {
                 mending = MEND(check, directory_remove_named(check->store, name, UINT64_MAX));
                 check_found(check, "orphan", mending, "it belongs to no layer or image");
         } else {
                 mending = MEND(check, set_aside(check->store, name));
                 check_found(check, "orphan", mending,
                             "it belongs to no layer, and may hold a user's data (%s)",
-                            mending == MENDED ? "moved to " LOST_AND_FOUND
-                                              : "a repair moves it to " LOST_AND_FOUND);
+                            mending == MENDED ? "moved to " STORE_LOST_AND_FOUND
+                                              : "a repair moves it to " STORE_LOST_AND_FOUND);
         }
 
         check->orphans_stay |= mending != MENDED;

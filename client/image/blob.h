@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/digest.h"
+#include "base/json.h"
+#include "base/observer.h"
 #include "base/stream.h"
-#include "image/json.h"
-#include "image/observer.h"
 
 #define MEDIA_OCI_INDEX "application/vnd.oci.image.index.v1+json"
 #define MEDIA_OCI_MANIFEST "application/vnd.oci.image.manifest.v1+json"

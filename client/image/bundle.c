@@ -8,11 +8,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "archive/path.h"
 #include "base/error.h"
 #include "base/io.h"
 #include "image/bounds.h"
 #include "image/spool.h"
+#include "tar/path.h"
 
 struct member {
         const char *path;

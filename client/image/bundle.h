@@ -2,8 +2,8 @@
 /* The files of an image archive, in a directory or at known places in a tar, as an origin of blobs. */
 #pragma once
 
-#include "archive/tar.h"
 #include "image/blob.h"
+#include "tar/tar.h"
 
 #define FILE_OCI_LAYOUT "oci-layout"
 #define FILE_OCI_INDEX "index.json"

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "store/resolve.h"
+#include "core/resolve.h"
 
 int catalog_add_tag(const struct catalog *catalog, struct manifest *image, const char *name)
 {

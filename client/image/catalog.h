@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "image/bundle.h"
-#include "image/choice.h"
+#include "image/choose-platform.h"
 
 #define ANNOTATION_NAME "org.opencontainers.image.ref.name"
 #define ANNOTATION_FULL_NAME "io.containerd.image.name"

@@ -5,11 +5,11 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#include "archive/path.h"
-#include "archive/tar-reader.h"
 #include "base/error.h"
 #include "base/io.h"
-#include "image/verdict.h"
+#include "image/detect.h"
+#include "tar/path.h"
+#include "tar/reader.h"
 
 #define STREAM_CHUNK (128 << 10)
 #define HEADER_CHUNK 4096
@@ -97,7 +97,7 @@ static int discard(struct sink *sink, const void *data, size_t size)
 static int scan_entries(struct scan *scan, bool told_image)
 {
         _cleanup_(tar_reader_freep) struct tar_reader *reader = NULL;
-        struct evidence evidence = { .can_seek = scan->tar.next == next_in_place };
+        struct detection detection = { .can_seek = scan->tar.next == next_in_place };
         struct bundle *bundle = &scan->input->bundle;
         struct sink framing = { .write = discard };
         const struct tar_entry *entry;
@@ -109,18 +109,18 @@ static int scan_entries(struct scan *scan, bool told_image)
                 char path[PATH_MAX];
                 bool usable = path_clean(entry->path, path) >= 0;
 
-                if (!told_image && (!usable || evidence_add(&evidence, path, entry)))
+                if (!told_image && (!usable || detect_add(&detection, path, entry)))
                         return 0;
 
                 scan->content_end = entry->sparse ? offset : offset + entry->size;
                 r = usable ? bundle_add(bundle, path, entry, offset) : 0;
-                if (r == -E2BIG && !told_image && evidence.n_strays > 0)
+                if (r == -E2BIG && !told_image && detection.n_strays > 0)
                         return 0;
         }
         if (r < 0)
                 return r;
 
-        return told_image ? 1 : evidence_judge(&evidence, bundle);
+        return told_image ? 1 : detect_finish(&detection, bundle);
 }
 
 static ssize_t layer_read(struct source *source, void *buffer, size_t size)

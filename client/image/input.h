@@ -2,9 +2,9 @@
 /* What a descriptor to load from holds, and how to get at it. */
 #pragma once
 
-#include "archive/decompress.h"
 #include "image/bundle.h"
 #include "image/spool.h"
+#include "tar/decompress.h"
 
 struct input {
         struct source layer; /* a layer tar from its start, where `rewound` is false */

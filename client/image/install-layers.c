@@ -3,12 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "api/transfer.h"
 #include "base/error.h"
-#include "image/crew.h"
-#include "image/feed.h"
-#include "image/hints.h"
+#include "image/blob-hints.h"
 #include "image/install.h"
-#include "image/twin.h"
+#include "image/layer-workers.h"
 
 struct stacking {
         const struct install *install;
@@ -21,12 +20,12 @@ struct stacking {
 struct layer_job {
         struct source source;
         struct stacking *stacking;
-        struct crew_job *job;
+        struct worker_job *job;
         const struct manifest_layer *layer;
         struct blob_reader *reader;
         atomic_bool verified;
-        bool try_twin;
-        struct twin twin;
+        bool try_local_copy;
+        struct local_copy local_copy;
 };
 
 static ssize_t job_read(struct source *source, void *buffer, size_t size)
@@ -44,8 +43,9 @@ static int job_open(void *userdata, struct source **ret)
         struct layer_job *job = userdata;
         struct blob blob = job->layer->blob;
 
-        *ret = job->try_twin ? twin_open(&job->twin, job->stacking->install->store, &job->layer->diff_id)
-                             : NULL;
+        *ret = job->try_local_copy ? transfer_open_local_copy(&job->local_copy, job->stacking->install->store,
+                                                              &job->layer->diff_id)
+                                   : NULL;
         if (*ret)
                 return 0;
 
@@ -59,7 +59,7 @@ static int job_open(void *userdata, struct source **ret)
 static int job_parent(void *userdata, lamina_layer **ret)
 {
         struct layer_job *job = userdata;
-        int r = crew_await_previous(job->job);
+        int r = layer_workers_await_previous(job->job);
 
         if (r >= 0)
                 *ret = job->stacking->handles[job->job->index - 1];
@@ -73,7 +73,7 @@ static int job_progress(void *userdata, const struct lamina_progress *progress)
         struct lamina_progress relayed = { sizeof(relayed), progress->step, DIGEST_TEXT(&job->layer->diff_id),
                                            progress->done, progress->total };
 
-        if (job->twin.producer)
+        if (job->local_copy.producer)
                 relayed.total = 0;
         if (job->reader && strcmp(progress->step, "unpack") == 0) {
                 relayed.step = origin->step;
@@ -105,42 +105,43 @@ static int add_size(struct stacking *stacking, const lamina_layer *handle)
 static int feed(struct layer_job *job, const struct import_request *request, lamina_layer **ret)
 {
         lamina_store *store = job->stacking->install->store;
-        bool from_twin;
+        bool from_local_copy;
         int r = 0;
 
-        /* A layer that the image repeats has a twin as soon as the layers below are in. It is not
+        /* A layer that the image repeats has a local copy as soon as the layers below are in. It is not
          * claimed yet, so nobody waits for it. */
-        if (job->try_twin && manifest_first_like(job->stacking->image, job->job->index) < job->job->index)
-                while ((r = crew_await_previous(job->job)) == -EAGAIN)
+        if (job->try_local_copy &&
+            manifest_first_like(job->stacking->image, job->job->index) < job->job->index)
+                while ((r = layer_workers_await_previous(job->job)) == -EAGAIN)
                         continue;
         if (r >= 0)
-                r = feed_layer(store, request, ret);
+                r = transfer_import_layer(store, request, ret);
 
-        from_twin = job->twin.producer != NULL;
-        twin_close(&job->twin);
+        from_local_copy = job->local_copy.producer != NULL;
+        local_copy_close(&job->local_copy);
 
-        /* The twin may be damaged, and nobody know it yet. */
-        if (r < 0 && r != -ECANCELED && from_twin) {
-                job->try_twin = false;
-                r = feed_layer(store, request, ret);
+        /* The local copy may be damaged, and nobody know it yet. */
+        if (r < 0 && r != -ECANCELED && from_local_copy) {
+                job->try_local_copy = false;
+                r = transfer_import_layer(store, request, ret);
         }
 
         blob_reader_freep(&job->reader);
         return r;
 }
 
-static int install_layer(void *userdata, struct crew_job *crew_job)
+static int install_layer(void *userdata, struct worker_job *worker_job)
 {
         struct stacking *stacking = userdata;
         const struct install *install = stacking->install;
-        const size_t index = crew_job->index;
+        const size_t index = worker_job->index;
         lamina_layer **handle = &stacking->handles[index];
         struct layer_job job = {
                 .source.read = job_read,
                 .stacking = stacking,
-                .job = crew_job,
+                .job = worker_job,
                 .layer = &stacking->image->layers[index],
-                .try_twin = install->repository != NULL,
+                .try_local_copy = install->repository != NULL,
         };
         const struct import_request request = {
                 .flags = install->import_flags | LAMINA_IMPORT_EPHEMERAL,
@@ -166,7 +167,7 @@ static int install_layer(void *userdata, struct crew_job *crew_job)
                                : error_prefix(r, "layer %zu (%s)", index + 1, BLOB_NAME(&job.layer->blob));
 
         if (job.verified || install->repository)
-                hints_add(*handle, job.layer, install->repository, job.verified);
+                blob_hints_add(*handle, job.layer, install->repository, job.verified);
         return 0;
 }
 
@@ -186,12 +187,12 @@ int install_layers(const struct install *install, const struct manifest *image, 
         for (size_t i = 0; i < n && r >= 0; i++)
                 r = digest_chain(i > 0 ? &chain_ids[i - 1] : NULL, &image->layers[i].diff_id, &chain_ids[i]);
         if (r >= 0)
-                r = crew_run(n, install->jobs, install->origin->observer, install_layer, &stacking);
+                r = layer_workers_run(n, install->jobs, install->origin->observer, install_layer, &stacking);
         if (r >= 0)
                 *ret_top = n > 0 ? TAKE_PTR(handles[n - 1]) : NULL;
 
         /* The top keeps the others. Without it each goes as its child does. */
         for (size_t i = n; i > 0; i--)
-                handle_releasep(&handles[i - 1]);
+                transfer_releasep(&handles[i - 1]);
         return r;
 }

@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "image/install.h"
 
+#include "api/transfer.h"
+#include "layer/tag.h"
 #include "records/labels.h"
-#include "store/image.h"
-#include "store/tag.h"
 
 struct placed {
         const struct manifest *image;
         lamina_layer *top;
-        lamina_layer *hold; /* on the image; NULL through the service, where the image is pinned instead */
-        uint64_t id;
+        struct new_image stored;
 };
 
 static int check_tags(const lamina_store *store, const struct manifest *image)
@@ -29,19 +28,13 @@ static int create(const struct install *install, struct placed *placed)
                          (install->repository ? LAMINA_IMAGE_PULLED : 0);
         int r;
 
-        if (store->remote)
-                r = lamina_image_create(store, placed->top, image->config, image->config_size, flags,
-                                        &placed->id);
-        else
-                r = image_add(store, placed->top, image->config, image->config_size, image->n_tags == 0,
-                              &placed->hold);
+        r = transfer_add_image(store, placed->top, (struct bytes){ image->config, image->config_size }, flags,
+                               image->n_tags == 0, &placed->stored);
         if (r < 0)
                 return error_prefix(r, "cannot store the image %s", DIGEST_TEXT(&image->config_digest));
 
-        if (placed->hold)
-                placed->id = placed->hold->id;
         return install->n_labels > 0
-                       ? lamina_set_labels(store, placed->id, install->labels, install->n_labels, 0)
+                       ? lamina_set_labels(store, placed->stored.id, install->labels, install->n_labels, 0)
                        : 0;
 }
 
@@ -51,8 +44,7 @@ static int tag(lamina_store *store, const struct placed *placed)
         int r = 0;
 
         for (size_t i = 0; i < image->n_tags && r >= 0; i++)
-                r = placed->hold ? tag_set(store, placed->id, image->tags[i])
-                                 : lamina_tag(store, DIGEST_TEXT(&image->config_digest), image->tags[i]);
+                r = transfer_tag(store, &placed->stored, &image->config_digest, image->tags[i]);
         return r;
 }
 
@@ -61,7 +53,7 @@ static void announce(const struct install *install, const struct placed *placed)
         const struct manifest *image = placed->image;
         const struct lamina_loaded loaded = {
                 .struct_size = sizeof(loaded),
-                .image_id = placed->id,
+                .image_id = placed->stored.id,
                 .layer_id = placed->top ? lamina_layer_id(placed->top) : 0,
                 .chain_id = placed->top ? lamina_layer_chain_id(placed->top) : "",
                 .digest = DIGEST_TEXT(&image->config_digest),
@@ -113,8 +105,8 @@ int install_images(const struct install *install, const struct manifest *images,
                 handle_give(&all[0].top, ret_top);
 
         for (size_t i = 0; i < n; i++) {
-                handle_releasep(&all[i].hold);
-                handle_releasep(&all[i].top);
+                transfer_releasep(&all[i].stored.hold);
+                transfer_releasep(&all[i].top);
         }
         return r < 0 ? r : 0;
 }

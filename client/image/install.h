@@ -2,8 +2,8 @@
 /* Putting images into a store: all their layers first, then the images, then the tags. */
 #pragma once
 
+#include "core/handle.h"
 #include "image/manifest.h"
-#include "store/handle.h"
 
 struct install {
         lamina_store *store;

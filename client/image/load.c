@@ -2,12 +2,12 @@
 /* lamina_load(): see what the input is, then import it as one layer or as images. */
 #include <string.h>
 
+#include "api/transfer.h"
 #include "base/sized.h"
 #include "image/catalog.h"
-#include "image/feed.h"
 #include "image/input.h"
 #include "image/install.h"
-#include "store/tag.h"
+#include "layer/tag.h"
 
 #define LOAD_FORMATS (LAMINA_LOAD_AS_LAYER | LAMINA_LOAD_AS_IMAGE)
 #define LOAD_FLAGS (LOAD_FORMATS | LAMINA_LOAD_NO_SYNC | LAMINA_LOAD_SQUASH_OWNERS | LAMINA_LOAD_FOLLOW_LINKS)
@@ -49,7 +49,7 @@ static void warn_if_empty(lamina_store *store, const lamina_layer *layer, struct
 
 static int load_layer(lamina_store *store, struct input *input, const struct lamina_load_options *options)
 {
-        _cleanup_(handle_releasep) lamina_layer *layer = NULL;
+        _cleanup_layer_ lamina_layer *layer = NULL;
         const struct lamina_import_options import = {
                 .struct_size = sizeof(import),
                 .flags = import_flags(options),
@@ -67,8 +67,8 @@ static int load_layer(lamina_store *store, struct input *input, const struct lam
         if (options->image)
                 return error_set(-EINVAL, "it is a layer tar, which has no images to choose from");
 
-        r = input->rewound ? import_fd(store, input->raw.fd, &import, &layer)
-                           : import_through_pipe(store, &input->layer, &import, &layer);
+        r = input->rewound ? transfer_import_fd(store, input->raw.fd, &import, &layer)
+                           : transfer_import_source(store, &input->layer, &import, &layer);
         if (r < 0)
                 return r;
 

@@ -2,7 +2,7 @@
 /* The operating system and processor that an image is built for. */
 #pragma once
 
-#include "image/json.h"
+#include "base/json.h"
 
 #define PLATFORM_PART_SIZE 32
 #define PLATFORM_TEXT_SIZE (3 * PLATFORM_PART_SIZE)

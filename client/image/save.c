@@ -4,15 +4,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "archive/compress.h"
-#include "archive/tar-writer.h"
+#include "api/transfer.h"
 #include "base/sized.h"
 #include "base/text.h"
 #include "image/catalog.h"
-#include "image/outlet.h"
 #include "image/reference.h"
 #include "image/stored.h"
-#include "store/handle.h"
+#include "tar/compress.h"
+#include "tar/writer.h"
 
 struct saver {
         struct sink *sink;
@@ -223,11 +222,16 @@ static int save_images(lamina_store *store, const char *const *refs, size_t n_re
 
 static int save_layer(lamina_store *store, const char *ref, struct sink *sink, struct observer *observer)
 {
-        _cleanup_(handle_releasep) lamina_layer *layer = NULL;
+        _cleanup_layer_ lamina_layer *layer = NULL;
         int r;
 
         r = lamina_get(store, ref, &layer);
         return r < 0 ? r : stored_layer_write(layer, sink, observer, "export", ref, 0);
+}
+
+static int on_stalled(void *observer)
+{
+        return observer_progress(observer, "write", "", 0, 0);
 }
 
 int lamina_save(lamina_store *store, const char *const *refs, int fd, const struct lamina_save_options *given)
@@ -237,7 +241,7 @@ int lamina_save(lamina_store *store, const char *const *refs, int fd, const stru
         _cleanup_(compressor_freep) struct compressor *compressor = NULL;
         struct lamina_save_options options;
         struct observer observer;
-        struct outlet outlet;
+        struct fd_sink output;
         size_t n_refs = 0;
         int r;
         NO_CANCEL();
@@ -256,11 +260,11 @@ int lamina_save(lamina_store *store, const char *const *refs, int fd, const stru
                 return error_set(-EINVAL, "cannot export %zu refs in this format", n_refs);
 
         observer = (struct observer) OBSERVER_INIT(options);
-        outlet_init(&outlet, fd, &observer);
+        fd_sink_init(&output, fd, on_stalled, &observer);
         r = compressor_new(options.flags & LAMINA_SAVE_GZIP   ? COMPRESSION_GZIP
                            : options.flags & LAMINA_SAVE_ZSTD ? COMPRESSION_ZSTD
                                                               : COMPRESSION_NONE,
-                           &outlet.sink, &compressor);
+                           &output.sink, &compressor);
         if (r < 0)
                 return r;
 

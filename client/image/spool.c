@@ -4,9 +4,10 @@
 #include <fcntl.h>
 #include <sys/param.h>
 
+#include "api/transfer.h"
 #include "base/error.h"
 #include "base/io.h"
-#include "store/store.h"
+#include "core/store.h"
 
 static int on_waiting_for_room(void *observer)
 {
@@ -18,7 +19,7 @@ static int spool_write(struct sink *sink, const void *data, size_t size)
         struct spool *spool = (struct spool *) sink;
         int r;
 
-        r = room_make(&spool->room, size, on_waiting_for_room, spool->observer);
+        r = min_free_ensure(&spool->min_free, size, on_waiting_for_room, spool->observer);
         if (r < 0)
                 return r;
 
@@ -52,8 +53,7 @@ int spool_open(struct spool *spool, lamina_store *store, struct observer *observ
 
         spool_init(spool, fd);
         spool->observer = observer;
-        if (!store->remote)
-                room_init(&spool->room, store);
+        transfer_guard_free_space(&spool->min_free, store);
         return 0;
 }
 

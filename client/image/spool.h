@@ -4,15 +4,15 @@
 
 #include <lamina.h>
 
+#include "base/observer.h"
 #include "base/stream.h"
-#include "image/observer.h"
-#include "prune/room.h"
+#include "prune/min-free.h"
 
 struct spool {
         struct sink sink; /* appends */
         int fd;
         uint64_t size;
-        struct room room; /* without limits, unless the file is in the store */
+        struct min_free min_free; /* without limits, unless the file is in the store */
         struct observer *observer;
 };
 

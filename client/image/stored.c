@@ -3,14 +3,14 @@
 
 #include <string.h>
 
+#include "api/transfer.h"
 #include "base/error.h"
 #include "image/reference.h"
-#include "store/handle.h"
 
 void stored_image_done(struct stored_image *image)
 {
         for (size_t i = image->layers ? image->manifest->n_layers : 0; i > 0; i--)
-                handle_releasep(&image->layers[i - 1]);
+                transfer_releasep(&image->layers[i - 1]);
         free(TAKE_PTR(image->layers));
         manifest_freep(&image->manifest);
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "prune/evict.h"
 
+#include "core/event.h"
+#include "core/last-use.h"
+#include "core/orphans.h"
 #include "shm/client.h"
 #include "shm/crash.h"
-#include "store/event.h"
-#include "store/last-use.h"
-#include "store/orphans.h"
 
 static void amount_add(struct amount *sum, struct amount more)
 {
@@ -141,5 +141,5 @@ int evict_leftovers(lamina_store *store)
 {
         int reaped = lamina_store_reap(store);
 
-        return (deleter_drain(store) ?: orphans_remove(store)) ?: reaped;
+        return (delete_thread_drain(store) ?: orphans_remove(store)) ?: reaped;
 }

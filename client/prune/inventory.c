@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "core/last-use.h"
 #include "records/labels.h"
 #include "shm/client.h"
-#include "store/last-use.h"
 
 #define LABEL_KEEP "lamina.keep"
 

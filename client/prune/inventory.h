@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "core/entry.h"
 #include "shm/link.h"
-#include "store/entry.h"
 
 struct amount {
         uint64_t bytes;

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* lamina_prune(). A dry run makes the same plan, and skips only the evictions. */
-#include "base/sized.h"
-#include "bus/remote-maintenance.h"
+#include "prune/prune.h"
+
 #include "prune/evict.h"
 #include "shm/wait.h"
 
@@ -51,8 +50,8 @@ static int carry_out(lamina_store *store, const struct inventory *inventory, con
         return 0;
 }
 
-static int prune(lamina_store *store, const struct lamina_prune_options *options,
-                 struct lamina_prune_result *result)
+int prune_store(lamina_store *store, const struct lamina_prune_options *options,
+                struct lamina_prune_result *result)
 {
         _cleanup_(inventory_done) struct inventory inventory = { 0 };
         int r;
@@ -73,29 +72,4 @@ static int prune(lamina_store *store, const struct lamina_prune_options *options
 
         /* A tree that could not be deleted has become a leftover, and this says why. */
         return r < 0 ? r : evict_leftovers(store);
-}
-
-int lamina_prune(lamina_store *store, const struct lamina_prune_options *given,
-                 struct lamina_prune_result *result)
-{
-        struct lamina_prune_result outcome = { 0 };
-        struct lamina_prune_options options;
-        NO_CANCEL();
-        int r;
-
-        r = store_check(store);
-        if (r >= 0)
-                r = options_read(&options, sizeof(options), given,
-                                 LAMINA_PRUNE_DRY_RUN | LAMINA_PRUNE_KEEP_BYTES | LAMINA_PRUNE_UNUSED_FOR);
-        if (r >= 0 && result)
-                r = result_write(result, &outcome, sizeof(outcome));
-        if (r < 0)
-                return r;
-        if (store->remote)
-                return remote_prune(store, &options, result);
-
-        r = prune(store, &options, &outcome);
-        if (r < 0)
-                return error_prefix(r, "cannot prune");
-        return result ? result_write(result, &outcome, sizeof(outcome)) : 0;
 }

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* lamina_store_space(): what takes the disk, from the records alone. */
+#include "prune/space.h"
+
 #include <sys/statvfs.h>
 
 #include "base/sized.h"
-#include "bus/remote-maintenance.h"
 #include "prune/inventory.h"
 
 /* Each item's walk down ends at a layer that two others have reached, since all below it is counted too. */
@@ -52,19 +52,12 @@ static int measure_filesystem(const lamina_store *store, struct lamina_space *sp
         return 0;
 }
 
-int lamina_store_space(lamina_store *store, lamina_space_item_fn report, void *userdata,
-                       struct lamina_space *space)
+int space_measure(lamina_store *store, lamina_space_item_fn report, void *userdata,
+                  struct lamina_space *space)
 {
         _cleanup_(inventory_done) struct inventory inventory = { 0 };
         struct lamina_space result = { 0 };
-        NO_CANCEL();
         int r;
-
-        r = store_check(store);
-        if (r < 0)
-                return r;
-        if (store->remote)
-                return remote_space(store, report, userdata, space);
 
         r = measure_filesystem(store, &result) ?: inventory_take(store, 0, &inventory);
         if (r >= 0)

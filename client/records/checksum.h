@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+/* XXH3-64, which finds damage in the store's own files. It is no defence against forgery. */
 #pragma once
 
 #include <stdbool.h>

@@ -19,6 +19,27 @@
 #define STORE_EMPTY "empty" /* the lowest layer of a mount that would have too few */
 #define STORE_LAST_USE "last-use"
 #define STORE_SETTINGS "settings"
+#define STORE_LOST_AND_FOUND "lost+found"
+
+/* The empty tree, as a path from layers/. */
+#define EMPTY_TREE_PATH "../" STORE_EMPTY
+
+/* The members of an entry's directory in layers/. */
+#define LAYER_TREE "fs"        /* a layer's own files; an active layer's upper directory */
+#define LAYER_WORK "work"      /* overlayfs's, for an active layer. Made last, so it vouches for `fs`. */
+#define LAYER_INIT "init"      /* an active layer's init layer */
+#define LAYER_VOLUME "volume"  /* the filesystem that holds `fs` and `work` under a size limit */
+#define LAYER_REASSEMBLY "tar" /* an imported layer's reassembly record */
+#define LAYER_DISPLACED                                                                                      \
+        "displaced"                 /* content that this refers to, but that the tree lost to a later entry  \
+                                     */
+#define LAYER_SPARE_RECORD "record" /* a spare copy of an imported layer's record */
+#define LAYER_HINTS "blobs"         /* the blobs that it has travelled as */
+#define LAYER_MOUNT "mnt"           /* starts the name of each place where it is mounted inside the store */
+#define LAYER_SCRATCH LAYER_MOUNT "-new" /* an old kernel's overlay, for a moment */
+#define LAYER_STAGED_LAYERS LAYER_MOUNT "-layers"
+#define LAYER_STAGED_VOLUME LAYER_MOUNT "-volume"
+#define IMAGE_CONFIG "config"
 
 #define FORMAT_MAGIC "LAMINA\r\n"
 #define FORMAT_VERSION 1

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "registry/refusal.h"
+#include "registry/http-error.h"
 #include "registry/retry.h"
 #include "registry/secret.h"
 
@@ -48,7 +48,7 @@ static int explain(const struct auth *auth, const struct http_response *response
                 login->password,
         };
 
-        return r < 0 ? r : refusal_explain(response, secrets, ELEMENTSOF(secrets), !login_is_empty(login));
+        return r < 0 ? r : http_error_explain(response, secrets, ELEMENTSOF(secrets), !login_is_empty(login));
 }
 
 static int use(struct auth *auth, const char *scheme, const char *value, uint64_t renew_usec)

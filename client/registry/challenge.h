@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The WWW-Authenticate header (RFC 9110, section 11.6.1). */
+/*
+ * The WWW-Authenticate header (RFC 9110, section 11.6.1).
+ *
+ * libcurl reads it only for the schemes that it answers itself, and gives out no parameter of a Bearer
+ * challenge.
+ */
 #pragma once
 
 enum challenge_scheme {

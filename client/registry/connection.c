@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "registry/places.h"
+#include "registry/config-paths.h"
 
 #define RECEIVE_BUFFER_SIZE (256L * 1024)
 
@@ -23,19 +23,21 @@ void http_client_done(struct http_client *client)
                 client->idle = first->next;
                 connection_free(first);
         }
-        trust_done(&client->trust);
+        certificates_done(&client->certificates);
 }
 
 /* Any failure is returned as non-zero. */
-static int set_trust(CURL *easy, const struct trust *trust, bool own_site)
+static int set_trust(CURL *easy, const struct certificates *certificates, bool own_site)
 {
-        struct curl_blob authorities = { trust->authorities, trust->size, CURL_BLOB_NOCOPY };
+        struct curl_blob authorities = { certificates->authorities, certificates->size, CURL_BLOB_NOCOPY };
 
-        return (trust->authorities && sym_curl_easy_setopt(easy, CURLOPT_CAINFO_BLOB, &authorities)) ||
-               (trust->authorities && sym_curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO_BLOB, &authorities)) ||
-               (trust->directory && sym_curl_easy_setopt(easy, CURLOPT_CAPATH, trust->directory)) ||
-               (own_site && sym_curl_easy_setopt(easy, CURLOPT_SSLCERT, trust->certificate)) ||
-               (own_site && sym_curl_easy_setopt(easy, CURLOPT_SSLKEY, trust->key));
+        return (certificates->authorities && sym_curl_easy_setopt(easy, CURLOPT_CAINFO_BLOB, &authorities)) ||
+               (certificates->authorities &&
+                sym_curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO_BLOB, &authorities)) ||
+               (certificates->directory &&
+                sym_curl_easy_setopt(easy, CURLOPT_CAPATH, certificates->directory)) ||
+               (own_site && sym_curl_easy_setopt(easy, CURLOPT_SSLCERT, certificates->certificate)) ||
+               (own_site && sym_curl_easy_setopt(easy, CURLOPT_SSLKEY, certificates->key));
 }
 
 static int set_options(struct http_connection *connection, const struct http_client *client,
@@ -56,7 +58,7 @@ static int set_options(struct http_connection *connection, const struct http_cli
             sym_curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, RECEIVE_BUFFER_SIZE) ||
             sym_curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L) ||
             (proxy && sym_curl_easy_setopt(easy, CURLOPT_PROXY, proxy)) ||
-            set_trust(easy, &client->trust, site_equal(site, &client->site)))
+            set_trust(easy, &client->certificates, site_equal(site, &client->site)))
                 return error_set(-EOPNOTSUPP, "libcurl refuses an option that is needed");
         return 0;
 }

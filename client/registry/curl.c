@@ -4,7 +4,7 @@
 #include "base/error.h"
 
 static int symbols_load(void);
-LAZY_LIBRARY(symbols_load, "libcurl.so.4", CURL_FUNCTIONS)
+LIBRARY_LOADER(symbols_load, "libcurl.so.4", CURL_FUNCTIONS)
 
 static CURLcode init_result;
 

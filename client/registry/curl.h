@@ -5,7 +5,7 @@
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
 
-#include "base/lazy.h"
+#include "base/library.h"
 
 /* clang-format off */
 #define CURL_FUNCTIONS(X) \

@@ -7,8 +7,8 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "registry/config-paths.h"
 #include "registry/curl.h"
-#include "registry/places.h"
 #include "registry/retry.h"
 #include "registry/secret.h"
 
@@ -65,9 +65,9 @@ static int client_init(struct endpoint *endpoint, const struct endpoint_setup *s
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
         };
 
-        return trust_load(&endpoint->client.trust,
-                          endpoint->mirror_of ? site->host : setup->reference.registry, options->ca_file,
-                          !(options->flags & LAMINA_REGISTRY_NO_CONFIG));
+        return certificates_load(&endpoint->client.certificates,
+                                 endpoint->mirror_of ? site->host : setup->reference.registry,
+                                 options->ca_file, !(options->flags & LAMINA_REGISTRY_NO_CONFIG));
 }
 
 static int auth_init(struct endpoint *endpoint, const struct endpoint_setup *setup)

@@ -2,9 +2,9 @@
 /* One HTTP exchange, driven by the thread that reads the answer. Knows nothing of registries. */
 #pragma once
 
+#include "base/observer.h"
 #include "base/stream.h"
-#include "image/observer.h"
-#include "registry/trust.h"
+#include "registry/certificates.h"
 #include "registry/url.h"
 
 #define USEC_PER_SEC UINT64_C(1000000)
@@ -14,7 +14,7 @@ struct http_connection;
 /* Talks to one site, and to those that it refers us to. Threads may share it. */
 struct http_client {
         struct site site;
-        struct trust trust;
+        struct certificates certificates;
         struct observer *observer;
         uint64_t timeout_usec;
         uint64_t attempts;

@@ -8,12 +8,12 @@
 #include "base/text.h"
 #include "image/blob.h"
 #include "image/reference.h"
-#include "registry/places.h"
+#include "registry/config-paths.h"
 #include "registry/secret.h"
 
 #define AUTH_FILE_SIZE_MAX (4 << 20)
 
-static const struct place places[] = {
+static const struct config_path places[] = {
         { "REGISTRY_AUTH_FILE", NULL, "" },
         { "DOCKER_CONFIG", "/.docker", "/config.json" },
         { "XDG_RUNTIME_DIR", NULL, "/containers/auth.json" },
@@ -208,7 +208,7 @@ int login_find(const struct login_query *query, const char *auth_file, struct lo
         for (size_t i = 0; i < ELEMENTSOF(places) && r >= 0 && login_is_empty(login); i++) {
                 _cleanup_free_ char *path = NULL;
 
-                r = place_path(&places[i], &path);
+                r = config_path_resolve(&places[i], &path);
                 if (path)
                         r = read_file(query, path, false, login);
         }

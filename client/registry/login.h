@@ -2,8 +2,8 @@
 /* The user's credentials for a registry: from Docker's config.json, its relatives, or a credential helper. */
 #pragma once
 
-#include "image/json.h"
-#include "image/observer.h"
+#include "base/json.h"
+#include "base/observer.h"
 
 /* Any member may be NULL. */
 struct login {

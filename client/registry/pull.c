@@ -3,13 +3,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "api/transfer.h"
 #include "base/sized.h"
 #include "image/bounds.h"
-#include "image/choice.h"
+#include "image/choose-platform.h"
 #include "image/install.h"
+#include "layer/tag.h"
 #include "registry/download.h"
-#include "store/last-use.h"
-#include "store/tag.h"
 
 struct puller {
         struct origin origin;
@@ -131,7 +131,7 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
 {
         _cleanup_(endpoints_freep) struct endpoint *endpoints = NULL;
         _cleanup_manifest_ struct manifest *image = NULL;
-        _cleanup_handle_ lamina_layer *top = NULL;
+        _cleanup_layer_ lamina_layer *top = NULL;
         char name[REFERENCE_TEXT_SIZE], repository[REFERENCE_TEXT_SIZE];
         struct puller puller = { { .open = puller_open, .step = "download", .observer = setup->observer },
                                  store,
@@ -169,12 +169,9 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
         if (r < 0)
                 return r;
 
-        /*
-         * Whoever pulls is about to create, and a full disk must not take the image away in between. The
-         * service has been told so with the image.
-         */
-        if (top && !store->remote)
-                last_use_expect(store, top->id);
+        /* Whoever pulls is about to create, and a full disk must not take the image away in between. */
+        if (top)
+                transfer_expect_use(top);
         return handle_give(&top, ret);
 }
 

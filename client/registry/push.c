@@ -3,15 +3,15 @@
  * manifest. */
 #include <string.h>
 
-#include "archive/compress.h"
 #include "base/sized.h"
 #include "base/text.h"
-#include "image/crew.h"
-#include "image/hints.h"
+#include "core/store.h"
+#include "image/blob-hints.h"
+#include "image/layer-workers.h"
 #include "image/spool.h"
 #include "image/stored.h"
 #include "registry/upload.h"
-#include "store/store.h"
+#include "tar/compress.h"
 
 struct pusher {
         lamina_store *store;
@@ -28,7 +28,7 @@ struct hashed_spool {
         struct hasher *hasher;
 };
 
-static int try_hint(const struct pusher *pusher, const struct hint *hint)
+static int try_hint(const struct pusher *pusher, const struct blob_hint *hint)
 {
         const char *in_registry = text_after(hint->repository, pusher->setup->reference.registry);
         bool same_repository = strcmp(hint->repository, pusher->repository) == 0;
@@ -48,8 +48,8 @@ static int try_hint(const struct pusher *pusher, const struct hint *hint)
 /* Returns 1 if the registry has the layer as a blob that we know of. */
 static int find_known_blob(const struct pusher *pusher, lamina_layer *handle, struct manifest_layer *layer)
 {
-        struct hint hints[HINTS_MAX];
-        size_t n = hints_read(handle, hints);
+        struct blob_hint hints[HINTS_MAX];
+        size_t n = blob_hints_read(handle, hints);
 
         for (size_t i = 0; i < n; i++) {
                 int r = try_hint(pusher, &hints[i]);
@@ -59,7 +59,7 @@ static int find_known_blob(const struct pusher *pusher, lamina_layer *handle, st
                 if (r > 0) {
                         layer->blob = hints[i].blob;
                         layer->media_type = hints[i].media_type;
-                        hints_add(handle, layer, pusher->repository, hints[i].verified);
+                        blob_hints_add(handle, layer, pusher->repository, hints[i].verified);
                         return 1;
                 }
         }
@@ -119,11 +119,11 @@ static int push_new_blob(const struct pusher *pusher, lamina_layer *handle, stru
                 r = upload_blob(pusher->endpoint, &layer->blob, NULL, hashed.spool.fd,
                                 DIGEST_TEXT(&layer->diff_id));
         if (r >= 0)
-                hints_add(handle, layer, pusher->repository, true);
+                blob_hints_add(handle, layer, pusher->repository, true);
         return r;
 }
 
-static int push_layer(void *userdata, struct crew_job *job)
+static int push_layer(void *userdata, struct worker_job *job)
 {
         const struct pusher *pusher = userdata;
         struct manifest_layer *layer = &pusher->image->manifest->layers[job->index];
@@ -171,7 +171,7 @@ static int push(struct pusher *pusher, uint64_t jobs, struct digest *ret)
         /* The config goes first, so that a wrong password shows before anything is compressed. */
         r = push_config(endpoint, manifest);
         if (r >= 0)
-                r = crew_run(manifest->n_layers, jobs, pusher->setup->observer, push_layer, pusher);
+                r = layer_workers_run(manifest->n_layers, jobs, pusher->setup->observer, push_layer, pusher);
         if (r < 0)
                 return r;
 

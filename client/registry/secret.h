@@ -2,7 +2,7 @@
 /* Building strings, some of them secret. Results are for free(). */
 #pragma once
 
-#include "base/cleanup.h"
+#include "common/cleanup.h"
 
 int string_format(char **ret, const char *format, ...) _printf_(2, 3);
 
@@ -16,6 +16,7 @@ void secret_freep(char **secret);
 /* Overwrites each occurrence of `secret`, which may be NULL, with asterisks. */
 void secret_mask(char *text, const char *secret);
 
+/* libcrypto's decoder takes one alphabet, and wants the padding that people's auth files often lack. */
 int base64_encode(const char *text, char **ret);
 
 /* Accepts either alphabet, line breaks and missing padding. Gives -EINVAL, with no message, for all else. */

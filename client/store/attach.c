@@ -6,19 +6,19 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "core/lock-holder.h"
 #include "records/superblock.h"
 #include "shm/client.h"
 #include "shm/crash.h"
 #include "shm/domain.h"
 #include "shm/wait.h"
-#include "store/blame.h"
 #include "store/initialise.h"
 #include "store/rebuild.h"
 
 struct attempt {
         lamina_store *store;
         bool may_create;
-        struct place place;
+        struct file_location place;
         uint64_t pid_namespace;
         struct superblock superblock;
 };
@@ -62,7 +62,7 @@ int store_join(lamina_store *store, uint64_t pid_namespace)
                        : error_set(r, "a client in another PID namespace is stopped while it holds a lock");
 }
 
-static bool is_of_place(const struct segment *segment, const struct place *place)
+static bool is_of_place(const struct segment *segment, const struct file_location *place)
 {
         const struct identity *identity = (const struct identity *) segment_identity(segment);
 
@@ -70,7 +70,8 @@ static bool is_of_place(const struct segment *segment, const struct place *place
 }
 
 /* The directory may be open to all, so a file there counts only if it is the store's owner's. */
-static int map_named(const struct superblock *superblock, const struct place *place, struct segment **ret)
+static int map_named(const struct superblock *superblock, const struct file_location *place,
+                     struct segment **ret)
 {
         _cleanup_close_ int fd = open(superblock->segment_path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
         struct stat st;
@@ -84,7 +85,7 @@ static int map_named(const struct superblock *superblock, const struct place *pl
         return segment_map(TAKE_FD(fd), true, ret);
 }
 
-void store_unlink_segment(const struct superblock *superblock, const struct place *place)
+void store_unlink_segment(const struct superblock *superblock, const struct file_location *place)
 {
         _cleanup_(segment_freep) struct segment *segment = NULL;
 
@@ -204,7 +205,7 @@ static int refuse_busy(const lamina_store *store)
         char holders[256];
 
         error_save(&cause);
-        blame_lock_file(store, holders, sizeof(holders));
+        lock_holders_of_lock_file(store, holders, sizeof(holders));
         return error_set(-EBUSY, "%s, and the store is in use by %s", cause.message, holders);
 }
 
@@ -262,7 +263,7 @@ int store_attach(lamina_store *store, bool may_create)
         char holders[256];
         int r;
 
-        r = host_place(store->root_fd, &attempt.place);
+        r = host_locate(store->root_fd, &attempt.place);
         if (r >= 0)
                 r = host_namespace("pid", &attempt.pid_namespace);
         if (r < 0)
@@ -277,7 +278,7 @@ int store_attach(lamina_store *store, bool may_create)
         while ((r = try_attach(&attempt)) == -EAGAIN) {
                 now = clock_usec(CLOCK_MONOTONIC);
                 if (now - began >= store->timeout_usec) {
-                        blame_lock_file(store, holders, sizeof(holders));
+                        lock_holders_of_lock_file(store, holders, sizeof(holders));
                         return error_set(-ETIMEDOUT, "timed out waiting for %s to build its segment",
                                          holders);
                 }

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "store/host.h"
-#include "store/store.h"
+#include "core/store.h"
+#include "kernel/host.h"
 
 /* In the segment's header, to match it with one store in one place. */
 struct identity {
@@ -34,4 +34,4 @@ int store_join(lamina_store *store, uint64_t pid_namespace);
 int store_lock(lamina_store *store, short type);
 
 /* Unlinks the segment that `superblock` names, unless it belongs to a store of which this one is a copy. */
-void store_unlink_segment(const struct superblock *superblock, const struct place *place);
+void store_unlink_segment(const struct superblock *superblock, const struct file_location *place);

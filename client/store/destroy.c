@@ -3,10 +3,11 @@
 #include <fcntl.h>
 
 #include "base/tree.h"
-#include "overlay/mounts.h"
+#include "core/entry.h"
+#include "core/lock-holder.h"
+#include "core/mount-entry.h"
 #include "store/attach.h"
-#include "store/blame.h"
-#include "store/entry.h"
+#include "store/open.h"
 
 /* Returns how many it has ended. */
 static int end_uncovered_mounts(lamina_store *store)
@@ -15,7 +16,7 @@ static int end_uncovered_mounts(lamina_store *store)
         struct entry mount;
 
         for (uint64_t cursor = 0; r >= 0 && entry_next(store, RECORD_MOUNT, &cursor, &mount);) {
-                r = mounts_end(store, mount.view.id, LAMINA_UNMOUNT_LAZY);
+                r = mount_entry_end(store, mount.view.id, LAMINA_UNMOUNT_LAZY);
                 n += r >= 0;
                 r = r == -ENOENT || r == -EBUSY ? 0 : r;
         }
@@ -32,8 +33,8 @@ static int end_all_mounts(lamina_store *store)
 
         /* Any that is left lies under a mount that is not the store's, and this says where. */
         for (uint64_t cursor = 0; r >= 0 && entry_next(store, RECORD_LAYER, &cursor, &layer);)
-                r = mounts_end_all(store, layer.view.id);
-        return r < 0 ? r : deleter_drain(store);
+                r = mount_entry_end_all(store, layer.view.id);
+        return r < 0 ? r : delete_thread_drain(store);
 }
 
 static int destroy(lamina_store *store)
@@ -48,7 +49,7 @@ static int destroy(lamina_store *store)
         r = store_lock(store, F_WRLCK);
         if (r == -EAGAIN) {
                 (void) store_lock(store, F_UNLCK);
-                blame_lock_file(store, holders, sizeof(holders));
+                lock_holders_of_lock_file(store, holders, sizeof(holders));
                 return error_set(-EBUSY, "it is in use by %s", holders);
         }
         if (r >= 0)
@@ -70,18 +71,17 @@ static int destroy(lamina_store *store)
 
 int lamina_store_destroy(const char *root)
 {
-        const struct lamina_store_options options = {
-                .struct_size = sizeof(options),
-                .flags = LAMINA_STORE_EXISTING | LAMINA_STORE_DIRECT,
-        };
-        lamina_store *store;
+        _cleanup_(store_freep) lamina_store *store = NULL;
         NO_CANCEL();
         int r;
 
         if (!root)
                 return error_set(-EINVAL, "a store is destroyed only by its path");
 
-        r = lamina_store_open(root, &options, &store);
+        r = store_new(&store);
+        if (r >= 0)
+                r = store_configure(store, root, &(struct lamina_store_options){ 0 })
+                            ?: store_open_directly(store, false);
         if (r < 0)
                 return r;
 
@@ -89,6 +89,7 @@ int lamina_store_destroy(const char *root)
         if (r < 0)
                 r = error_prefix(r, "cannot destroy the store %s", store->root);
 
-        lamina_store_close(store);
+        KEEP_ERROR();
+        store_close_directly(store);
         return r;
 }

@@ -8,9 +8,9 @@
 
 #include "base/io.h"
 #include "base/walk.h"
+#include "kernel/host.h"
 #include "records/superblock.h"
 #include "shm/crash.h"
-#include "store/host.h"
 
 static int refuse_missing(void)
 {

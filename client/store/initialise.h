@@ -2,7 +2,7 @@
 /* Making a store's files. */
 #pragma once
 
-#include "store/store.h"
+#include "core/store.h"
 
 /* Opens `store->root_fd`, and makes `store->root` absolute. Makes the directory only if a store can live
  * there. */

@@ -1,21 +1,20 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Opening and closing a store. */
+#include "store/open.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "base/sized.h"
 #include "base/text.h"
-#include "bus/remote.h"
-#include "overlay/mountpoint.h"
+#include "core/handle.h"
+#include "core/reap.h"
+#include "mount/mountpoint.h"
 #include "shm/client.h"
 #include "shm/ring.h"
 #include "shm/wait.h"
 #include "store/attach.h"
-#include "store/handle.h"
 #include "store/initialise.h"
 #include "store/owners.h"
-#include "store/reap.h"
 
 #define DEFAULT_TIMEOUT_USEC (30 * USEC_PER_SEC)
 
@@ -27,6 +26,11 @@ static const char *environment(const char *name)
         const char *value = secure_getenv(name);
 
         return value && *value ? value : NULL;
+}
+
+const char *store_named_root(const char *given)
+{
+        return given ?: environment("LAMINA_ROOT");
 }
 
 static int choose_root(const char *given, char **ret)
@@ -51,7 +55,7 @@ static int choose_root(const char *given, char **ret)
         return n < 0 ? error_oom() : 0;
 }
 
-static int configure(lamina_store *store, const char *root, const struct lamina_store_options *options)
+int store_configure(lamina_store *store, const char *root, const struct lamina_store_options *options)
 {
         const char *keyspace = options->keyspace ?: "";
 
@@ -105,7 +109,7 @@ static int try_open(lamina_store *store, bool may_create)
         return error_prefix(r, "cannot open the store %s", store->root);
 }
 
-static int open_directly(lamina_store *store, bool may_create)
+int store_open_directly(lamina_store *store, bool may_create)
 {
         for (unsigned attempt = 1;; attempt++) {
                 int r = try_open(store, may_create);
@@ -115,74 +119,17 @@ static int open_directly(lamina_store *store, bool may_create)
         }
 }
 
-static bool service_may_help(int code)
+void store_close_directly(lamina_store *store)
 {
-        return code == -EXDEV || code == -EBUSY || code == -EACCES || code == -EPERM || code == -EROFS;
-}
-
-int lamina_store_open(const char *root, const struct lamina_store_options *given, lamina_store **ret)
-{
-        _cleanup_(store_freep) lamina_store *store = NULL;
-        struct lamina_store_options options;
-        NO_CANCEL();
-        int r;
-
-        if (!ret)
-                return error_set(-EINVAL, "the place for the store is NULL");
-        root = root ?: environment("LAMINA_ROOT");
-
-        r = options_read(&options, sizeof(options), given,
-                         LAMINA_STORE_EXISTING | LAMINA_STORE_DIRECT | LAMINA_STORE_BUS);
-        if (r >= 0)
-                r = store_new(&store);
-        if (r >= 0)
-                r = configure(store, root, &options);
-        if (r < 0)
-                return r;
-
-        if (!(options.flags & LAMINA_STORE_BUS))
-                r = open_directly(store, !(options.flags & LAMINA_STORE_EXISTING));
-        if ((options.flags & LAMINA_STORE_BUS) ||
-            (service_may_help(r) && !(options.flags & LAMINA_STORE_DIRECT)))
-                r = remote_open(store, &options, root != NULL, r);
-        if (r < 0)
-                return r;
-
-        *ret = TAKE_PTR(store);
-        return 0;
-}
-
-int lamina_store_drain(lamina_store *store)
-{
-        NO_CANCEL();
-        int r = store_check(store);
-
-        if (r < 0)
-                return r;
-        return store->remote ? remote_drain(store) : deleter_drain(store);
-}
-
-void lamina_store_close(lamina_store *store)
-{
-        NO_CANCEL();
-        KEEP_ERROR();
-
-        if (!store)
-                return;
-
         while (!LIST_EMPTY(&store->mountpoints))
-                mountpoint_abandon(LIST_FIRST(&store->mountpoints));
+                mountpoint_free(LIST_FIRST(&store->mountpoints));
         while (!LIST_EMPTY(&store->handles))
-                (void) lamina_release(LIST_FIRST(&store->handles));
+                handle_release(LIST_FIRST(&store->handles));
 
-        if (store->remote)
-                remote_close(store);
-        else if (!store->forked) {
-                (void) deleter_drain(store);
+        if (!store->forked) {
+                (void) delete_thread_drain(store);
                 client_detach(store->segment, true);
         }
-
-        store_freep(&store);
 }
 
 int lamina_store_open_segment(lamina_store *store)

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "kernel/host.h"
 #include "records/checksum.h"
 #include "records/superblock.h"
-#include "store/host.h"
 
 /* The kernel's limit. */
 #define MAP_RANGES_MAX 340

@@ -3,7 +3,7 @@
  * with. */
 #pragma once
 
-#include "store/store.h"
+#include "core/store.h"
 
 /* Before attaching: keeps root out of a user's store, where it would leave files that they cannot use. */
 int owners_check_user(const lamina_store *store);

@@ -7,15 +7,16 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
+#include "core/entry.h"
 #include "records/superblock.h"
 #include "shm/crash.h"
 #include "shm/domain.h"
 #include "store/attach.h"
-#include "store/entry.h"
-#include "store/restore.h"
+#include "store/rebuild-entries.h"
 
 /* The superblock names the file before it exists, so that whoever follows a dead builder can remove it. */
-static int choose_segment(lamina_store *store, struct superblock *superblock, const struct place *place)
+static int choose_segment(lamina_store *store, struct superblock *superblock,
+                          const struct file_location *place)
 {
         char directory[sizeof(superblock->segment_path) - 64], nonce[17];
         int r;
@@ -42,7 +43,8 @@ static int choose_segment(lamina_store *store, struct superblock *superblock, co
         return superblock_write(store->table.fd, superblock);
 }
 
-static int create_segment(lamina_store *store, const struct superblock *superblock, const struct place *place)
+static int create_segment(lamina_store *store, const struct superblock *superblock,
+                          const struct file_location *place)
 {
         struct identity identity = { .device = place->device, .inode = place->inode, .mount = place->mount };
         int fd, r;
@@ -65,7 +67,7 @@ static int create_segment(lamina_store *store, const struct superblock *superblo
         return r < 0 ? store_segment_error(store, r) : 0;
 }
 
-static int fill_segment(lamina_store *store, struct superblock *superblock, const struct place *place)
+static int fill_segment(lamina_store *store, struct superblock *superblock, const struct file_location *place)
 {
         uint64_t instance = host_filesystem_instance(place->device), highest = 0;
         uint8_t boot_id[16];
@@ -80,7 +82,7 @@ static int fill_segment(lamina_store *store, struct superblock *superblock, cons
                    (instance != 0 && superblock->filesystem_instance != 0 &&
                     instance != superblock->filesystem_instance);
 
-        r = restore_all(store, rebooted, &highest);
+        r = rebuild_entries(store, rebooted, &highest);
         if (r < 0)
                 return r;
 
@@ -88,7 +90,7 @@ static int fill_segment(lamina_store *store, struct superblock *superblock, cons
         if (fdatasync(store->table.fd) < 0)
                 return error_errno(-errno, "cannot flush its table of records");
         CRASH_POINT("records-restored");
-        restore_drop_stale_overflow(store);
+        rebuild_drop_stale_overflow(store);
 
         /* A store that never had a segment has given out no ids. */
         highest = MAX(highest, superblock->generation_floor);
@@ -101,7 +103,7 @@ static int fill_segment(lamina_store *store, struct superblock *superblock, cons
         return superblock_write(store->table.fd, superblock);
 }
 
-int store_rebuild(lamina_store *store, struct superblock *superblock, const struct place *place,
+int store_rebuild(lamina_store *store, struct superblock *superblock, const struct file_location *place,
                   uint64_t pid_namespace)
 {
         int r;

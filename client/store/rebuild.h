@@ -2,9 +2,9 @@
 /* Building a new segment from the disk. */
 #pragma once
 
-#include "store/host.h"
-#include "store/store.h"
+#include "core/store.h"
+#include "kernel/host.h"
 
 /* Under the exclusive lock. Needs no free space on the disk, and leaves the store attached. */
-int store_rebuild(lamina_store *store, struct superblock *superblock, const struct place *place,
+int store_rebuild(lamina_store *store, struct superblock *superblock, const struct file_location *place,
                   uint64_t pid_namespace);

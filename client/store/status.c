@@ -5,9 +5,9 @@
 
 #include "base/sized.h"
 #include "base/text.h"
+#include "core/lock-holder.h"
+#include "core/resolve.h"
 #include "shm/inspect.h"
-#include "store/blame.h"
-#include "store/resolve.h"
 
 static void count_slot(const lamina_store *store, const struct slot_view *view, struct lamina_status *status)
 {
@@ -85,7 +85,7 @@ static int describe_client(const lamina_store *store, client_id id, struct lamin
         info.pid = client.pid;
         info.uid = client.uid;
         info.attached_usec = client.attached_usec;
-        text_escape(info.command, sizeof(info.command), client.command);
+        utf8_escape(info.command, sizeof(info.command), client.command);
         return result_write(ret, &info, sizeof(info)) ?: 1;
 }
 
@@ -143,7 +143,7 @@ int lamina_lock_next(lamina_store *store, uint64_t *cursor, struct lamina_lock_i
         info.age_usec = lock.age_msec * USEC_PER_MSEC;
         text_copy(info.type, sizeof(info.type), lock.type < ELEMENTSOF(types) ? types[lock.type] ?: "" : "");
         text_copy(info.operation, sizeof(info.operation), operation_name(lock.operation));
-        text_escape(info.command, sizeof(info.command), lock.client.command);
+        utf8_escape(info.command, sizeof(info.command), lock.client.command);
 
         if (lock.id != 0) {
                 info.done = slot_note(store->segment, lock.id, NOTE_PROGRESS);

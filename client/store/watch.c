@@ -9,9 +9,9 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "core/event.h"
 #include "shm/ring.h"
 #include "shm/wait.h"
-#include "store/event.h"
 
 /* An entry that stays unfinished this long has lost its writer. */
 #define UNFINISHED_MSEC 500

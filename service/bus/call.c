@@ -44,7 +44,7 @@ static void call_run(struct work *work)
                           strerrordesc_np(-r) ?: "unknown error");
         call->result = r;
 
-        if (tie_put(call->borrowed) < 0 || lamina_release(call->layer) < 0)
+        if (peer_resource_put(call->borrowed) < 0 || lamina_release(call->layer) < 0)
                 log_warning("%s", lamina_last_error());
         while (call->allocations)
                 free(TAKE_VALUE(call->allocations, call->allocations->next));
@@ -173,7 +173,7 @@ int call_get_layer(struct call *call, const char *ref, uint64_t id, lamina_layer
 
 int call_use_layer(struct call *call, const char *ref, uint64_t id, lamina_layer **ret)
 {
-        call->borrowed = *ref ? NULL : ties_borrow_layer(&call->peer->ties, id);
+        call->borrowed = *ref ? NULL : peer_resources_borrow_layer(&call->peer->resources, id);
         if (!call->borrowed)
                 return call_get_layer(call, ref, id, ret);
 
@@ -183,5 +183,6 @@ int call_use_layer(struct call *call, const char *ref, uint64_t id, lamina_layer
 
 int call_keep_layer(struct call *call, lamina_layer *layer, bool hold)
 {
-        return hold ? ties_add_layer(&call->peer->ties, layer) : call_library(call, lamina_release(layer));
+        return hold ? peer_resources_add_layer(&call->peer->resources, layer)
+                    : call_library(call, lamina_release(layer));
 }

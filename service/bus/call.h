@@ -48,7 +48,7 @@ struct call {
         int result;
 
         /* Let go when the method returns. */
-        struct tie *borrowed;
+        struct peer_resource *borrowed;
         lamina_layer *layer;
         struct allocation *allocations;
 

@@ -20,7 +20,7 @@
 
 struct orphans {
         struct work work;
-        struct ties ties;
+        struct peer_resources resources;
 };
 
 /* Unique names mean something only on one run of one bus, which its id tells apart. */
@@ -103,7 +103,7 @@ static void note_mount(void *userdata, uint64_t id)
 
 static void send_peer(struct peer *peer, _unused_ void *userdata)
 {
-        ties_leave_mounts(&peer->ties, note_mount, peer);
+        peer_resources_leave_mounts(&peer->resources, note_mount, peer);
 }
 
 void handover_send(struct server *server)
@@ -121,7 +121,7 @@ void handover_forget(const struct server *server, uint64_t id)
 
 static void orphans_end(struct work *work)
 {
-        ties_close(&CONTAINER_OF(work, struct orphans, work)->ties);
+        peer_resources_close(&CONTAINER_OF(work, struct orphans, work)->resources);
 }
 
 static void orphans_free(struct work *work)
@@ -129,7 +129,8 @@ static void orphans_free(struct work *work)
         free(CONTAINER_OF(work, struct orphans, work));
 }
 
-static int receive_note(struct server *server, int directory_fd, const char *note, struct ties *orphans)
+static int receive_note(struct server *server, int directory_fd, const char *note,
+                        struct peer_resources *orphans)
 {
         char caller[BUS_NAME_SIZE] = "";
         struct peer *peer = NULL;
@@ -146,7 +147,8 @@ static int receive_note(struct server *server, int directory_fd, const char *not
 
         r = peer_get(server, caller, &peer);
         if (r >= 0 || r == -ENXIO)
-                r = ties_add_mount(peer ? &peer->ties : orphans, strtoull(note, NULL, 10), NULL);
+                r = peer_resources_add_mount(peer ? &peer->resources : orphans, strtoull(note, NULL, 10),
+                                             NULL);
         peer_unref(peer);
         return r;
 }
@@ -166,11 +168,11 @@ static int receive_directory(struct server *server, const char *path)
                 return -errno;
         TAKE_FD(fd);
 
-        ties_init(&orphans->ties, server);
+        peer_resources_init(&orphans->resources, server);
         for (const struct dirent *note; (note = readdir(notes));) {
                 int r = note->d_name[0] == '.'
                                 ? 0
-                                : receive_note(server, dirfd(notes), note->d_name, &orphans->ties);
+                                : receive_note(server, dirfd(notes), note->d_name, &orphans->resources);
 
                 if (r < 0)
                         log_warning_errno(r, "cannot take over mount %s", note->d_name);

@@ -74,17 +74,17 @@ CALL_HANDLER(hold_layer, ACCESS_MANAGE)
 static int release_layer(struct call *call)
 {
         const char *path;
-        struct tie *tie;
+        struct peer_resource *resource;
         int r;
 
         r = sd_bus_message_read(call->message, "o", &path);
         if (r < 0)
                 return r;
 
-        tie = ties_take_layer(&call->peer->ties, object_path_id(LAYERS_PATH, path));
-        if (!tie)
+        resource = peer_resources_take_layer(&call->peer->resources, object_path_id(LAYERS_PATH, path));
+        if (!resource)
                 return call_fail(call, -ENOENT, "this connection holds no handle of %.64s", path);
-        return call_library(call, tie_put(tie));
+        return call_library(call, peer_resource_put(resource));
 }
 CALL_HANDLER(release_layer, ACCESS_OWN)
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "bus/message.h"
+#include "common/utf8.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -25,48 +26,9 @@ uint64_t object_path_id(const char *prefix, const char *path)
         return strcmp(path, OBJECT_PATH(prefix, id)) == 0 ? id : 0;
 }
 
-/* The length of the character at `text`; 0 for a control character, a noncharacter, or invalid UTF-8. */
-static size_t plain_length(const unsigned char *text)
-{
-        static const uint32_t lowest[] = { [2] = 0xa0, [3] = 0x800, [4] = 0x10000 };
-        size_t length = 0;
-        uint32_t code;
-
-        if (text[0] < 0x80)
-                return text[0] >= ' ' && text[0] != 0x7f;
-
-        while (length < 5 && text[0] & (0x80 >> length))
-                length++;
-        if (length < 2 || length > 4)
-                return 0;
-
-        code = text[0] & (0x7f >> length);
-        for (size_t i = 1; i < length; i++) {
-                if (text[i] >> 6 != 2)
-                        return 0;
-                code = code << 6 | (text[i] & 0x3f);
-        }
-
-        if (code < lowest[length] || code > 0x10ffff || code >> 11 == 0xd800 >> 11)
-                return 0;
-        return (code >= 0xfdd0 && code <= 0xfdef) || (code & 0xfffe) == 0xfffe ? 0 : length;
-}
-
 const char *text_plain(const char *text, char buffer[static LAMINA_PATH_SIZE])
 {
-        const unsigned char *next = (const unsigned char *) text;
-        char *end = buffer;
-
-        while (*next && end < buffer + LAMINA_PATH_SIZE - sizeof("\\xNN")) {
-                size_t length = plain_length(next);
-
-                if (length > 0)
-                        end = mempcpy(end, next, length);
-                else
-                        end += sprintf(end, "\\x%02x", *next);
-                next += length ?: 1;
-        }
-        *end = '\0';
+        (void) utf8_escape(buffer, LAMINA_PATH_SIZE, text);
         return buffer;
 }
 

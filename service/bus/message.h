@@ -5,7 +5,7 @@
 #include <lamina.h>
 #include <systemd/sd-bus.h>
 
-#include "cleanup.h"
+#include "common/cleanup.h"
 
 #define LAYERS_PATH LAMINA_BUS_PATH "/layer"
 #define OBJECT_PATH_SIZE 64

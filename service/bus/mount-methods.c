@@ -50,7 +50,8 @@ static int keep_mount(struct call *call, lamina_mountpoint *mountpoint, bool tie
                 return result;
         }
         if (tied)
-                return ties_add_mount(&call->peer->ties, lamina_mountpoint_id(mountpoint), mountpoint);
+                return peer_resources_add_mount(&call->peer->resources, lamina_mountpoint_id(mountpoint),
+                                                mountpoint);
         return call_library(call, lamina_unmount(mountpoint, LAMINA_UNMOUNT_KEEP));
 }
 
@@ -102,7 +103,7 @@ static int end_tied(struct call *call, uint64_t id, uint64_t flags)
         lamina_mountpoint *mountpoint;
         int r;
 
-        if (!ties_take_mount(&call->peer->ties, id, &mountpoint))
+        if (!peer_resources_take_mount(&call->peer->resources, id, &mountpoint))
                 return 0;
 
         /* One that was handed over is a lasting mount already, and someone else may have ended it. */
@@ -117,7 +118,7 @@ static int end_tied(struct call *call, uint64_t id, uint64_t flags)
         }
 
         call_library(call, r);
-        (void) ties_add_mount(&call->peer->ties, id, mountpoint);
+        (void) peer_resources_add_mount(&call->peer->resources, id, mountpoint);
         return r;
 }
 

@@ -62,7 +62,7 @@ static int peer_new(struct server *server, const char *name, struct peer **ret)
                 .n_refs = 1,
                 .stores_mutex = PTHREAD_MUTEX_INITIALIZER,
         };
-        ties_init(&peer->ties, server);
+        peer_resources_init(&peer->resources, server);
         if (!tsearch(peer, &server->peers, compare))
                 return -ENOMEM;
 
@@ -162,7 +162,7 @@ void peer_unref(struct peer *peer)
 
 static void close_ties(struct work *work)
 {
-        ties_close(&CONTAINER_OF(work, struct peer, work)->ties);
+        peer_resources_close(&CONTAINER_OF(work, struct peer, work)->resources);
 }
 
 static void unref_after_work(struct work *work)

@@ -2,15 +2,15 @@
 /* A connection that has called us: who it is, and what is kept for it until it disconnects. */
 #pragma once
 
+#include "bus/peer-resources.h"
 #include "bus/server.h"
-#include "bus/ties.h"
 
 struct peer {
         const char *name; /* unique on the bus; the first member, so that a name's address is a search key */
         struct server *server;
         uid_t uid;
         bool trusted; /* root, or the store's owner */
-        struct ties ties;
+        struct peer_resources resources;
 
         unsigned n_refs; /* the connection, and each of its calls; for the loop's thread */
         bool gone;       /* from the bus, though a call may still wait for consent; likewise */

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cleanup.h"
+#include "common/cleanup.h"
 #include "quoted.h"
 
 #define SPACES " \t\n\v\f\r"

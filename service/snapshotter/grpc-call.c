@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cleanup.h"
+#include "common/cleanup.h"
 #include "grpc-private.h"
 
 /* Less than this waits for the call's end, so that a short response takes one write. */
@@ -69,7 +69,7 @@ static ssize_t read_output(_unused_ nghttp2_session *session, _unused_ int32_t s
         if (size > call->output.size)
                 size = call->output.size;
         if (size > 0) {
-                memcpy(data, buffer_data(&call->output), size);
+                memcpy(data, call->output.data, size);
                 buffer_consume(&call->output, size);
         }
 
@@ -160,7 +160,7 @@ int grpc_call_send(struct grpc_call *call, const ProtobufCMessage *message)
 void grpc_call_finish(struct grpc_call *call)
 {
         call->finished = true;
-        buffer_clear(&call->input);
+        buffer_free(&call->input);
         respond(call);
 }
 
@@ -172,8 +172,8 @@ void grpc_call_close(struct grpc_call *call)
                 return;
 
         LIST_REMOVE(call, link);
-        buffer_clear(&call->input);
-        buffer_clear(&call->output);
+        buffer_free(&call->input);
+        buffer_free(&call->output);
         free(call);
 }
 

@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-#include "cleanup.h"
+#include "common/cleanup.h"
 #include "grpc-private.h"
 
 #define STREAMS_MAX 1024
@@ -124,7 +124,7 @@ static int gather_output(struct grpc_connection *connection)
 
                 if (size <= 0)
                         return (int) size;
-                if (buffer_append(&connection->output, data, (size_t) size) < 0)
+                if (!buffer_append(&connection->output, data, (size_t) size))
                         return -ENOMEM;
         }
         return 0;
@@ -141,7 +141,7 @@ static void write_output(struct grpc_connection *connection)
                 if (output->size == 0)
                         return;
 
-                size = send(connection->fd, buffer_data(output), output->size, MSG_DONTWAIT | MSG_NOSIGNAL);
+                size = send(connection->fd, output->data, output->size, MSG_DONTWAIT | MSG_NOSIGNAL);
                 if (size < 0) {
                         connection->broken |= errno != EAGAIN;
                         return;
@@ -249,7 +249,7 @@ int grpc_connection_serve(int fd, int stop_fd, const struct grpc_service *servic
         pthread_mutex_unlock(&connection.mutex);
 
         nghttp2_session_del(connection.session);
-        buffer_clear(&connection.output);
+        buffer_free(&connection.output);
         pthread_cond_destroy(&connection.changed);
         pthread_mutex_destroy(&connection.mutex);
         return r;

@@ -5,7 +5,7 @@
 #include <nghttp2/nghttp2.h>
 #include <pthread.h>
 
-#include "buffer.h"
+#include "common/buffer.h"
 #include "grpc.h"
 #include "thread-pool.h"
 #include "timer.h"

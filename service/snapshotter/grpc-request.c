@@ -70,7 +70,7 @@ static size_t announced_size(const struct buffer *input)
 {
         uint32_t size;
 
-        memcpy(&size, buffer_data(input) + 1, sizeof(size));
+        memcpy(&size, input->data + 1, sizeof(size));
         return be32toh(size);
 }
 
@@ -78,12 +78,12 @@ int grpc_request_add_data(struct grpc_call *call, const uint8_t *data, size_t si
 {
         struct buffer *input = &call->input;
 
-        if (buffer_append(input, data, size) < 0)
+        if (!buffer_append(input, data, size))
                 return grpc_call_out_of_memory(call);
         if (input->size < GRPC_PREFIX_SIZE)
                 return 0;
 
-        if (buffer_data(input)[0] != 0)
+        if (input->data[0] != 0)
                 return grpc_call_fail(call, GRPC_UNIMPLEMENTED, "compressed messages are not supported");
         if (announced_size(input) > GRPC_MESSAGE_MAX)
                 return grpc_call_fail(call, GRPC_RESOURCE_EXHAUSTED,
@@ -151,7 +151,7 @@ ProtobufCMessage *grpc_request_decode(struct grpc_call *call)
                 return NULL;
         }
 
-        data = buffer_data(input) + GRPC_PREFIX_SIZE;
+        data = (const uint8_t *) input->data + GRPC_PREFIX_SIZE;
         request = protobuf_c_message_unpack(descriptor, NULL, announced_size(input), data);
         if (!request) {
                 grpc_call_set_status(call, GRPC_INTERNAL, "cannot decode the %s request", call->method->name);

@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-#include "cleanup.h"
+#include "common/cleanup.h"
 #include "grpc-private.h"
 #include "log.h"
 

@@ -2,6 +2,9 @@
 /*
  * A gRPC server for a Unix socket, with calls that take one message and answer with any number. Each
  * connection has a thread, and each call runs on a worker.
+ *
+ * nghttp2 and protobuf-c do most of it. gRPC's own library would bring a C++ runtime for a five-byte prefix
+ * and a trailer.
  */
 #pragma once
 

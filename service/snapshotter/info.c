@@ -2,7 +2,7 @@
 /* The calls that describe snapshots and change their labels. */
 #include <string.h>
 
-#include "buffer.h"
+#include "common/buffer.h"
 #include "filter.h"
 #include "snapshots.h"
 
@@ -204,15 +204,14 @@ static int gather(struct grpc_call *call, const struct snapshots *snapshots, str
                 struct listed listed = { info.id, info.created_usec, info.source_id != 0 };
 
                 if (strcmp(info.keyspace, snapshots->settings->keyspace) == 0 &&
-                    buffer_append(all, &listed, sizeof(listed)) < 0)
+                    !buffer_append(all, &listed, sizeof(listed)))
                         return grpc_call_out_of_memory(call);
         }
         if (r < 0)
                 return snapshots_fail(call, r);
 
         if (all->size > 0)
-                qsort(buffer_data(all), all->size / sizeof(struct listed), sizeof(struct listed),
-                      compare_listed);
+                qsort(all->data, all->size / sizeof(struct listed), sizeof(struct listed), compare_listed);
         return 0;
 }
 
@@ -236,7 +235,7 @@ static int send_if_matching(struct grpc_call *call, const struct snapshots *snap
 int snapshots_list(struct grpc_call *call, const void *message, void *userdata)
 {
         _cleanup_(filter_freep) struct filter *filter = NULL;
-        _cleanup_(buffer_clear) struct buffer all = {};
+        _cleanup_(buffer_free) struct buffer all = {};
         const Wire__ListRequest *request = message;
         const struct listed *listed;
         struct filter_error error;
@@ -252,7 +251,7 @@ int snapshots_list(struct grpc_call *call, const void *message, void *userdata)
         if (gather(call, userdata, &all) < 0)
                 return -1;
 
-        listed = (const void *) buffer_data(&all);
+        listed = (const void *) all.data;
         for (size_t i = 0; i < all.size / sizeof(*listed); i++)
                 if (send_if_matching(call, userdata, listed[i].id, filter) < 0)
                         return -1;

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <xxhash.h>
 
-#include "cleanup.h"
+#include "common/cleanup.h"
 
 /* One of the comma-separated parts. */
 struct part {

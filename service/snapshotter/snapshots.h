@@ -9,7 +9,7 @@
 
 #include <lamina.h>
 
-#include "cleanup.h"
+#include "common/cleanup.h"
 #include "grpc.h"
 #include "key.h"
 #include "settings.h"

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <systemd/sd-id128.h>
 
-#include "cleanup.h"
+#include "common/cleanup.h"
 
 #define STAMP_SIZE (sizeof("boot-") + SD_ID128_STRING_MAX)
 

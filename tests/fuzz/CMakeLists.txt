@@ -8,10 +8,10 @@ endif()
 
 if(TARGET laminactl)
   set(cli ${PROJECT_SOURCE_DIR}/tools/laminactl)
-  file(GLOB sources CONFIGURE_DEPENDS ${cli}/cli/*.c ${cli}/output/*.c ${cli}/rootless/*.c)
+  file(GLOB sources CONFIGURE_DEPENDS ${cli}/util.c ${cli}/cli/*.c ${cli}/output/*.c ${cli}/rootless/*.c)
   add_library(lamina-cli STATIC EXCLUDE_FROM_ALL ${sources})
   target_include_directories(lamina-cli PUBLIC ${cli})
-  target_link_libraries(lamina-cli PUBLIC lamina)
+  target_link_libraries(lamina-cli PUBLIC lamina lamina-common lamina-subid)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS fuzz-*.c)

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* laminactl's words, parted by NULs, with each kind of value; its escaping; and subuid(5). Links lamina-cli.
+/* laminactl's words, parted by NULs, with each kind of value; its escaping; and id ranges. Links lamina-cli.
  */
-#include <sys/mman.h>
-
 #include "cli/arguments.h"
 #include "laminactl.h"
 #include "rootless/subordinate.h"
@@ -50,7 +48,7 @@ static void try_escaping(const char *text)
         uint32_t point;
 
         for (size_t at = 0, length; escaped[at]; at += length) {
-                length = text_decode(escaped + at, &point);
+                length = utf8_decode(escaped + at, &point);
                 if (length == 0 || text_is_control(point))
                         abort();
         }
@@ -58,14 +56,13 @@ static void try_escaping(const char *text)
 
 static void try_subordinate(const uint8_t *data, size_t size)
 {
-        int fd = memfd_create("subuid", MFD_CLOEXEC);
-        _cleanup_free_ char *path = format_string("/proc/self/fd/%d", fd);
-        struct id_ranges ranges;
+        struct id_ranges ranges = { .items[0] = { 0, 1000, 1 }, .n = 1 };
+        uint32_t range[2];
 
-        if (write(fd, data, size) != (ssize_t) size)
-                abort();
-        subordinate_ranges(path, 1000, &ranges);
-        close(fd);
+        for (size_t at = 0; at + sizeof(range) <= size; at += sizeof(range)) {
+                memcpy(range, data + at, sizeof(range));
+                id_ranges_add(&ranges, range[0], range[1]);
+        }
 
         for (size_t i = 1; i < ranges.n; i++)
                 if (ranges.items[i].outside <= 1000 && 1000 - ranges.items[i].outside < ranges.items[i].count)

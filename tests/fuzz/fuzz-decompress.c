@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "archive/decompress.h"
-#include "base/cleanup.h"
+#include "common/cleanup.h"
+#include "tar/decompress.h"
 
 #define OUTPUT_MAX (4 << 20)
 

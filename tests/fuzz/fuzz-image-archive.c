@@ -8,10 +8,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "archive/buffer.h"
-#include "archive/tar-writer.h"
+#include "common/buffer.h"
 #include "image/catalog.h"
 #include "image/input.h"
+#include "tar/writer.h"
 
 #define DOCUMENTS_MAX 10
 

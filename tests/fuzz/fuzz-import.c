@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "base/cleanup.h"
 #include "base/io.h"
+#include "common/cleanup.h"
 #include "store.h"
 
 #define BLOCK 512

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "archive/items.h"
-#include "archive/unpack.h"
-#include "base/cleanup.h"
 #include "base/io.h"
+#include "common/cleanup.h"
+#include "unpack/reassembly-record.h"
+#include "unpack/unpack.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

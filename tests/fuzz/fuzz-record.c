@@ -2,7 +2,7 @@
 /* Records: what decodes also encodes, to something that is its own encoding, and any start of it is safe. */
 #include <string.h>
 
-#include "base/cleanup.h"
+#include "common/cleanup.h"
 #include "records/labels.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

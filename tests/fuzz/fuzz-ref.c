@@ -2,9 +2,9 @@
 /* Names and refs: a layer is found under the name that it was given, and no other text finds it. */
 #include <string.h>
 
-#include "base/cleanup.h"
+#include "common/cleanup.h"
+#include "core/docker-names.h"
 #include "store.h"
-#include "store/short-forms.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         _cleanup_free_ char *name = strndup((const char *) data, size);
         struct lamina_info info = { .struct_size = sizeof(info) };
         lamina_store *store = fuzz_store();
-        struct short_forms forms;
+        struct docker_names forms;
         lamina_layer *layer;
 
         if (lamina_stat(store, name, &info) >= 0)
@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                 abort();
 
         /* Only tags have short forms. */
-        short_forms_of(name, &forms);
+        docker_names_of(name, &forms);
         for (size_t i = 0; i < forms.n; i++)
                 if (lamina_stat(store, forms.names[i], &info) >= 0)
                         abort();

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "image/hints.h"
+#include "image/blob-hints.h"
 #include "registry/challenge.h"
+#include "registry/http-error.h"
 #include "registry/login.h"
-#include "registry/refusal.h"
 #include "registry/secret.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -48,7 +48,7 @@ static void try_refusal(const char *text)
                 .url = (char[]){ "" }, .status = 401, .text = text, .text_size = strlen(text)
         };
 
-        if (refusal_explain(&response, (const char *const[]){ "pw1" }, 1, true) >= 0 ||
+        if (http_error_explain(&response, (const char *const[]){ "pw1" }, 1, true) >= 0 ||
             strstr(lamina_last_error(), "pw1"))
                 abort();
 }
@@ -58,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         _cleanup_free_ char *text = strndup((const char *) data, size);
         struct challenge challenge;
         struct platform platform;
-        struct hint hint;
+        struct blob_hint hint;
 
         if (!text || challenge_parse(text, &challenge) < 0)
                 return 0;
@@ -71,6 +71,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         try_base64(text);
         try_logins(text);
         try_refusal(text);
-        (void) hint_parse(text, &hint);
+        (void) blob_hint_parse(text, &hint);
         return 0;
 }

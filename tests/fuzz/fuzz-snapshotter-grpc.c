@@ -2,7 +2,7 @@
 /* A gRPC request, from its headers to its decoded message. Links lamina-snapshotter. */
 #include <string.h>
 
-#include "cleanup.h"
+#include "common/cleanup.h"
 #include "snapshots.pb-c.h"
 #include "snapshotter/grpc-private.h"
 
@@ -42,6 +42,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                 protobuf_c_message_free_unpacked(request, NULL);
         }
 
-        buffer_clear(&call.input);
+        buffer_free(&call.input);
         return 0;
 }

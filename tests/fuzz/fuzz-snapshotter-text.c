@@ -2,7 +2,7 @@
 /* The snapshotter's parsers of text: filters, keys, id maps and settings. Links lamina-snapshotter. */
 #include <string.h>
 
-#include "cleanup.h"
+#include "common/cleanup.h"
 #include "snapshotter/filter.h"
 #include "snapshotter/id-map.h"
 #include "snapshotter/key.h"

@@ -6,9 +6,9 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "prune/settings.h"
+#include "core/directory.h"
+#include "core/settings.h"
 #include "store.h"
-#include "store/directory.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -49,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
         if (digest_parse(text, &digest) && strcmp(DIGEST_TEXT(&digest), text) != 0)
                 abort();
-        if (text_escape(escaped, sizeof(escaped), text) != strlen(escaped) || !text_is_plain(escaped))
+        if (utf8_escape(escaped, sizeof(escaped), text) != strlen(escaped) || !text_is_plain(escaped))
                 abort();
 
         try_directory(text);

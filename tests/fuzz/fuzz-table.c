@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/cleanup.h"
 #include "base/io.h"
+#include "common/cleanup.h"
 #include "records/checksum.h"
 #include "records/superblock.h"
 #include "records/table.h"

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "archive/path.h"
-#include "archive/tar-reader.h"
-#include "base/cleanup.h"
+#include "common/cleanup.h"
+#include "tar/path.h"
+#include "tar/reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,9 +2,9 @@
 /* A check finds faults in the segment, and none beside clients that work. */
 #include <stdio.h>
 
+#include "core/entry.h"
 #include "shm/blob.h"
 #include "shm/link.h"
-#include "store/entry.h"
 #include "support/scratch.h"
 #include "support/workers.h"
 

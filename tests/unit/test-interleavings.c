@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "core/entry.h"
+#include "core/reap.h"
 #include "shm/client.h"
 #include "shm/wait.h"
-#include "store/entry.h"
-#include "store/reap.h"
 #include "support/layers.h"
 #include "support/workers.h"
 

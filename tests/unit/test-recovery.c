@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <sys/inotify.h>
 
+#include "core/entry.h"
 #include "shm/inspect.h"
 #include "shm/slot-word.h"
-#include "store/entry.h"
 #include "support/layers.h"
 #include "support/workers.h"
 

@@ -2,10 +2,10 @@
 /* Compressing and decompressing when the bytes come in awkward pieces. */
 #include <sys/param.h>
 
-#include "archive/buffer.h"
-#include "archive/compress.h"
-#include "archive/decompress.h"
+#include "common/buffer.h"
 #include "support/test.h"
+#include "tar/compress.h"
+#include "tar/decompress.h"
 
 #define TEXT_SIZE 700000
 

@@ -11,13 +11,13 @@
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
-#include "archive/buffer.h"
-#include "archive/tar-writer.h"
-#include "archive/unpack.h"
 #include "base/error.h"
 #include "base/io.h"
+#include "common/buffer.h"
 #include "support/test.h"
 #include "support/workers.h"
+#include "tar/writer.h"
+#include "unpack/unpack.h"
 
 struct tar {
         struct sink sink;

@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Sorting the command line into a command, options and arguments. Both return 0 or EXIT_USAGE. */
+/*
+ * Sorting the command line into a command, options and arguments. Both return 0 or EXIT_USAGE.
+ *
+ * getopt_long() would accept abbreviations, which a later release's new option could break, and the table of
+ * options also serves the help and the completion.
+ */
 #pragma once
 
 #include "cli/command.h"

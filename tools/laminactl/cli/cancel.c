@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "cli/util.h"
+#include "util.h"
 
 static atomic_int noted;
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cli/command.h"
 
-#include "cli/util.h"
+#include "util.h"
 
 #define COMMANDS_MAX 64
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "cli/help.h"
 
-#include "cli/util.h"
 #include "output/text.h"
+#include "util.h"
 
 #define PAGE_WIDTH 80
 #define OPTION_COLUMN 28

@@ -3,8 +3,8 @@
 
 #include <ctype.h>
 
-#include "cli/util.h"
 #include "output/message.h"
+#include "util.h"
 
 /* The read_*() functions take what they can from the start of `*text`, and move it on. */
 static bool read_integer(const char **text, uint64_t *ret)

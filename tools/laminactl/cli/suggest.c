@@ -3,7 +3,7 @@
 
 #include <sys/param.h>
 
-#include "cli/util.h"
+#include "util.h"
 
 #define WORD_MAX 32
 

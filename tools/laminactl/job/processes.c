@@ -4,7 +4,7 @@
 #include <dirent.h>
 #include <sys/prctl.h>
 
-#include "cli/util.h"
+#include "util.h"
 
 /* Marks a signal that the terminal sent to the whole group, so that the program has had it already. */
 #define FROM_TERMINAL 0x747479

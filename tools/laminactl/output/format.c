@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "output/format.h"
 
-#include "cli/util.h"
+#include "util.h"
 
 #define DIGEST_DIGITS 64
 

@@ -3,16 +3,16 @@
 
 #include <math.h>
 
-#include "cli/util.h"
 #include "output/format.h"
 #include "output/text.h"
+#include "util.h"
 
 static void write_string(const char *text)
 {
         putchar_unlocked('"');
         while (*text) {
                 uint32_t point;
-                size_t length = text_decode(text, &point);
+                size_t length = utf8_decode(text, &point);
 
                 if (length == 0)
                         fputs("\\ufffd", stdout);

@@ -2,6 +2,8 @@
 /*
  * Writing JSON to standard output. Start from `struct json json = {};`. `key` is NULL at the top and inside
  * an array. A newline follows each finished document.
+ *
+ * It streams, so that a list of a million layers takes no memory, and no command waits for jansson to load.
  */
 #pragma once
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "cli/util.h"
+#include "util.h"
 
 void message_print(const char *kind, int error, const char *format, ...) _printf_(3, 4);
 void message_usage(const struct cli *cli, const char *format, ...) _printf_(2, 3);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "output/space.h"
 
-#include "cli/util.h"
 #include "output/format.h"
 #include "output/progress.h"
+#include "util.h"
 
 char *space_item_name(const struct lamina_space_item *item)
 {

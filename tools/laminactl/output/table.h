@@ -2,8 +2,8 @@
 /* Aligned columns on standard output. Cells take users' text as it is. */
 #pragma once
 
-#include "cli/util.h"
 #include "output/text.h"
+#include "util.h"
 
 #define TABLE_COLUMNS_MAX 16
 

@@ -5,33 +5,11 @@
 #include <sys/ioctl.h>
 #include <wchar.h>
 
-#include "cli/util.h"
-
-size_t text_decode(const char *text, uint32_t *ret)
-{
-        const unsigned char *bytes = (const unsigned char *) text;
-        size_t length = bytes[0] < 0x80 ? 1 : bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
-        uint32_t point = length == 1 ? bytes[0] : bytes[0] & (0xffU >> (length + 1));
-
-        if (length > 1 && (bytes[0] < 0xc2 || bytes[0] > 0xf4))
-                return 0;
-        for (size_t i = 1; i < length; i++) {
-                if (bytes[i] >> 6 != 2)
-                        return 0;
-                point = point << 6 | (bytes[i] & 0x3f);
-        }
-        if (length == 3 && (point < 0x800 || (point >= 0xd800 && point <= 0xdfff)))
-                return 0;
-        if (length == 4 && (point < 0x10000 || point > 0x10ffff))
-                return 0;
-
-        *ret = point;
-        return length;
-}
+#include "util.h"
 
 bool text_is_control(uint32_t point)
 {
-        return point < 0x20 || (point >= 0x7f && point <= 0x9f) || (point >= 0x2028 && point <= 0x202e) ||
+        return point_is_control(point) || (point >= 0x2028 && point <= 0x202e) ||
                (point >= 0x2066 && point <= 0x2069);
 }
 
@@ -41,7 +19,7 @@ static size_t plain_length(const char *text)
         size_t used = 0, length;
         uint32_t point;
 
-        while ((length = text_decode(text + used, &point)) > 0 && !text_is_control(point))
+        while ((length = utf8_decode(text + used, &point)) > 0 && !text_is_control(point))
                 used += length;
         return used;
 }
@@ -97,7 +75,7 @@ size_t text_width(const char *text)
         size_t width = 0, length;
         uint32_t point;
 
-        for (; *text && (length = text_decode(text, &point)) > 0; text += length)
+        for (; *text && (length = utf8_decode(text, &point)) > 0; text += length)
                 width += character_width(point);
         return width;
 }

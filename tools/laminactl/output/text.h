@@ -6,8 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* The length of the UTF-8 character at `text`, or 0 if it is malformed. */
-size_t text_decode(const char *text, uint32_t *ret);
+#include "common/utf8.h"
 
 /* Whether a terminal would obey the character instead of showing it: controls, and those that reorder text.
  */

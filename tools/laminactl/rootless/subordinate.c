@@ -1,30 +1,21 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "rootless/subordinate.h"
 
-#include <ctype.h>
 #include <pwd.h>
+#include <shadow/subid.h>
 
-#include "cli/util.h"
+#include "common/lazy.h"
+#include "output/message.h"
 
-static bool parse_id(const char *text, uint32_t *ret)
-{
-        unsigned long long value;
-        char *end;
+#define SUBID_FUNCTIONS(X) X(subid_init) X(subid_get_uid_ranges) X(subid_get_gid_ranges)
 
-        if (!text || !isdigit((unsigned char) *text))
-                return false;
+LAZY_LIBRARY(subid_library, LAMINA_SUBID_SONAME, SUBID_FUNCTIONS)
 
-        value = strtoull(text, &end, 0);
-        *ret = (uint32_t) value;
-        return *end == '\0' && value < UINT32_MAX;
-}
-
-/* The kernel refuses a whole map for one range that overlaps another. */
-static void add_range(struct id_ranges *ranges, uint32_t first, uint32_t count)
+void id_ranges_add(struct id_ranges *ranges, unsigned long first, unsigned long count)
 {
         const struct lamina_id_range *last = &ranges->items[ranges->n - 1];
 
-        if (count == 0 || count > UINT32_MAX - first || ranges->n == ID_RANGES_MAX)
+        if (count == 0 || first >= UINT32_MAX || count > UINT32_MAX - first || ranges->n == ID_RANGES_MAX)
                 return;
         for (const struct lamina_id_range *range = ranges->items; range <= last; range++)
                 if (first < range->outside + range->count && range->outside < first + count)
@@ -33,29 +24,28 @@ static void add_range(struct id_ranges *ranges, uint32_t first, uint32_t count)
         ranges->items[ranges->n++] = (struct lamina_id_range){ last->inside + last->count, first, count };
 }
 
-void subordinate_ranges(const char *path, uint32_t own_id, struct id_ranges *ret)
+int subordinate_ranges(enum id_kind kind, struct id_ranges *ret)
 {
         const struct passwd *user = getpwuid(geteuid());
-        _cleanup_free_ char *line = NULL;
-        size_t size = 0;
-        FILE *file;
+        _cleanup_free_ char *name = user ? format_string("%s", user->pw_name) : NULL;
+        _cleanup_free_ struct subid_range *found = NULL;
+        char why[LAZY_ERROR_SIZE];
+        int n;
 
-        ret->items[0] = (struct lamina_id_range){ 0, own_id, 1 };
+        ret->items[0] = (struct lamina_id_range){ 0, kind == ID_USER ? geteuid() : getegid(), 1 };
         ret->n = 1;
 
         /* newuidmap serves only users who have a name. */
-        file = user ? fopen(path, "re") : NULL;
-        if (!file)
-                return;
+        if (!name)
+                return 0;
 
-        while (getline(&line, &size, file) > 0) {
-                char *rest = line;
-                const char *owner = strsep(&rest, ":");
-                uint32_t uid, first, count;
+        if (lazy_load(&subid_library, why) < 0)
+                return fail("cannot look up your subordinate ids: %s", why);
+        (void) sym_subid_init("laminactl", stderr);
 
-                if ((streq(owner, user->pw_name) || (parse_id(owner, &uid) && uid == user->pw_uid)) &&
-                    parse_id(strsep(&rest, ":"), &first) && parse_id(strsep(&rest, " \r\n"), &count))
-                        add_range(ret, first, count);
-        }
-        (void) fclose(file);
+        /* A missing file gives an error too, and means that there are none. */
+        n = (kind == ID_USER ? sym_subid_get_uid_ranges : sym_subid_get_gid_ranges)(name, &found);
+        for (int i = 0; i < n; i++)
+                id_ranges_add(ret, found[i].start, found[i].count);
+        return 0;
 }

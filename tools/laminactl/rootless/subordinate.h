@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The ids that a user may map, as subuid(5) and subgid(5) give them. */
+/* The ids that a user may map, from subuid(5) and subgid(5) or from the service that nsswitch.conf(5) names.
+ */
 #pragma once
 
 #include <lamina.h>
@@ -12,6 +13,13 @@ struct id_ranges {
         size_t n;
 };
 
-/* Maps 0 to `own_id`, and the ids from 1 up to this user's ranges in the file `path`, which may be missing.
- */
-void subordinate_ranges(const char *path, uint32_t own_id, struct id_ranges *ret);
+enum id_kind {
+        ID_USER,
+        ID_GROUP,
+};
+
+/* Maps the next ids to a range, unless the kernel would refuse the whole map for it, as for an overlap. */
+void id_ranges_add(struct id_ranges *ranges, unsigned long first, unsigned long count);
+
+/* Maps 0 to our own id, and the ids from 1 up to this user's ranges. Returns an exit status. */
+int subordinate_ranges(enum id_kind kind, struct id_ranges *ret);

@@ -37,11 +37,12 @@ __attribute__((noreturn)) static void become_mapper(const struct mapping *mappin
         _exit(EXIT_FAILURE);
 }
 
-static int start_mapper(struct mapping *mapping, uint32_t own_id, const int go[static 2])
+static int start_mapper(struct mapping *mapping, enum id_kind kind, const int go[static 2])
 {
         pid_t self = getpid();
 
-        subordinate_ranges(mapping->source, own_id, &mapping->ranges);
+        if (subordinate_ranges(kind, &mapping->ranges) != 0)
+                return EXIT_FAILURE;
         if (mapping->ranges.n == 1)
                 return 0;
 
@@ -97,7 +98,7 @@ int user_namespace_enter(void)
         if (pipe2(go, O_CLOEXEC) < 0)
                 return fail_errno(errno, "cannot make a pipe");
 
-        r = start_mapper(&users, geteuid(), go) || start_mapper(&groups, getegid(), go) || leave_host(go[1]);
+        r = start_mapper(&users, ID_USER, go) || start_mapper(&groups, ID_GROUP, go) || leave_host(go[1]);
         close(go[0]);
         close(go[1]);
         await_mapper(&users);

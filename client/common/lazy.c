@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "common/lazy.h"
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/cleanup.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock(void)
+{
+        pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+        pthread_mutex_unlock(&mutex);
+}
+
+__attribute__((constructor)) static void guard_fork(void)
+{
+        (void) pthread_atfork(lock, unlock, unlock);
+}
+
+static int resolve(const struct lazy_library *library, char error[static LAZY_ERROR_SIZE])
+{
+        void *handle = dlopen(library->soname, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+
+        if (!handle) {
+                (void) snprintf(error, LAZY_ERROR_SIZE, "cannot load %s (is it installed?): %s",
+                                library->soname, dlerror());
+                return -ELIBACC;
+        }
+
+        for (const struct lazy_symbol *symbol = library->symbols; symbol->name; symbol++) {
+                void *address = dlsym(handle, symbol->name);
+
+                if (!address) {
+                        (void) snprintf(error, LAZY_ERROR_SIZE, "%s has no %s", library->soname,
+                                        symbol->name);
+                        return -ELIBBAD;
+                }
+                memcpy(symbol->pointer, &address, sizeof(address));
+        }
+        return 0;
+}
+
+int lazy_load(struct lazy_library *library, char error[static LAZY_ERROR_SIZE])
+{
+        int r = 0;
+
+        if (atomic_load(&library->loaded))
+                return 0;
+
+        lock();
+        if (!atomic_load(&library->loaded)) {
+                r = resolve(library, error);
+                atomic_store(&library->loaded, r == 0);
+        }
+        unlock();
+        return r;
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * A layer with a size limit has a filesystem of its own, in a sparse file in its directory. That filesystem
+ * holds the layer's `fs` and `work`, and is mounted for as long as something uses it.
+ */
+#pragma once
+
+#include "base/tree.h"
+#include "core/store.h"
+#include "records/record.h"
+
+/* Says why, if this process could not enforce such a limit. */
+int size_limit_check(uint64_t size_limit);
+
+/* For the owner of a new layer, before its record is saved. */
+int size_limit_create(lamina_store *store, slot_id id, const struct record *record);
+
+/* Returns a descriptor of a new detached mount of it. All its mounts share one superblock. */
+int size_limit_open(const lamina_store *store, slot_id id);
+
+int size_limit_usage(const lamina_store *store, slot_id id, struct tree_usage *ret);

@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "content/upper.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "content/size-limit.h"
+#include "content/stack.h"
+#include "content/unflushed.h"
+#include "core/resolve.h"
+
+/* A mount's root has the mode and the owner of the upper directory. */
+static int make_upper(const lamina_store *store, const char *path, const char *lower)
+{
+        struct stat wanted = { .st_mode = S_IFDIR | 0755, .st_uid = geteuid(), .st_gid = getegid() }, st;
+        int fd = store->layers_fd, r;
+
+        if (lower && fstatat(fd, lower, &wanted, AT_SYMLINK_NOFOLLOW) < 0)
+                return error_errno(-errno, "cannot find its parent's files in %s/" STORE_LAYERS "/%s",
+                                   store->root, lower);
+
+        r = directory_make_member(store, path, wanted.st_mode & 07777);
+        if (r < 0)
+                return r;
+
+        if (fstatat(fd, path, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+            ((st.st_uid != wanted.st_uid || st.st_gid != wanted.st_gid) &&
+             fchownat(fd, path, wanted.st_uid, wanted.st_gid, AT_SYMLINK_NOFOLLOW) < 0) ||
+            (st.st_mode != wanted.st_mode && fchmodat(fd, path, wanted.st_mode & 07777, 0) < 0))
+                return error_errno(-errno, "cannot give its root the mode and owner of its parent's");
+        return 0;
+}
+
+int upper_prepare(lamina_store *store, slot_id id, const char *lower)
+{
+        const char *work = DIRECTORY_PATH(store, id, LAYER_WORK);
+        unsigned marks = entry_marks(store, id);
+        int r = 0;
+
+        if (marks & MARK_PREPARED)
+                return 0;
+
+        if (!(marks & MARK_DIRECTORY) || faccessat(store->layers_fd, work, F_OK, AT_EACCESS) < 0) {
+                r = directory_make(store, id);
+                if (r >= 0)
+                        r = make_upper(store, DIRECTORY_PATH(store, id, LAYER_TREE), lower);
+                if (r >= 0)
+                        r = directory_make_member(store, work, 0700);
+        }
+
+        if (r >= 0)
+                entry_mark(store, id, MARK_PREPARED, 0);
+        return r;
+}
+
+void upper_locate(const lamina_store *store, slot_id id, const char *volume, struct upper_paths *ret)
+{
+        if (volume) {
+                (void) snprintf(ret->tree, sizeof(ret->tree), "%s/" LAYER_TREE, volume);
+                (void) snprintf(ret->work, sizeof(ret->work), "%s/" LAYER_WORK, volume);
+        } else {
+                directory_path(store, id, LAYER_TREE, ret->tree);
+                directory_path(store, id, LAYER_WORK, ret->work);
+        }
+}
+
+static int prepare(lamina_store *store, const struct entry *layer)
+{
+        _cleanup_(stack_done) struct stack stack = { 0 };
+        slot_id id = layer->view.id;
+        int r;
+
+        if (entry_marks(store, id) & MARK_PREPARED)
+                return 0;
+
+        r = stack_of(store, layer, &stack) ?: entry_begin(store, id, OPERATION_MOUNT);
+        if (r < 0)
+                return r;
+
+        r = upper_prepare(store, id, stack_top(&stack));
+        entry_end(store, id);
+        return r;
+}
+
+int upper_open(lamina_store *store, slot_id id, struct upper *upper)
+{
+        struct entry layer;
+        int r;
+
+        r = resolve_id(store, id, true, &layer);
+        if (r < 0)
+                return r;
+
+        r = unflushed_verify(store, stack_base(&layer));
+        if (r < 0)
+                return r;
+
+        if (!layer.record.size_limit) {
+                directory_path(store, id, LAYER_TREE, upper->path);
+                return prepare(store, &layer);
+        }
+
+        upper->volume_fd = size_limit_open(store, id);
+        if (upper->volume_fd < 0)
+                return upper->volume_fd;
+
+        upper->has_volume = true;
+        (void) snprintf(upper->path, sizeof(upper->path), "/proc/self/fd/%d/" LAYER_TREE, upper->volume_fd);
+        return 0;
+}
+
+void upper_done(struct upper *upper)
+{
+        if (upper->has_volume)
+                closep(&upper->volume_fd);
+}
+
+int upper_usage(const lamina_store *store, const struct entry *layer, struct tree_usage *ret)
+{
+        int r;
+
+        if (layer->record.size_limit)
+                return size_limit_usage(store, layer->view.id, ret);
+
+        r = tree_measure(store->layers_fd, DIRECTORY_PATH(store, layer->view.id, LAYER_TREE), ret);
+        if (r == -ENOENT)
+                *ret = (struct tree_usage){ 0 };
+        return r < 0 && r != -ENOENT ? error_errno(r, "cannot measure its files") : 0;
+}
+
+int upper_flush(const lamina_store *store, slot_id id, const struct tree_usage *usage)
+{
+        _cleanup_close_ int fd = directory_open_member(store, id, LAYER_TREE);
+        int r;
+
+        if (fd < 0)
+                return fd;
+
+        r = tree_flush(fd, usage);
+        if (r >= 0 && fsync(store->layers_fd) < 0)
+                r = -errno;
+        return r < 0 ? error_errno(r, "cannot flush its files") : 0;
+}

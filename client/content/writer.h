@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Making the files of a new committed layer from its tar. For the owner of its RESERVED slot. */
+#pragma once
+
+#include "core/store.h"
+#include "unpack/unpack.h"
+
+struct content_writer;
+
+/* Makes the layer's directory. Whatever fails later, deleting the entry deletes what was written. */
+int content_writer_new(lamina_store *store, slot_id id, struct content_writer **ret);
+void content_writer_freep(struct content_writer **writer);
+
+/* Reads `source` to its end. Needs no parent, so that an image's layers can be written at once. */
+int content_write(struct content_writer *writer, struct source *source, const struct unpack_options *options);
+
+/* Valid from then on, for as long as the writer. */
+const struct digest *content_writer_diff_id(const struct content_writer *writer);
+
+/* Does all that depends on the layer below, which is 0 for a base layer. */
+int content_writer_finish(struct content_writer *writer, slot_id parent, struct unpack_result *ret);
+
+/* Makes all of the layer's directory durable. */
+int content_writer_flush(struct content_writer *writer, const struct unpack_result *result);

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "core/directory.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "base/walk.h"
+#include "core/entry.h"
+#include "shm/crash.h"
+
+char *directory_path(const lamina_store *store, slot_id id, const char *member,
+                     char buffer[static DIRECTORY_PATH_SIZE])
+{
+        (void) snprintf(buffer, DIRECTORY_PATH_SIZE, "%s%" PRIx64 "%s%s",
+                        entry_marks(store, id) & MARK_VOLATILE ? "v" : "", id, member ? "/" : "",
+                        member ?: "");
+        return buffer;
+}
+
+slot_id directory_parse(const char *name, bool *ret_volatile)
+{
+        const char *hex = name + (name[0] == 'v');
+        size_t length = strspn(hex, "0123456789abcdef");
+        slot_id id = strtoull(hex, NULL, 16);
+
+        if (length > 16 || hex[length] != '\0' || hex[0] == '0' || slot_id_generation(id) == 0 ||
+            slot_id_index(id) == 0)
+                return 0;
+
+        *ret_volatile = hex != name;
+        return id;
+}
+
+int directory_open_member(const lamina_store *store, slot_id id, const char *member)
+{
+        char path[DIRECTORY_PATH_SIZE];
+        int fd = directory_open(store->layers_fd, directory_path(store, id, member, path));
+
+        return fd < 0 ? error_errno(fd, "cannot open %s/" STORE_LAYERS "/%s", store->root, path) : fd;
+}
+
+bool directory_has(const lamina_store *store, slot_id id, const char *member, mode_t type)
+{
+        const char *path = DIRECTORY_PATH(store, id, member);
+        struct stat st;
+
+        return fstatat(store->layers_fd, path, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+               (st.st_mode & S_IFMT) == type;
+}
+
+int directory_make_member(const lamina_store *store, const char *path, mode_t mode)
+{
+        if (mkdirat(store->layers_fd, path, mode) < 0 && errno != EEXIST)
+                return error_errno(-errno, "cannot create %s/" STORE_LAYERS "/%s", store->root, path);
+
+        CRASH_POINT("directory-made");
+        return 0;
+}
+
+int directory_make(lamina_store *store, slot_id id)
+{
+        entry_mark(store, id, MARK_DIRECTORY, 0);
+        return directory_make_member(store, DIRECTORY_PATH(store, id, NULL), 0700);
+}
+
+static int detach_mount(struct walker *walker, int dir_fd, const char *name, unsigned type)
+{
+        char path[sizeof("/proc/self/fd//") + 11 + NAME_MAX];
+
+        (void) walker;
+        (void) snprintf(path, sizeof(path), "/proc/self/fd/%d/%s", dir_fd, name);
+        if (type == DT_DIR && text_after(name, LAYER_MOUNT))
+                while (umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
+                        continue;
+        return WALK_SKIP;
+}
+
+int directory_remove_named(const lamina_store *store, const char *name, uint64_t budget)
+{
+        int r = tree_remove(store->layers_fd, name, budget);
+
+        /* A mount whose record was lost. */
+        if (r == -EBUSY && walk(store->layers_fd, name, &(struct walker){ .visit = detach_mount }) >= 0)
+                r = tree_remove(store->layers_fd, name, budget);
+
+        if (r == -EBUSY || r == -EXDEV)
+                return error_set(-EBUSY, "cannot delete %s/" STORE_LAYERS "/%s: something is mounted in it",
+                                 store->root, name);
+        if (r < 0 && r != -EAGAIN)
+                return error_errno(r, "cannot delete %s/" STORE_LAYERS "/%s", store->root, name);
+        return r;
+}
+
+/*
+ * Deletes what an active layer's directory usually holds, without the listings that a walk would take.
+ * Returns 0 if more is left, and 1 if not.
+ */
+static int remove_usual(const lamina_store *store, const char *name, unsigned marks, uint64_t budget)
+{
+        static const char *const work[] = { "work/work/incompat/volatile", "work/work/incompat", "work/work",
+                                            LAYER_WORK };
+        _cleanup_close_ int fd = directory_open(store->layers_fd, name);
+        bool has_marker;
+
+        if (fd < 0)
+                return 0;
+
+        has_marker = (marks & MARK_VOLATILE) && unlinkat(fd, "work/work/incompat/volatile/dirty", 0) == 0;
+        for (size_t i = has_marker ? 0 : 2; i < ELEMENTSOF(work); i++)
+                (void) unlinkat(fd, work[i], AT_REMOVEDIR);
+
+        if (tree_remove(fd, LAYER_TREE, budget) == -EAGAIN)
+                return -EAGAIN;
+
+        /* With `fd` still open, the inode is freed after the kernel has let go of the lock on layers/. */
+        return unlinkat(store->layers_fd, name, AT_REMOVEDIR) == 0;
+}
+
+int directory_remove(lamina_store *store, slot_id id, uint64_t budget)
+{
+        const char *name = DIRECTORY_PATH(store, id, NULL);
+        unsigned marks = entry_marks(store, id);
+        int r = marks & MARK_PREPARED ? remove_usual(store, name, marks, budget) : 0;
+
+        return r == 0 ? directory_remove_named(store, name, budget) : MIN(r, 0);
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Naming the process that is in the way. */
+#pragma once
+
+#include "core/store.h"
+
+/* "pid 12 (dockerd)" and so on, for those who have the lock file locked. Slow: it searches /proc. */
+void lock_holders_of_lock_file(const lamina_store *store, char *buffer, size_t size);
+
+const char *operation_name(enum operation operation);
+
+/* The same for the lock on the store's directory, which is held while a setting is changed. */
+void lock_holders_of_root(const lamina_store *store, char *buffer, size_t size);

@@ -1,0 +1,326 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "core/reap.h"
+
+#include <stdio.h>
+#include <sys/inotify.h>
+
+#include "core/delete.h"
+#include "core/entry.h"
+#include "core/event.h"
+#include "core/mount-entry.h"
+#include "shm/client.h"
+#include "shm/crash.h"
+#include "shm/wait.h"
+
+#define UPKEEP_INTERVAL_MSEC 250
+
+/* All that a sweep waits for others when its caller came for something else. Enough to let a mount finish. */
+#define UPKEEP_BUDGET_USEC (2 * USEC_PER_MSEC)
+
+/* A probe walks the kernel's list of all leases, so asking about all of thousands would be slow. */
+#define PROBES_AT_A_TIME 32
+
+void reap_later(lamina_store *store, slot_id id)
+{
+        if (id != 0)
+                slot_abandon(store->segment, id);
+        atomic_fetch_add(store_variable(store, VARIABLE_SWEEP_WANTED), 1);
+}
+
+static bool sweep_is_wanted(const lamina_store *store)
+{
+        uint64_t served = atomic_load(store_variable(store, VARIABLE_SWEEP_SERVED));
+
+        return atomic_load(store_variable(store, VARIABLE_SWEEP_WANTED)) != served;
+}
+
+/* Sweeps may end in another order than they began. */
+static void mark_served(lamina_store *store, uint64_t requests)
+{
+        _Atomic uint64_t *served = store_variable(store, VARIABLE_SWEEP_SERVED);
+        uint64_t seen = atomic_load(served);
+
+        while (seen < requests && !atomic_compare_exchange_weak(served, &seen, requests))
+                continue;
+}
+
+static int recover_ready(lamina_store *store, slot_id id)
+{
+        int r;
+
+        r = entry_settle(store, id);
+        if (r >= 0)
+                r = mount_entry_settle(store, id);
+        if (r < 0) {
+                reap_later(store, id);
+                return r;
+        }
+
+        slot_free_strays(store->segment, id);
+
+        /* It may have died between a change and its event. */
+        event_lost(store);
+        entry_end(store, id);
+        return 0;
+}
+
+static int recover_unready(lamina_store *store, slot_id id)
+{
+        int r;
+
+        slot_condemn(store->segment, id);
+
+        r = slot_tidy(store->segment, id);
+        if (r < 0) {
+                r = store_segment_error(store, r);
+                reap_later(store, id);
+                return r;
+        }
+
+        slot_free_strays(store->segment, id);
+        delete_stale_overflow(store, id);
+        return delete_entry(store, id, DELETE_QUICKLY);
+}
+
+int reap_owner(lamina_store *store, slot_id id)
+{
+        struct slot_view view;
+        int r;
+
+        r = slot_adopt(store->segment, id);
+        if (r <= 0)
+                return r < 0 ? store_segment_error(store, r) : 0;
+        CRASH_POINT("slot-adopted");
+
+        client_count(store->segment, COUNTER_RECOVERIES, 1);
+        r = slot_peek(store->segment, slot_id_index(id), &view);
+        if (r < 0)
+                return r;
+
+        return view.state == SLOT_READY ? recover_ready(store, id) : recover_unready(store, id);
+}
+
+static int sweep_slot(lamina_store *store, slot_id id)
+{
+        int r;
+
+        r = reap_owner(store, id);
+        if (r < 0)
+                return r;
+
+        r = hold_drop_dead(store->segment, id);
+        if (r < 0)
+                return store_segment_error(store, r);
+
+        delete_if_unused(store, id);
+        return 0;
+}
+
+static void probe_and_sweep(lamina_store *store, uint32_t index, bool with_mounts)
+{
+        struct hold_cursor cursor = { 0 };
+        struct slot_view view;
+        uint32_t holder;
+
+        if (slot_peek(store->segment, index, &view) < 0)
+                return;
+
+        if (view.owner != 0)
+                client_probe(store->segment, view.owner);
+
+        while (hold_next(store->segment, view.id, &cursor, &holder))
+                if (!(holder & HOLDER_SLOT))
+                        client_probe(store->segment, holder);
+                else if (with_mounts)
+                        probe_and_sweep(store, holder & ~HOLDER_SLOT, false);
+
+        (void) sweep_slot(store, view.id);
+}
+
+void reap_entry(lamina_store *store, slot_id id)
+{
+        bool upkeep = waiter_set_upkeep(true);
+        KEEP_ERROR();
+
+        probe_and_sweep(store, slot_id_index(id), true);
+        waiter_set_upkeep(upkeep);
+}
+
+struct pass {
+        int result;
+        struct saved_error first_error;
+        bool incomplete; /* a dead client may still be named somewhere */
+        bool mount_ended;
+        bool mount_left;
+};
+
+static void note_fate_of_mount(const lamina_store *store, slot_id id, struct pass *pass)
+{
+        struct slot_view view;
+
+        if (slot_peek(store->segment, slot_id_index(id), &view) < 0 || view.id != id)
+                pass->mount_ended = true;
+        else if (view.owner == CLIENT_NOBODY)
+                pass->mount_left = true;
+}
+
+static void sweep_once(lamina_store *store, struct pass *pass)
+{
+        *pass = (struct pass){ 0 };
+
+        for (uint32_t index = 1; index < segment_n_slots(store->segment); index++) {
+                struct slot_view view;
+                bool is_mount;
+                int r;
+
+                if (slot_peek(store->segment, index, &view) < 0)
+                        continue;
+                is_mount = (view.flags & SLOT_TYPE_MASK) == RECORD_MOUNT;
+
+                r = sweep_slot(store, view.id);
+                if (is_mount)
+                        note_fate_of_mount(store, view.id, pass);
+
+                /* A covered mount is no failure of the sweep, and has asked for another. */
+                if (r < 0 && pass->result == 0 && !(is_mount && r == -EBUSY)) {
+                        pass->result = r;
+                        error_save(&pass->first_error);
+                }
+
+                /* What was adopted and given up again names no dead client any more, but for their holds. */
+                if (r < 0 && (r == -ETIMEDOUT || r == -EXDEV || hold_drop_dead(store->segment, view.id) < 0))
+                        pass->incomplete = true;
+        }
+}
+
+/*
+ * A dead client leaves no list of what it had, which it could not have kept in step anyway: the slots are the
+ * list. One pass serves all the dead, and they are buried only once it has found nothing that it could not
+ * do.
+ */
+static int sweep(lamina_store *store, const client_token *dead, size_t n_dead)
+{
+        struct pass pass;
+        uint64_t requests;
+
+        /* Mounts at one place come off only from the top. */
+        do {
+                requests = atomic_load(store_variable(store, VARIABLE_SWEEP_WANTED));
+                sweep_once(store, &pass);
+        } while (pass.result == 0 && pass.mount_ended && pass.mount_left);
+
+        for (size_t i = 0; !pass.incomplete && i < n_dead; i++)
+                client_bury(store->segment, dead[i]);
+
+        if (pass.result < 0)
+                error_restore(&pass.first_error);
+        else
+                mark_served(store, requests);
+        return pass.result;
+}
+
+static int reap(lamina_store *store, unsigned max_probes)
+{
+        _Atomic uint64_t *cursor = store_variable(store, VARIABLE_PROBE_CURSOR);
+        client_id limit = client_limit(store->segment), start = atomic_load(cursor) % limit;
+        _cleanup_free_ client_token *dead = NULL;
+        size_t n_dead = 0;
+        bool upkeep;
+        int r;
+
+        for (client_id i = 0; i < limit; i++) {
+                client_id id = (start + i) % limit;
+                client_token token;
+
+                if (max_probes > 0 && !client_is_dead(store->segment, id)) {
+                        client_probe(store->segment, id);
+                        if (--max_probes == 0)
+                                atomic_store(cursor, id + 1);
+                }
+
+                /* In this order: a token that is taken later might be of a client that died after the sweep
+                 * began. */
+                token = client_current_token(store->segment, id);
+                if (!client_needs_sweep(store->segment, id))
+                        continue;
+
+                dead = dead ?: calloc(limit, sizeof(*dead));
+                if (!dead)
+                        return error_oom();
+                dead[n_dead++] = token;
+        }
+
+        if (n_dead == 0 && !sweep_is_wanted(store))
+                return 0;
+
+        upkeep = waiter_set_upkeep(true);
+        r = sweep(store, dead, n_dead);
+        waiter_set_upkeep(upkeep);
+
+        if (atomic_load(store_variable(store, VARIABLE_ORPHANS)))
+                delete_thread_add(store, DELETE_THREAD_ORPHANS);
+        return r;
+}
+
+void reap_some(lamina_store *store)
+{
+        KEEP_ERROR();
+
+        atomic_store(store_variable(store, VARIABLE_UPKEEP_MSEC), clock_msec());
+        waiter_set_budget(UPKEEP_BUDGET_USEC);
+        (void) reap(store, PROBES_AT_A_TIME);
+        waiter_set_budget(WAIT_NO_BUDGET);
+}
+
+void reap_now_and_then(lamina_store *store)
+{
+        _Atomic uint64_t *last = store_variable(store, VARIABLE_UPKEEP_MSEC);
+        uint64_t seen = atomic_load(last);
+        uint32_t now = clock_msec();
+
+        if (now - (uint32_t) seen >= UPKEEP_INTERVAL_MSEC && atomic_compare_exchange_strong(last, &seen, now))
+                reap_some(store);
+}
+
+int lamina_store_reap(lamina_store *store)
+{
+        char events[4096];
+        NO_CANCEL();
+        int r, fd;
+
+        r = store_check(store);
+        if (r < 0 || store->remote)
+                return r;
+
+        pthread_mutex_lock(&store->mutex);
+        fd = store->reap_fd;
+        pthread_mutex_unlock(&store->mutex);
+        while (fd >= 0 && read(fd, events, sizeof(events)) > 0)
+                continue;
+
+        r = reap(store, UINT32_MAX);
+        return r < 0 ? error_prefix(r, "cannot clean up after a dead client") : 0;
+}
+
+int lamina_store_reap_fd(lamina_store *store)
+{
+        char path[32];
+        NO_CANCEL();
+        int r;
+
+        r = store_require_direct(store, "watch for dead clients");
+        if (r < 0)
+                return r;
+
+        (void) snprintf(path, sizeof(path), "/proc/self/fd/%d", store->lock_fd);
+
+        pthread_mutex_lock(&store->mutex);
+        if (store->reap_fd < 0) {
+                store->reap_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+                if (store->reap_fd >= 0 && inotify_add_watch(store->reap_fd, path, IN_CLOSE_WRITE) < 0)
+                        closep(&store->reap_fd);
+        }
+        r = store->reap_fd < 0 ? error_errno(-errno, "cannot watch for dead clients") : store->reap_fd;
+        pthread_mutex_unlock(&store->mutex);
+        return r;
+}

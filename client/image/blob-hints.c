@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The file has a line for each hint: DIGEST SIZE none|gzip|zstd verified|told REPOSITORY */
+#include "image/blob-hints.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "api/transfer.h"
+#include "base/io.h"
+#include "base/text.h"
+
+#define HINTS_SIZE_MAX 8192
+
+static const struct {
+        const char *name, *media_type;
+} compressions[] = {
+        { "none", MEDIA_OCI_LAYER },
+        { "gzip", MEDIA_OCI_LAYER "+gzip" },
+        { "zstd", MEDIA_OCI_LAYER "+zstd" },
+};
+
+static const char *compression_of(const struct manifest_layer *layer)
+{
+        size_t length = layer->media_type ? strlen(layer->media_type) : 0;
+
+        if (digest_equal(&layer->blob.digest, &layer->diff_id))
+                return compressions[0].name;
+
+        /* The types of OCI and of Docker both end with the name. */
+        for (size_t i = 1; i < ELEMENTSOF(compressions) && length > 4; i++)
+                if (strcmp(layer->media_type + length - 4, compressions[i].name) == 0)
+                        return compressions[i].name;
+        return NULL;
+}
+
+static size_t read_text(int fd, char text[static HINTS_SIZE_MAX + 1])
+{
+        ssize_t n = fd < 0 ? 0 : pread_all(fd, text, HINTS_SIZE_MAX, 0);
+
+        n = n < 0 ? 0 : n;
+        text[n] = '\0';
+        return n;
+}
+
+void blob_hints_add(lamina_layer *layer, const struct manifest_layer *seen_as, const char *repository,
+                    bool verified)
+{
+        const char *compression = compression_of(seen_as);
+        char text[HINTS_SIZE_MAX + 1], line[sizeof(struct blob_hint) + 128];
+        _cleanup_close_ int fd = -EBADF;
+        size_t size, length = 0;
+
+        if (!compression || !seen_as->blob.has_digest || seen_as->blob.size == BLOB_SIZE_UNKNOWN)
+                return;
+
+        fd = transfer_open_hints(layer, O_RDWR | O_CREAT | O_APPEND);
+        size = read_text(fd, text);
+
+        /* A verified line also stands for one that was only told. */
+        for (int level = 1; level >= (int) verified; level--) {
+                length = snprintf(line, sizeof(line), "%s %" PRIu64 " %s %s %s\n",
+                                  DIGEST_TEXT(&seen_as->blob.digest), seen_as->blob.size, compression,
+                                  level ? "verified" : "told", repository ?: "-");
+                if (fd < 0 || length >= sizeof(line) || memmem(text, size, line, length))
+                        return;
+        }
+
+        /* One write, so that the lines of several processes do not mix. A full or torn file starts afresh. */
+        if ((size + length <= HINTS_SIZE_MAX && (size == 0 || text[size - 1] == '\n')) ||
+            ftruncate(fd, 0) >= 0)
+                (void) write_all(fd, line, length);
+}
+
+bool blob_hint_parse(char *line, struct blob_hint *ret)
+{
+        const char *digest = strsep(&line, " "), *size = strsep(&line, " ");
+        const char *compression = strsep(&line, " "), *trust = strsep(&line, " ");
+        struct blob_hint hint = { .blob = { .kind = BLOB_LAYER, .has_digest = true } };
+        char *end;
+
+        if (!line || strlen(line) >= sizeof(hint.repository) || !digest_parse(digest, &hint.blob.digest))
+                return false;
+
+        hint.blob.size = strtoull(size, &end, 10);
+        for (size_t i = 0; i < ELEMENTSOF(compressions); i++)
+                if (strcmp(compression, compressions[i].name) == 0)
+                        hint.media_type = compressions[i].media_type;
+        if (*end || hint.blob.size > INT64_MAX || !hint.media_type)
+                return false;
+
+        hint.verified = strcmp(trust, "verified") == 0;
+        text_copy(hint.repository, sizeof(hint.repository), line);
+        *ret = hint;
+        return true;
+}
+
+size_t blob_hints_read(lamina_layer *layer, struct blob_hint hints[static HINTS_MAX])
+{
+        _cleanup_close_ int fd = transfer_open_hints(layer, O_RDONLY);
+        char text[HINTS_SIZE_MAX + 1];
+        char *end = memrchr(text, '\n', read_text(fd, text));
+        size_t n = 0;
+
+        while (end && n < HINTS_MAX) {
+                char *previous = memrchr(text, '\n', end - text);
+
+                *end = '\0';
+                n += blob_hint_parse(previous ? previous + 1 : text, &hints[n]);
+                end = previous;
+        }
+        return n;
+}

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "kernel/loop.h"
+
+#include <fcntl.h>
+#include <linux/loop.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "shm/crash.h"
+#include "shm/wait.h"
+
+#define LOOP_CONTROL "/dev/loop-control"
+#define RETRY_USEC 1000
+
+/* The lock's length while the device is not yet known, and for device 0. */
+#define LENGTH_ATTACHING 1
+#define LENGTH_FIRST_DEVICE 2
+
+/* -EAGAIN, with no message, for a device that is being removed. */
+static int open_device(int number, int flags)
+{
+        char path[32];
+        int fd;
+
+        (void) snprintf(path, sizeof(path), "/dev/loop%d", number);
+        fd = open(path, flags | O_CLOEXEC);
+        if (fd >= 0)
+                return fd;
+        return errno == ENXIO ? -EAGAIN : error_errno(-errno, "cannot open the loop device %s", path);
+}
+
+static int find_free(void)
+{
+        _cleanup_close_ int fd = open(LOOP_CONTROL, O_RDWR | O_CLOEXEC);
+        int number = fd < 0 ? -1 : ioctl(fd, LOOP_CTL_GET_FREE);
+
+        return number < 0 ? error_errno(-errno, "cannot get a loop device from " LOOP_CONTROL) : number;
+}
+
+int loop_check(void)
+{
+        int number = find_free();
+        _cleanup_close_ int fd = number < 0 ? number : open_device(number, O_RDONLY);
+
+        return fd < 0 && fd != -EAGAIN ? fd : 0;
+}
+
+static int lock(int image_fd, off_t length)
+{
+        if (fcntl(image_fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK, .l_len = length }) == 0)
+                return 0;
+        return errno == EAGAIN ? -EAGAIN : error_errno(-errno, "cannot lock its filesystem image");
+}
+
+/* -EAGAIN: another process took the free device first. */
+static int attach(int image_fd)
+{
+        struct loop_config config = {
+                .fd = image_fd,
+                .block_size = LOOP_BLOCK_SIZE,
+                .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO,
+        };
+        int number = find_free(), r;
+        _cleanup_close_ int fd = number < 0 ? number : open_device(number, O_RDWR);
+
+        if (fd < 0)
+                return fd;
+        if (ioctl(fd, LOOP_CONFIGURE, &config) < 0)
+                return errno == EBUSY ? -EAGAIN : error_errno(-errno, "cannot set up a loop device");
+        CRASH_POINT("loop-attached");
+
+        /* A kernel may refuse to mount a device that is open for writing. */
+        r = lock(image_fd, LENGTH_FIRST_DEVICE + number);
+        return r < 0 ? r : open_device(number, O_RDONLY);
+}
+
+/* -EAGAIN: the device is being set up, or has just gone. Once it is open it stays. */
+static int join(int image_fd)
+{
+        struct flock holder = { .l_type = F_WRLCK, .l_len = LENGTH_ATTACHING };
+        _cleanup_close_ int fd = -EBADF;
+        struct loop_info64 info;
+        struct stat st;
+
+        if (fcntl(image_fd, F_OFD_GETLK, &holder) < 0 || fstat(image_fd, &st) < 0)
+                return error_errno(-errno, "cannot examine its filesystem image");
+        if (holder.l_type == F_UNLCK || holder.l_len < LENGTH_FIRST_DEVICE)
+                return -EAGAIN;
+
+        fd = open_device((int) (holder.l_len - LENGTH_FIRST_DEVICE), O_RDONLY);
+        if (fd < 0)
+                return fd;
+        if (ioctl(fd, LOOP_GET_STATUS64, &info) < 0 || info.lo_device != st.st_dev ||
+            info.lo_inode != st.st_ino)
+                return -EAGAIN;
+        return TAKE_FD(fd);
+}
+
+int loop_open(int dir_fd, const char *path, uint64_t timeout_usec)
+{
+        _cleanup_close_ int image_fd = openat(dir_fd, path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+        uint64_t began = clock_usec(CLOCK_MONOTONIC);
+
+        if (image_fd < 0)
+                return error_errno(-errno, "cannot open its filesystem image");
+
+        for (;;) {
+                int r = lock(image_fd, LENGTH_ATTACHING);
+
+                r = r == -EAGAIN ? join(image_fd) : r ?: attach(image_fd);
+                if (r != -EAGAIN)
+                        return r;
+                if (clock_usec(CLOCK_MONOTONIC) - began >= timeout_usec)
+                        return error_set(-ETIMEDOUT, "timed out waiting for another process to put its "
+                                                     "filesystem image on a loop device");
+                usleep(RETRY_USEC);
+        }
+}

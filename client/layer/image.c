@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "layer/image.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/io.h"
+#include "base/sized.h"
+#include "base/text.h"
+#include "content/unflushed.h"
+#include "core/directory.h"
+#include "core/handle.h"
+#include "core/last-use.h"
+#include "core/resolve.h"
+#include "shm/wait.h"
+
+const char *image_architecture(void)
+{
+#if defined(__x86_64__)
+        return "amd64";
+#elif defined(__i386__)
+        return "386";
+#elif defined(__aarch64__)
+        return "arm64";
+#elif defined(__arm__)
+        return "arm";
+#elif defined(__powerpc64__)
+        return "ppc64le";
+#elif defined(__s390x__)
+        return "s390x";
+#elif defined(__riscv)
+        return "riscv64";
+#elif defined(__loongarch__)
+        return "loong64";
+#else
+        return "unknown";
+#endif
+}
+
+/* It has no time in it, so the same layers give the same image. */
+static int minimal_config(const lamina_store *store, slot_id top, char **ret, size_t *ret_size)
+{
+        _cleanup_free_ struct digest *diff_ids = calloc(LAMINA_DEPTH_MAX + 1, sizeof(*diff_ids));
+        struct entry layer;
+        size_t n = 0;
+        FILE *stream;
+
+        if (!diff_ids)
+                return error_oom();
+
+        for (slot_id id = top; id != 0; id = layer.record.parent) {
+                if (n > LAMINA_DEPTH_MAX || entry_peek(store, id, &layer) < 0 || !layer.record.diff_id)
+                        return error_set(-EBADMSG, "a layer below it is damaged");
+                diff_ids[n++] = *layer.record.diff_id;
+        }
+
+        stream = open_memstream(ret, ret_size);
+        if (!stream)
+                return error_oom();
+
+        (void) fprintf(stream, "{\"architecture\":\"%s\",\"os\":\"linux\",\"config\":{},",
+                       image_architecture());
+        (void) fputs("\"rootfs\":{\"type\":\"layers\",\"diff_ids\":[", stream);
+        for (; n > 0; n--)
+                (void) fprintf(stream, "\"%s\"%s", DIGEST_TEXT(&diff_ids[n - 1]), n > 1 ? "," : "");
+        (void) fputs("]}}", stream);
+        return fclose(stream) != 0 ? error_oom() : 0;
+}
+
+static int write_config(lamina_store *store, slot_id id, struct bytes config)
+{
+        int r = directory_make(store, id);
+
+        if (r < 0)
+                return r;
+
+        r = file_write_flushed(store->layers_fd, DIRECTORY_PATH(store, id, IMAGE_CONFIG), config.data,
+                               config.size);
+        if (r >= 0)
+                r = directory_flush(store->layers_fd, DIRECTORY_PATH(store, id, NULL));
+        if (r >= 0)
+                r = directory_flush(store->layers_fd, ".");
+        return r < 0 ? error_errno(r, "cannot write its config") : 0;
+}
+
+static int create(lamina_store *store, const struct record *record, struct bytes config, bool pin,
+                  lamina_layer **ret, slot_id *ret_rival)
+{
+        slot_id id;
+        int r;
+
+        r = entry_reserve(store, OPERATION_CREATE, &id);
+        if (r < 0)
+                return r;
+
+        if (record->parent)
+                r = entry_link(store, id, LINK_PARENT, record->parent, true);
+        if (r >= 0)
+                r = entry_name(store, id, record, RECORD_IMAGE | (pin ? SLOT_PINNED : 0), ret_rival);
+        if (r >= 0)
+                r = write_config(store, id, config);
+        if (r >= 0)
+                r = entry_save(store, id);
+        if (r >= 0)
+                r = handle_take(store, id, HOLD_AS_OWNER, ret);
+        if (r < 0) {
+                entry_discard(store, id);
+                return r;
+        }
+
+        entry_publish(store, id);
+        entry_end(store, id);
+        return 0;
+}
+
+static bool config_equals(const lamina_store *store, slot_id id, struct bytes config)
+{
+        _cleanup_free_ char *stored = NULL;
+        size_t size;
+
+        return file_read(store->layers_fd, DIRECTORY_PATH(store, id, IMAGE_CONFIG), IMAGE_CONFIG_MAX, &stored,
+                         &size) >= 0 &&
+               size == config.size && memcmp(stored, config.data, size) == 0;
+}
+
+/* -ENOENT if it went meanwhile. */
+static int reuse(lamina_store *store, slot_id id, const struct record *record, struct bytes config, bool pin,
+                 lamina_layer **ret)
+{
+        _cleanup_handle_ lamina_layer *image = NULL;
+        struct entry entry;
+        int r;
+
+        r = entry_wait(store, id, store->timeout_usec, NULL, NULL);
+        if (r >= 0)
+                r = handle_take(store, id, HOLD_HIDDEN, &image);
+        if (r >= 0)
+                r = entry_peek(store, id, &entry);
+        if (r < 0)
+                return r;
+
+        if (entry.record.parent != record->parent)
+                return error_set(-EEXIST, "an image with the same config, %s, has other layers",
+                                 record->name);
+
+        if (!config_equals(store, id, config)) {
+                r = entry_begin(store, id, OPERATION_UPDATE);
+                if (r < 0)
+                        return r;
+                r = write_config(store, id, config);
+                entry_end(store, id);
+        }
+        if (r >= 0 && pin)
+                r = entry_change_flags(store, id, SLOT_PINNED, 0);
+        return r < 0 ? r : handle_give(&image, ret);
+}
+
+int image_add(lamina_store *store, lamina_layer *top, const void *data, size_t size, bool pin,
+              lamina_layer **ret)
+{
+        char name[LAMINA_DIGEST_SIZE];
+        struct record record = { .space = SPACE_IMAGE, .name = name, .parent = top ? top->id : 0 };
+        _cleanup_free_ char *minimal = NULL;
+        struct digest digest;
+        slot_id rival = 0;
+        int r = 0;
+
+        if (top && !top->chain_id[0])
+                return error_set(
+                        -EINVAL,
+                        "only an imported or committed layer can be an image's top (commit it first)");
+        if (data && size > IMAGE_CONFIG_MAX)
+                return error_set(-EFBIG, "its config is larger than %zu bytes", IMAGE_CONFIG_MAX);
+
+        if (!data) {
+                r = minimal_config(store, record.parent, &minimal, &size);
+                data = minimal;
+        }
+        if (r >= 0)
+                r = digest_compute(data, size, &digest);
+        if (r < 0)
+                return r;
+
+        digest_format(&digest, name);
+        record.size = size;
+        record.created_usec = clock_usec(CLOCK_REALTIME);
+        if (top)
+                last_use_touch(store, top->id, true);
+
+        for (;;) {
+                r = create(store, &record, (struct bytes){ data, size }, pin, ret, &rival);
+                if (r != -EEXIST)
+                        return r;
+
+                r = reuse(store, rival, &record, (struct bytes){ data, size }, pin, ret);
+                if (r != -ENOENT)
+                        return r;
+        }
+}
+
+int image_create(lamina_store *store, lamina_layer *top, const void *config, size_t config_size,
+                 uint64_t flags, uint64_t *ret_id)
+{
+        _cleanup_handle_ lamina_layer *image = NULL;
+        int r = 0;
+
+        if (top && !(flags & LAMINA_IMAGE_NO_SYNC))
+                r = unflushed_sync(store, top->id);
+        if (r >= 0)
+                r = image_add(store, top, config, config_size, true, &image);
+        if (r < 0)
+                return error_prefix(r, "cannot create the image");
+
+        if (top && (flags & LAMINA_IMAGE_PULLED))
+                last_use_expect(store, top->id);
+        if (ret_id)
+                *ret_id = image->id;
+        return 0;
+}
+
+static int describe(const lamina_store *store, const struct entry *image, struct lamina_image_info *info)
+{
+        struct lamina_image_info result = {
+                .id = image->view.id,
+                .layer_id = image->record.parent,
+                .config_size = image->record.size,
+                .created_usec = image->record.created_usec,
+                .used_usec = image->record.created_usec,
+        };
+        struct entry layer;
+
+        text_copy(result.digest, sizeof(result.digest), image->record.name);
+
+        for (slot_id id = result.layer_id; entry_peek(store, id, &layer) >= 0; id = layer.record.parent) {
+                if (id == result.layer_id)
+                        result.used_usec = slot_note(store->segment, id, NOTE_USED_USEC) ?: result.used_usec;
+                result.size += layer.record.size;
+        }
+
+        return result_write(info, &result, sizeof(result));
+}
+
+int image_find(const lamina_store *store, slot_id id, struct entry *ret)
+{
+        int r = store_check(store);
+
+        if (r >= 0 &&
+            (entry_peek(store, id, ret) < 0 || entry_type(ret) != RECORD_IMAGE || !entry_shows(ret)))
+                return error_set(-ENOENT, "no image has the id %" PRIu64, id);
+        return r;
+}
+
+int lamina_image_stat_id(lamina_store *store, uint64_t id, struct lamina_image_info *info)
+{
+        struct entry image;
+        int r = image_find(store, id, &image);
+
+        return r < 0 ? r : describe(store, &image, info);
+}
+
+int lamina_image_stat(lamina_store *store, const char *ref, struct lamina_image_info *info)
+{
+        struct resolved found;
+        int r;
+
+        r = store_check(store);
+        if (r >= 0)
+                r = resolve(store, ref, &found);
+        if (r < 0)
+                return r;
+
+        if (found.image == 0)
+                return error_set(-ENOENT, "\"%s\" is a layer, not an image", ref);
+        return lamina_image_stat_id(store, found.image, info);
+}
+
+int lamina_image_next(lamina_store *store, uint64_t *cursor, struct lamina_image_info *info)
+{
+        struct entry image;
+        int r = store_check_cursor(store, cursor);
+
+        if (r < 0)
+                return r;
+        return entry_next(store, RECORD_IMAGE, cursor, &image) ? describe(store, &image, info) ?: 1 : 0;
+}
+
+int image_read_config(const lamina_store *store, slot_id id, char **ret, size_t *ret_size)
+{
+        struct entry image;
+        int r;
+
+        r = image_find(store, id, &image);
+        if (r < 0)
+                return r;
+
+        r = file_read(store->layers_fd, DIRECTORY_PATH(store, id, IMAGE_CONFIG), IMAGE_CONFIG_MAX, ret,
+                      ret_size);
+        return r < 0 ? error_errno(r, "cannot read the config of the image %s", image.record.name) : 0;
+}

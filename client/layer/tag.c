@@ -1,0 +1,315 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "layer/tag.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/sized.h"
+#include "base/text.h"
+#include "content/unflushed.h"
+#include "core/event.h"
+#include "core/handle.h"
+#include "core/last-use.h"
+#include "core/resolve.h"
+#include "layer/image.h"
+#include "shm/link.h"
+#include "shm/wait.h"
+
+static slot_id top_of(const lamina_store *store, slot_id image)
+{
+        struct entry entry;
+
+        return entry_peek(store, image, &entry) < 0 ? 0 : entry.record.parent;
+}
+
+static void announce(lamina_store *store, enum lamina_event_type type, slot_id image, const char *name)
+{
+        event_emit(store, type, top_of(store, image),
+                   &(struct record){ .kind = LAMINA_KIND_COMMITTED, .name = name });
+}
+
+/* -EEXIST gives the entry that has the name. */
+static int create(lamina_store *store, slot_id image, const char *name, slot_id *ret_rival)
+{
+        const struct record record = {
+                .space = SPACE_NAME,
+                .name = name,
+                .parent = image,
+                .created_usec = clock_usec(CLOCK_REALTIME),
+        };
+        slot_id id;
+        int r;
+
+        r = entry_reserve(store, OPERATION_CREATE, &id);
+        if (r < 0)
+                return r;
+
+        r = entry_link(store, id, LINK_PARENT, image, true);
+        if (r >= 0)
+                r = entry_name(store, id, &record, RECORD_TAG | SLOT_PINNED | SLOT_LEAF, ret_rival);
+        if (r >= 0)
+                r = entry_save(store, id);
+        if (r < 0) {
+                entry_discard(store, id);
+                return r;
+        }
+
+        entry_publish(store, id);
+        announce(store, LAMINA_EVENT_TAGGED, image, name);
+        entry_end(store, id);
+        return 0;
+}
+
+/* The tag links to both images until the new record shows, so either one that a reader finds is alive. */
+static int move_owned(lamina_store *store, slot_id id, slot_id image)
+{
+        unsigned spare = link_get(store->segment, id, 0) != 0;
+        slot_id previous;
+        ENTRY(tag);
+        int r;
+
+        r = entry_load(store, id, &tag);
+        if (r < 0 || !entry_shows(&tag))
+                return r < 0 ? r : -ENOENT;
+
+        previous = tag.record.parent;
+        if (previous == image)
+                return 0;
+
+        /* The old image stays, as it would in Docker, until it is removed or pruned. */
+        r = entry_change_flags(store, previous, SLOT_PINNED, 0);
+        if (r >= 0 || r == -ENOENT)
+                r = entry_link(store, id, spare, image, true);
+        if (r < 0)
+                return r;
+
+        tag.record.parent = image;
+        tag.record.updated_usec = clock_usec(CLOCK_REALTIME);
+        r = entry_update(store, id, &tag.record, tag.view.flags);
+        if (r < 0) {
+                /* The disk may name the new image, so entry_end() drops that link only after it has undone
+                 * this. */
+                entry_mark(store, id, MARK_WRITING, 0);
+                return r;
+        }
+
+        announce(store, LAMINA_EVENT_UNTAGGED, previous, tag.record.name);
+        announce(store, LAMINA_EVENT_TAGGED, image, tag.record.name);
+        entry_unlink(store, id, !spare);
+        return 0;
+}
+
+static int move(lamina_store *store, slot_id id, slot_id image)
+{
+        int r = entry_begin(store, id, OPERATION_UPDATE);
+
+        if (r < 0)
+                return r;
+
+        r = move_owned(store, id, image);
+        entry_end(store, id);
+        return r;
+}
+
+static int set(lamina_store *store, slot_id image, const char *name)
+{
+        for (;;) {
+                struct entry rival;
+                slot_id id = 0;
+                int r;
+
+                r = create(store, image, name, &id);
+                if (r != -EEXIST)
+                        return r;
+
+                r = entry_peek(store, id, &rival);
+                if (r >= 0 && entry_type(&rival) != RECORD_TAG)
+                        return error_set(-EEXIST, "a layer of that name already exists");
+
+                /* Another may be creating this very tag. Ours then moves it. */
+                if (r < 0 || rival.view.state != SLOT_READY)
+                        r = entry_wait(store, id, store->timeout_usec, NULL, NULL) ?: -ENOENT;
+                else
+                        r = move(store, id, image);
+                if (r != -ENOENT)
+                        return r;
+        }
+}
+
+int tag_check_usable(const lamina_store *store, const char *name)
+{
+        struct entry entry;
+        int r = name_check(name);
+
+        if (r >= 0 && entry_find(store, SPACE_NAME, NULL, name, &entry) >= 0 && entry_shows(&entry) &&
+            entry_type(&entry) != RECORD_TAG)
+                r = error_set(-EEXIST, "a layer of that name already exists");
+        return r < 0 ? error_prefix(r, "cannot set the tag \"%.256s\"", name ?: "") : 0;
+}
+
+int tag_set(lamina_store *store, slot_id image, const char *name)
+{
+        int r = name_check(name) ?: set(store, image, name);
+
+        return r < 0 ? error_prefix(r, "cannot set the tag \"%.256s\"", name ?: "") : 0;
+}
+
+int tag_drop(lamina_store *store, slot_id id, slot_id image, enum delete_pace pace)
+{
+        struct entry tag;
+        int r;
+
+        r = entry_begin(store, id, OPERATION_REMOVE);
+        if (r < 0)
+                return r;
+
+        r = entry_peek(store, id, &tag);
+        if (r >= 0 && (!entry_shows(&tag) || tag.record.parent != image))
+                r = -ENOENT;
+        if (r >= 0)
+                r = entry_update(store, id, NULL, (tag.view.flags & ~SLOT_PINNED) | SLOT_HIDDEN);
+        if (r >= 0)
+                announce(store, LAMINA_EVENT_UNTAGGED, image, tag.record.name);
+
+        entry_end_at(store, id, pace);
+        return r;
+}
+
+static slot_id newest_image_on(const lamina_store *store, slot_id layer)
+{
+        uint64_t newest_usec = 0;
+        struct entry child;
+        slot_id newest = 0;
+
+        for (uint32_t cursor = 0; entry_next_landmark(store, layer, &cursor, &child);)
+                if (entry_type(&child) == RECORD_IMAGE && child.record.created_usec >= newest_usec) {
+                        newest = child.view.id;
+                        newest_usec = child.record.created_usec;
+                }
+        return newest;
+}
+
+static int hold_image(lamina_store *store, const char *ref, lamina_layer **ret)
+{
+        struct resolved found;
+        int r;
+
+        do {
+                _cleanup_handle_ lamina_layer *top = NULL;
+
+                r = resolve(store, ref, &found);
+                if (r < 0)
+                        return r;
+
+                if (found.image == 0 && found.entry.record.space == SPACE_CHAIN)
+                        found.image = newest_image_on(store, found.layer);
+
+                r = handle_take(store, found.image ?: found.layer, HOLD_VISIBLE, found.image ? ret : &top);
+                if (r >= 0 && found.image == 0)
+                        return image_add(store, top, NULL, 0, false, ret);
+        } while (r == -ENOENT);
+
+        return r;
+}
+
+int tag_ref(lamina_store *store, const char *ref, const char *name)
+{
+        _cleanup_handle_ lamina_layer *image = NULL;
+        int r;
+
+        r = hold_image(store, ref, &image);
+        if (r >= 0)
+                r = unflushed_sync(store, top_of(store, image->id));
+        if (r < 0)
+                return r;
+
+        /* An eviction that was planned before this sees either our handle or the new time. */
+        last_use_touch(store, top_of(store, image->id) ?: image->id, true);
+        return set(store, image->id, name);
+}
+
+struct names {
+        char *text; /* each with its NUL */
+        size_t size;
+        size_t n;
+};
+
+static int gather(const lamina_store *store, slot_id id, struct names *names)
+{
+        struct entry child;
+
+        for (uint32_t cursor = 0; entry_next_landmark(store, id, &cursor, &child);) {
+                size_t size = strlen(child.record.name) + 1;
+                char *text;
+
+                if (entry_type(&child) == RECORD_IMAGE && gather(store, child.view.id, names) < 0)
+                        return -ENOMEM;
+                if (entry_type(&child) != RECORD_TAG || !entry_shows(&child))
+                        continue;
+
+                text = realloc(names->text, names->size + size);
+                if (!text)
+                        return -ENOMEM;
+
+                memcpy(text + names->size, child.record.name, size);
+                *names = (struct names){ text, names->size + size, names->n + 1 };
+        }
+        return 0;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+        return strcmp(*(char *const *) a, *(char *const *) b);
+}
+
+int lamina_get_tags(lamina_store *store, uint64_t id, char ***ret)
+{
+        struct names names = { 0 };
+        struct entry entry;
+        char **list = NULL;
+        int r;
+
+        r = ret ? store_check(store) : error_set(-EINVAL, "the place for the tags is NULL");
+        if (r < 0)
+                return r;
+        if (entry_peek(store, id, &entry) < 0 || entry.view.state != SLOT_READY)
+                return error_set(-ENOENT, "no layer or image has the id %" PRIu64, id);
+
+        if (!record_is_content(&entry.record) || gather(store, id, &names) >= 0)
+                list = calloc(1, (names.n + 1) * sizeof(char *) + names.size);
+
+        if (list && names.n > 0) {
+                list[0] = memcpy(list + names.n + 1, names.text, names.size);
+                for (size_t i = 1; i < names.n; i++)
+                        list[i] = list[i - 1] + strlen(list[i - 1]) + 1;
+                qsort(list, names.n, sizeof(char *), compare_names);
+        }
+
+        free(names.text);
+        if (!list)
+                return error_oom();
+
+        *ret = list;
+        return 0;
+}
+
+int lamina_tag_next(lamina_store *store, uint64_t *cursor, struct lamina_tag_info *info)
+{
+        struct lamina_tag_info next = { 0 };
+        struct entry tag;
+        int r;
+
+        r = store_check_cursor(store, cursor);
+        if (r < 0)
+                return r;
+
+        do
+                if (!entry_next(store, RECORD_TAG, cursor, &tag))
+                        return 0;
+        while (!entry_shows(&tag));
+
+        next.image_id = tag.record.parent;
+        next.layer_id = top_of(store, tag.record.parent);
+        text_copy(next.name, sizeof(next.name), tag.record.name);
+        return result_write(info, &next, sizeof(next)) ?: 1;
+}

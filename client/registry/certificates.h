@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* The certificates to trust for a registry, and the one to show it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct certificates {
+        char *authorities; /* PEM: the system's and the extra ones; NULL where libcurl's default will do */
+        size_t size;
+        char *directory;   /* $SSL_CERT_DIR */
+        char *certificate; /* paths; both or neither */
+        char *key;
+};
+
+/* `ca_file` may be NULL. Without `per_user`, the user's own certs.d directories are not read. */
+int certificates_load(struct certificates *certificates, const char *host, const char *ca_file,
+                      bool per_user);
+void certificates_done(struct certificates *certificates);

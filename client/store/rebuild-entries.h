@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Filling an unpublished segment from the records. Damage costs the damaged entry at most. */
+#pragma once
+
+#include "core/store.h"
+
+/*
+ * With `rebooted`, what was written without a flush is dropped or distrusted. Records that this changes are
+ * written but not flushed. Gives the highest generation that the disk knows.
+ */
+int rebuild_entries(lamina_store *store, bool rebooted, uint64_t *ret_highest);
+
+/* Deletes the files of large records that are not current. What rebuild_entries() wrote must be durable by
+ * now.
+ */
+void rebuild_drop_stale_overflow(lamina_store *store);

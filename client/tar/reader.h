@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Reading a tar without copying its content, and accounting for each of its bytes: a byte is either handed
+ * out as content or written to the framing sink. Where the formats leave room, an archive means what it means
+ * to Go's archive/tar, since that is what made and tested most layers.
+ *
+ * libarchive would not do: it does not hand out the framing, which a byte-exact export needs.
+ */
+#pragma once
+
+#include "base/stream.h"
+#include "tar/tar.h"
+
+struct tar_input {
+        /* Lends the next bytes until the next call. Returns their number, or 0 at the end. */
+        ssize_t (*next)(struct tar_input *input, const void **ret);
+};
+
+struct tar_reader;
+
+int tar_reader_new(struct tar_input *input, struct sink *framing, struct tar_reader **ret);
+void tar_reader_freep(struct tar_reader **reader);
+
+/*
+ * Returns 1 and an entry that is valid until the next call, or 0 once all the input has been read. Content
+ * that was not read counts as framing. Damage gives -EBADMSG, and a message with the offset.
+ */
+int tar_next(struct tar_reader *reader, const struct tar_entry **ret);
+
+/*
+ * Lends the next piece of the entry's content, with its offset in the file. Returns its size, 0 at the
+ * end.
+ */
+ssize_t tar_read(struct tar_reader *reader, const void **ret, uint64_t *ret_offset);
+
+uint64_t tar_position(const struct tar_reader *reader);

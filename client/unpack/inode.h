@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Reading what a file on disk is, in a tar's terms, and overlayfs's markers on it. */
+#pragma once
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "common/buffer.h"
+#include "tar/tar.h"
+
+#define FD_PATH_SIZE (sizeof("/proc/thread-self/fd/") + 11 + 1 + NAME_MAX)
+
+struct inode {
+        struct stat st;
+        struct tar_entry entry; /* with no path; xattrs are sorted, and without overlayfs's and SELinux's */
+        bool indirect;          /* overlayfs takes its content from another path or layer */
+        char link[PATH_MAX];
+        struct buffer names, values, xattrs;
+};
+
+/* Opens a path below `dir_fd` with O_PATH, through no symlink, and a last symlink as itself. No message. */
+int inode_open(int dir_fd, const char *path);
+
+/* Fills `inode`, which starts as zeros and may be reused, from any descriptor. */
+int inode_read(int fd, struct inode *inode);
+void inode_free(struct inode *inode);
+
+/* Opens for reading the very file that an O_PATH descriptor holds, whatever has its name by now. */
+int inode_reopen(int fd);
+
+/* Calls `visit` with each name in the directory that `fd` holds, until it fails. */
+int inode_list(int fd, int (*visit)(void *userdata, const char *name), void *userdata);
+
+/*
+ * Finds a file's next run of data at or after `extent`'s end, and before `size`. Returns 0 if there is
+ * none.
+ */
+int inode_next_extent(int fd, uint64_t size, struct tar_extent *extent);
+
+/* A name for the calls that refuse O_PATH descriptors: of `fd` itself, or of `name` in it if not NULL. */
+const char *fd_path(int fd, const char *name, char buffer[static FD_PATH_SIZE]);
+
+bool is_whiteout(const struct stat *st);
+bool is_overlay_xattr(const char *name);
+const char *opaque_xattr(bool user_xattr);
+
+/* Returns 1 for a directory that hides the ones below it. */
+int inode_is_opaque(int fd, bool user_xattr);
+
+/* The parts of a fingerprint, which is their sum. docs/reassembly.md defines them. */
+uint32_t fingerprint_status(const struct tar_entry *entry, bool with_owner);
+uint32_t fingerprint_xattr(const struct tar_xattr *xattr);
+uint32_t fingerprint_directory(uint64_t n_children, bool opaque);

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/* Looking up paths in a stack of trees as overlayfs would, without a mount. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "unpack/unpack.h"
+
+struct lowers;
+
+/* `trees` must outlive the result. */
+int lowers_new(const struct lower_trees *trees, bool user_xattr, struct lowers **ret);
+void lowers_freep(struct lowers **lowers);
+
+/*
+ * Returns 1 if the stack shows the clean path `path`, or "." for its root, else 0. Follows no symlink. With
+ * `ret_fd` it gives an O_PATH descriptor too. Quickest when one directory's paths are asked for together.
+ */
+int lowers_find(struct lowers *lowers, const char *path, struct stat *ret_st, int *ret_fd);
+
+/* Calls `visit` with the names in each tree that has a part in a directory: whiteouts and repeats too. */
+int lowers_list(struct lowers *lowers, const char *path, int (*visit)(void *userdata, const char *name),
+                void *userdata);
+
+/* Returns 1 if a directory, or one above it, would hide the same one in a tree put under the stack. */
+int lowers_hide_below(struct lowers *lowers, const char *path);
