@@ -3,6 +3,8 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -29,6 +31,35 @@ int pwrite_all(int fd, const void *data, size_t size, uint64_t offset)
                 if (n <= 0)
                         return n < 0 ? -errno : -EIO;
                 done += n;
+        }
+        return 0;
+}
+
+bool is_zeros(const void *data, size_t size)
+{
+        const char *bytes = data;
+
+        return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
+int pwrite_sparsely(int fd, const void *data, size_t size, uint64_t offset, uint64_t *end)
+{
+        const char *bytes = data;
+        size_t start = 0;
+
+        for (size_t at = 0, length; start < size; at += length) {
+                length = MIN(size - at, HOLE_UNIT - (offset + at) % HOLE_UNIT);
+                if (!is_zeros(bytes + at, length))
+                        continue;
+
+                if (at > start) {
+                        int r = pwrite_all(fd, bytes + start, at - start, offset + start);
+
+                        if (r < 0)
+                                return r;
+                        *end = offset + at;
+                }
+                start = at + length;
         }
         return 0;
 }

@@ -2,11 +2,19 @@
 /* Whole reads and writes, and opening paths that must stay inside a tree. These set no error message. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 int write_all(int fd, const void *data, size_t size);
 int pwrite_all(int fd, const void *data, size_t size, uint64_t offset);
+
+#define HOLE_UNIT (16 << 10) /* the shortest aligned run of zeros that becomes a hole */
+
+bool is_zeros(const void *data, size_t size);
+
+/* Writes all but the aligned runs of zeros, and moves `*end` to where the written data ends. */
+int pwrite_sparsely(int fd, const void *data, size_t size, uint64_t offset, uint64_t *end);
 
 /* Returns fewer than `size` bytes only at the end of the file. */
 ssize_t pread_all(int fd, void *buffer, size_t size, uint64_t offset);

@@ -19,20 +19,23 @@
 #define STORE_EMPTY "empty" /* the lowest layer of a mount that would have too few */
 #define STORE_LAST_USE "last-use"
 #define STORE_SETTINGS "settings"
+#define STORE_DATA "data"     /* the shared layers' files, as ID/N */
+#define STORE_DONORS "donors" /* the index that finds those by their content */
 #define STORE_LOST_AND_FOUND "lost+found"
 
-/* The empty tree, as a path from layers/. */
+/* As paths from layers/. */
 #define EMPTY_TREE_PATH "../" STORE_EMPTY
+#define DATA_TREE_PATH "../" STORE_DATA
 
 /* The members of an entry's directory in layers/. */
-#define LAYER_TREE "fs"        /* a layer's own files; an active layer's upper directory */
-#define LAYER_WORK "work"      /* overlayfs's, for an active layer. Made last, so it vouches for `fs`. */
-#define LAYER_INIT "init"      /* an active layer's init layer */
-#define LAYER_VOLUME "volume"  /* the filesystem that holds `fs` and `work` under a size limit */
-#define LAYER_REASSEMBLY "tar" /* an imported layer's reassembly record */
-#define LAYER_DISPLACED                                                                                      \
-        "displaced"                 /* content that this refers to, but that the tree lost to a later entry  \
-                                     */
+#define LAYER_TREE "fs"             /* a layer's own files; an active layer's upper directory */
+#define LAYER_WORK "work"           /* overlayfs's, for an active layer. Made last, so it vouches for `fs`. */
+#define LAYER_INIT "init"           /* an active layer's init layer */
+#define LAYER_VOLUME "volume"       /* the filesystem that holds `fs` and `work` under a size limit */
+#define LAYER_REASSEMBLY "tar"      /* an imported layer's reassembly record */
+#define LAYER_DISPLACED "displaced" /* content that this needs, but a later entry replaced */
+#define LAYER_SHARED "shared"       /* an imported layer in the shared form */
+#define LAYER_DISCARDED "discarded" /* a form that it has no more, while that is being deleted */
 #define LAYER_SPARE_RECORD "record" /* a spare copy of an imported layer's record */
 #define LAYER_HINTS "blobs"         /* the blobs that it has travelled as */
 #define LAYER_MOUNT "mnt"           /* starts the name of each place where it is mounted inside the store */
@@ -41,8 +44,14 @@
 #define LAYER_STAGED_VOLUME LAYER_MOUNT "-volume"
 #define IMAGE_CONFIG "config"
 
+/* The members of LAYER_SHARED, beside its own LAYER_REASSEMBLY. */
+#define SHARED_METADATA "metadata.erofs"   /* the layer's tree, with stubs for its files */
+#define SHARED_FLATTENED "flattened.erofs" /* the same for its whole chain; a cache */
+#define SHARED_FILE_TABLE "files"
+
 #define FORMAT_MAGIC "LAMINA\r\n"
 #define FORMAT_VERSION 1
+#define FORMAT_SHARED_LAYERS 0x1 /* incompatible: layers may have the shared form */
 #define FORMAT_INCOMPATIBLE_KNOWN 0
 
 #define SECTOR_SIZE 512

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/io.h"
 #include "tar/reader-private.h"
 
 static ssize_t borrow(struct tar_reader *reader, uint64_t limit, const void **ret)

@@ -64,10 +64,3 @@ bool tar_checksum_valid(const struct tar_header *header)
                         sum -= 256;
         return stated == sum;
 }
-
-bool is_zeros(const void *data, size_t size)
-{
-        const char *bytes = data;
-
-        return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
-}

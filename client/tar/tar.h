@@ -94,5 +94,3 @@ static inline size_t tar_padding(uint64_t size)
 {
         return -size % TAR_BLOCK;
 }
-
-bool is_zeros(const void *data, size_t size);
