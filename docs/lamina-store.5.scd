@@ -232,6 +232,8 @@ follows. Fields are sorted by tag. A program that rewrites a record keeps the fi
 :  a mount's path, with a NUL; from _layers_ if it is inside the store
 |  9
 :  the id of the image that it was created from
+|  12
+:  the bytes of disk that an imported layer's directory takes; measured and added when first needed, if absent
 |  255
 :  labels, sorted: each key and each value with a NUL
 

@@ -76,7 +76,7 @@ int lamina_usage(lamina_store *store, uint64_t id, uint64_t *ret_size, uint64_t 
         if (r < 0)
                 return r;
 
-        usage = (struct tree_usage){ layer.record.size, layer.record.inodes };
+        usage = (struct tree_usage){ layer.record.disk_size ?: layer.record.size, layer.record.inodes };
         if (layer.record.kind == LAMINA_KIND_ACTIVE) {
                 if (store->remote)
                         return remote_usage(store, id, ret_size, ret_inodes);

@@ -120,7 +120,8 @@ int content_flush(lamina_store *store, const struct entry *entry)
         if (fd < 0)
                 return fd;
 
-        r = tree_flush(fd, &(struct tree_usage){ entry->record.size, entry->record.inodes });
+        r = tree_flush(fd, &(struct tree_usage){ entry->record.disk_size ?: entry->record.size,
+                                                 entry->record.inodes });
         return r < 0 ? error_errno(r, "cannot flush the layer %s", entry->record.name) : 0;
 }
 

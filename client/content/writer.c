@@ -61,7 +61,7 @@ int content_writer_finish(struct content_writer *writer, slot_id parent, struct 
 
 int content_writer_flush(struct content_writer *writer, const struct unpack_result *result)
 {
-        int r = tree_flush(writer->dir_fd, &(struct tree_usage){ result->size, result->inodes });
+        int r = tree_flush(writer->dir_fd, &(struct tree_usage){ result->disk_size, result->inodes });
 
         return r < 0 ? error_errno(r, "cannot flush its files") : 0;
 }

@@ -281,6 +281,7 @@ static int finish(struct import *import, struct record *record)
         record->diff_id = content_writer_diff_id(import->writer);
         record->size = result.size;
         record->inodes = result.inodes;
+        record->disk_size = result.disk_size;
         record->flags = (result.opaque_root ? RECORD_OPAQUE_ROOT : 0) | (import->flush ? 0 : RECORD_UNSYNCED);
         record->created_usec = clock_usec(CLOCK_REALTIME);
 

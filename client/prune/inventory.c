@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "content/disk-size.h"
 #include "core/last-use.h"
 #include "records/labels.h"
 #include "shm/client.h"
@@ -33,7 +34,7 @@ static void note_entry(lamina_store *store, const struct entry *entry, uint64_t 
         node->n_keepers = node->is_item;
 
         if (!node->is_image && entry->record.kind == LAMINA_KIND_COMMITTED && entry->record.source == 0)
-                node->amount = (struct amount){ entry->record.size, entry->record.inodes };
+                node->amount = (struct amount){ content_disk_size(store, entry), entry->record.inodes };
 }
 
 static void note_entries(lamina_store *store, uint64_t grace_usec, struct inventory *inventory)

@@ -31,6 +31,7 @@ enum tag {
         TAG_MOUNT = 7,
         TAG_PATH = 8,
         TAG_IMAGE = 9,
+        TAG_DISK_SIZE = 12,
         TAG_LABELS = 255,
 };
 
@@ -104,6 +105,7 @@ int record_encode(const struct record *record, void **ret, size_t *ret_size)
         at = put_field(at, TAG_DIFF_ID, record->diff_id, record->diff_id ? sizeof(struct digest) : 0);
         at = put_mount(at, record);
         at = put_number(at, TAG_IMAGE, record->image);
+        at = put_number(at, TAG_DISK_SIZE, record->disk_size);
         if (record->unknown.size > 0)
                 at = mempcpy(at, record->unknown.data, record->unknown.size);
         at = put_field(at, TAG_LABELS, record->labels.data, record->labels.size);
@@ -174,6 +176,8 @@ static bool decode_field(unsigned tag, const char *data, size_t size, struct rec
                 return size > 0 && size <= LAMINA_PATH_SIZE && data[size - 1] == '\0';
         case TAG_IMAGE:
                 return get_numbers(data, size, &record->image, 1);
+        case TAG_DISK_SIZE:
+                return get_numbers(data, size, &record->disk_size, 1);
         case TAG_LABELS:
                 record->labels = (struct bytes){ data, size };
                 return size > 0 && data[size - 1] == '\0';

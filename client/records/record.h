@@ -34,6 +34,9 @@ enum name_space {
 #define RECORD_DAMAGED 0x08
 #define RECORD_OPAQUE_ROOT 0x10
 #define RECORD_HAS_INIT 0x20
+#define RECORD_UNPUSHED 0x1000    /* an image that was committed here, and that no registry has yet */
+#define RECORD_IN_REGISTRY 0x2000 /* an image that was pulled or pushed */
+#define RECORD_KEEPS 0x4000 /* a tag, or an image, that was named when lamina.keep was set; see keep.h */
 
 struct mount_fields {
         uint64_t flags; /* LAMINA_MOUNT_*, but for LAMINA_MOUNT_PERSIST, which is the pin */
@@ -65,6 +68,8 @@ struct record {
         uint64_t updated_usec;
         uint64_t size; /* of a committed layer's files, or of an image's config */
         uint64_t inodes;
+        uint64_t
+                disk_size; /* that an imported layer takes; 0 until it is measured, see content_disk_size() */
         uint64_t size_limit;
         const struct digest *diff_id;
         struct mount_fields mount;

@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 
 #include "base/io.h"
@@ -14,8 +16,13 @@
 
 #define CREATE_FLAGS (O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC)
 
+/* A symlink of this length fits in its inode, even on ext4. */
+#define INLINE_LINK_MAX 59
+
 int builder_init(struct builder *builder, int layer_fd, const struct unpack_options *options)
 {
+        struct statvfs fs;
+
         *builder = (struct builder){
                 .options = *options,
                 .layer_fd = layer_fd,
@@ -23,6 +30,7 @@ int builder_init(struct builder *builder, int layer_fd, const struct unpack_opti
                 .gid = getegid(),
                 .open_directory_fd = -EBADF,
                 .inodes = 1,
+                .block_size = fstatvfs(layer_fd, &fs) == 0 && fs.f_frsize > 0 ? fs.f_frsize : 4096,
         };
 
         builder->root_fd =
@@ -42,6 +50,26 @@ void builder_free(struct builder *builder)
 {
         closep(&builder->root_fd);
         closep(&builder->open_directory_fd);
+}
+
+uint64_t builder_blocks(const struct builder *builder, uint64_t size)
+{
+        return roundup(size, builder->block_size);
+}
+
+/* XFS allocates far past the end of a file while it is open. Attributes may take a block of their own. */
+static uint64_t taken_by(const struct builder *builder, const struct stat *st)
+{
+        return MIN((uint64_t) st->st_blocks * 512,
+                   builder_blocks(builder, st->st_size) + builder->block_size);
+}
+
+void builder_count(struct builder *builder, int fd, const char *name)
+{
+        struct stat st;
+
+        if (fstatat(fd, name, &st, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0)
+                builder->disk_size += taken_by(builder, &st);
 }
 
 void builder_forget_directory(struct builder *builder)
@@ -157,6 +185,8 @@ int builder_make_special(struct builder *builder, struct node *node, const struc
 
         node->kind = S_ISLNK(entry->mode) ? NODE_SYMLINK : NODE_SPECIAL;
         builder->inodes++;
+        if (S_ISLNK(entry->mode) && strlen(entry->link) > INLINE_LINK_MAX)
+                builder_count(builder, fd, node->name);
         return builder_set_attributes(builder, node, entry, fd);
 }
 
@@ -243,6 +273,8 @@ int builder_make_copy(struct builder *builder, struct node *node, int fd)
         copy = builder_add_file(builder, node, &inode.entry)
                        ?: builder_create_file(builder, node, &inode.entry);
         r = copy < 0 ? copy : copy_content(fd, copy, inode.entry.size);
+        if (r >= 0)
+                builder_count(builder, copy, "");
         return r < 0 ? r : builder_set_attributes(builder, node, &inode.entry, copy);
 }
 
@@ -264,6 +296,7 @@ static int displace(struct builder *builder, int dir_fd, const struct node *node
         to = openat(builder->layer_fd, name, CREATE_FLAGS, 0600);
         if (to < 0)
                 return -errno;
+        builder->disk_size += taken_by(builder, st);
         return copy_content(from, to, st->st_size) ?: unlinkat(dir_fd, node->name, 0) < 0 ? -errno : 0;
 }
 
@@ -285,6 +318,10 @@ static int remove_from_disk(struct builder *builder, const struct node *node)
                 r = unlinkat(fd, node->name, S_ISDIR(st.st_mode) ? AT_REMOVEDIR : 0) < 0 ? -errno : 0;
         if (r != 0)
                 return error_errno(r, "cannot replace \"%s\"", node_path(node, path));
+
+        /* A displaced file stays on the disk, and a directory is counted only once the layer is finished. */
+        if (!S_ISDIR(st.st_mode) && st.st_nlink == 1 && !(node->kind == NODE_FILE && node->number > 0))
+                builder->disk_size -= MIN(builder->disk_size, taken_by(builder, &st));
 
         if (builder->open_directory == node)
                 builder_forget_directory(builder);

@@ -23,6 +23,7 @@ struct builder {
         int open_directory_fd;
 
         uint64_t size, inodes;
+        uint64_t disk_size, block_size;
         struct omissions xattrs, devices;
 };
 
@@ -61,6 +62,13 @@ int builder_remove(struct builder *builder, struct node *top);
  * directory itself, and for other types the directory that holds it.
  */
 int builder_set_attributes(struct builder *builder, struct node *node, const struct tar_entry *entry, int fd);
+
+/*
+ * Adds what a finished file takes to `disk_size`: `name` in the directory `fd`, or with "" `fd` itself.
+ * Small files are counted by builder_blocks() instead, which spares most files a system call.
+ */
+void builder_count(struct builder *builder, int fd, const char *name);
+uint64_t builder_blocks(const struct builder *builder, uint64_t size);
 
 /* Calls the warning callback, once for each kind of omission. */
 void builder_warn(const struct builder *builder);

@@ -230,9 +230,13 @@ static int make_file_now(struct extraction *x, struct node *node, const struct t
 {
         _cleanup_close_ int fd =
                 builder_add_file(x->builder, node, entry) ?: builder_create_file(x->builder, node, entry);
-        const int r = fd < 0 ? fd : write_content(x, entry, fd, ret_checksum);
+        int r = fd < 0 ? fd : write_content(x, entry, fd, ret_checksum);
 
-        return r < 0 ? r : builder_set_attributes(x->builder, node, entry, fd);
+        if (r >= 0)
+                r = builder_set_attributes(x->builder, node, entry, fd);
+        if (r >= 0)
+                builder_count(x->builder, fd, "");
+        return r;
 }
 
 static int make_file_later(struct extraction *x, struct node *node, const struct tar_entry *entry,
@@ -253,6 +257,7 @@ static int make_file_later(struct extraction *x, struct node *node, const struct
         if (n < 0)
                 return (int) n;
 
+        x->builder->disk_size += builder_blocks(x->builder, entry->size);
         *ret_checksum = XXH3_64bits(content, entry->size);
         return 0;
 }

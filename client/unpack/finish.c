@@ -158,6 +158,7 @@ static int close_directory(struct finish *f, struct node *node)
                 return error_errno(-errno, "cannot mark it as opaque");
 
         r = builder_set_attributes(f->builder, node, &entry, fd);
+        builder_count(f->builder, fd, "");
         for (const struct node *child = node->children; child; child = child->sibling)
                 n_children += node_on_disk(child);
         node->fingerprint += fingerprint_directory(n_children, marked);
@@ -220,11 +221,16 @@ int unpack_finish(struct unpack *unpack, const struct lower_trees *lowers, struc
         if (r < 0)
                 return error_errno(r, "cannot flush its files");
 
+        builder_count(f.builder, unpack->layer_fd, "");
+        builder_count(f.builder, unpack->layer_fd, LAYER_REASSEMBLY);
+        builder_count(f.builder, unpack->layer_fd, LAYER_DISPLACED);
+
         builder_warn(f.builder);
         *ret = (struct unpack_result){
                 .diff_id = unpack->diff_id,
                 .tar_size = unpack->tar_size,
                 .size = f.builder->size,
+                .disk_size = f.builder->disk_size + f.builder->block_size, /* with the spare record */
                 .inodes = f.builder->inodes,
                 .opaque_root = unpack->tree.root->opaque,
         };

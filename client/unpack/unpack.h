@@ -43,8 +43,9 @@ struct lower_trees {
 
 struct unpack_result {
         struct digest diff_id;
-        uint64_t tar_size; /* uncompressed */
-        uint64_t size;     /* of its regular files, each inode once */
+        uint64_t tar_size;  /* uncompressed */
+        uint64_t size;      /* of its regular files, each inode once */
+        uint64_t disk_size; /* of all that is in its directory, in allocated bytes */
         uint64_t inodes;
         bool opaque_root; /* nothing below it shows, so a mount's stack ends here */
 };

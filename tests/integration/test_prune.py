@@ -14,11 +14,12 @@ from support.images import Image, files_of, pack, tags_of
 from support.store import Store
 from support.system import DEADLINE, loop_filesystem
 
-UNIT = 100000
+BLOCK = 4096
+UNIT = 29 * BLOCK  # of disk for one layer(): its file, two directories, and two small files of the store's
 
 
 def layer(name):
-    return tars.make_tar(tars.file(name, name.encode().ljust(UNIT, b".")))
+    return tars.make_tar(tars.file(name, name.encode().ljust(UNIT - 4 * BLOCK, b".")))
 
 
 def add(store, tag, *layers):

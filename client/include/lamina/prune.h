@@ -25,7 +25,7 @@ struct lamina_space_item {
 /* Called on the caller's thread. */
 typedef void (*lamina_space_item_fn)(void *userdata, const struct lamina_space_item *item);
 
-/* Sizes are the bytes in committed layers' files, as recorded; each layer counts once. */
+/* All sizes here are the disk that committed layers take, in whole blocks. Each layer counts once. */
 struct lamina_space {
         uint64_t struct_size;
         uint64_t size;             /* in all keyspaces */
