@@ -8,15 +8,6 @@
 #include "unpack/lowers.h"
 #include "unpack/nodes.h"
 
-struct walk {
-        enum compare_style style;
-        int (*visit)(void *userdata, const struct change *change);
-        void *userdata;
-        struct lowers *top, *base;
-        struct inode inode;
-        char path[PATH_MAX];
-};
-
 /* How a directory stands to the base. */
 enum relation {
         MERGED,
@@ -32,6 +23,28 @@ struct listing {
                 const char *key;
         } * names;
         size_t n;
+};
+
+/* A directory that is being walked. It holds no descriptor. */
+struct level {
+        struct listing listing;
+        size_t next;
+        size_t length; /* of its path */
+        enum relation relation;
+        bool withheld; /* only the init layer brought it up, so it is reported only for a change in it */
+};
+
+struct walk {
+        const struct change_set *set;
+        enum compare_style style;
+        int (*visit)(void *userdata, const struct change *change);
+        void *userdata;
+        struct lowers *top, *base;
+        struct init_files *init;
+        struct inode inode;
+        char path[PATH_MAX];
+        size_t depth; /* how many levels are in use */
+        struct level levels[NODES_DEPTH_MAX + 1];
 };
 
 static void listing_free(struct listing *listing)
@@ -116,74 +129,170 @@ static int read_inode(struct walk *walk, int fd)
         return r < 0 ? error_prefix(r, "file \"/%s\"", walk->path) : 0;
 }
 
-/* Reports the change at `path`. Returns 1 for a directory to go into. */
-static int visit_path(struct walk *walk, enum relation parent, enum relation *ret)
+static int report_withheld(struct walk *walk, struct level *level)
+{
+        const char separator = TAKE_VALUE(walk->path[level->length], '\0');
+        struct change change = { .kind = LAMINA_CHANGE_ADDED, .path = walk->path, .inode = &walk->inode };
+        _cleanup_close_ int fd = -EBADF;
+        struct stat st;
+        int r;
+
+        r = lowers_find(walk->top, walk->path, &st, &fd);
+        if (r > 0) {
+                change.mode = st.st_mode;
+                change.fd = fd;
+                r = read_inode(walk, fd) ?: walk->visit(walk->userdata, &change);
+        }
+
+        walk->path[level->length] = separator;
+        level->withheld = false;
+        return r;
+}
+
+static int report(struct walk *walk, const struct change *change)
+{
+        int r = 0;
+
+        for (size_t i = 0; r >= 0 && walk->init && i < walk->depth; i++)
+                if (walk->levels[i].withheld)
+                        r = report_withheld(walk, &walk->levels[i]);
+        if (r >= 0 && change->inode)
+                r = read_inode(walk, change->fd);
+        return r < 0 ? r : walk->visit(walk->userdata, change);
+}
+
+/* What the top trees have at `path`. */
+struct found {
+        struct stat st;
+        int fd;
+        bool exists;
+        bool untouched; /* they have neither it nor its whiteout, but for an unchanged init file */
+        enum init_match init;
+};
+
+static void found_done(struct found *found)
+{
+        closep(&found->fd);
+}
+
+static int find_in_top(struct walk *walk, bool in_base, struct found *found)
+{
+        size_t index = 0;
+        struct stat below;
+        int r;
+
+        r = lowers_find_from(walk->top, &index, walk->path, &found->st, &found->fd);
+        found->exists = r > 0;
+        if (r <= 0 || index > 0 || !walk->init)
+                return r;
+
+        r = init_files_match(walk->init, walk->path, found->fd, &found->st);
+        if (r < 0)
+                return error_prefix(r, "file \"/%s\"", walk->path);
+
+        index = 1;
+        if (r == INIT_UNCHANGED) {
+                closep(&found->fd);
+                r = lowers_find_from(walk->top, &index, walk->path, &found->st, &found->fd);
+                found->exists = r > 0;
+                found->untouched = index >= walk->set->top.n_paths;
+                return r;
+        }
+
+        found->init = r;
+        if (r != INIT_DIRECTORY && r != INIT_MOVED)
+                return 0;
+
+        /* Where the image has the name too, it may be the image's file that was copied up. */
+        r = in_base ? 1 : lowers_find_from(walk->top, &index, walk->path, &below, NULL);
+        if (r > 0)
+                found->init = found->init == INIT_MOVED ? INIT_COPIED : INIT_NONE;
+        return r;
+}
+
+/* Reports the change at `path`. Returns 1 for a directory to go into, and then begins to fill `child`. */
+static int visit_path(struct walk *walk, enum relation parent, struct level *child)
 {
         const bool base_matters = parent == MERGED || (parent == REPLACING && walk->style == COMPARE_LIST);
-        struct change change = { .path = walk->path, .inode = &walk->inode };
-        _cleanup_close_ int fd = -EBADF;
-        struct stat st, old;
+        _cleanup_(found_done) struct found found = { .fd = -EBADF };
+        struct stat old;
         int r, existed;
 
         existed = base_matters ? lowers_find(walk->base, walk->path, &old, NULL) : 0;
-        r = existed < 0 ? existed : lowers_find(walk->top, walk->path, &st, &fd);
-        if (r < 0 || (r == 0 && !existed))
+        r = existed < 0 ? existed : find_in_top(walk, existed, &found);
+        if (r < 0)
                 return r;
-        if (r == 0)
-                return walk->visit(walk->userdata, &(struct change){ .kind = LAMINA_CHANGE_DELETED,
-                                                                     .path = walk->path,
-                                                                     .mode = old.st_mode,
-                                                                     .fd = -EBADF });
 
-        *ret = NEW;
-        if (S_ISDIR(st.st_mode) && existed && S_ISDIR(old.st_mode)) {
+        if (!found.exists && (!existed || (found.untouched && parent == MERGED)))
+                return 0;
+        if (!found.exists)
+                return report(walk, &(struct change){ .kind = LAMINA_CHANGE_DELETED,
+                                                      .path = walk->path,
+                                                      .mode = old.st_mode,
+                                                      .fd = -EBADF });
+
+        *child = (struct level){ .relation = NEW, .withheld = found.init == INIT_DIRECTORY };
+        if (child->withheld)
+                return 1;
+
+        if (S_ISDIR(found.st.st_mode) && existed && S_ISDIR(old.st_mode)) {
                 r = parent == REPLACING ? 1 : lowers_hide_below(walk->top, walk->path);
                 if (r < 0)
                         return r;
-                *ret = r > 0 ? REPLACING : MERGED;
+                child->relation = r > 0 ? REPLACING : MERGED;
         }
 
-        r = read_inode(walk, fd);
-        if (r < 0)
-                return r;
-
-        change.kind = existed ? LAMINA_CHANGE_CHANGED : LAMINA_CHANGE_ADDED;
-        change.mode = st.st_mode;
-        change.replaces = *ret == REPLACING;
-        change.fd = fd;
-        r = walk->visit(walk->userdata, &change);
-        return r < 0 ? r : S_ISDIR(st.st_mode);
+        r = report(walk, &(struct change){ existed ? LAMINA_CHANGE_CHANGED : LAMINA_CHANGE_ADDED, walk->path,
+                                           found.st.st_mode, child->relation == REPLACING, found.fd,
+                                           &walk->inode, found.init });
+        return r < 0 ? r : S_ISDIR(found.st.st_mode);
 }
 
-/* Holds no descriptor and no large buffer while it recurses. */
-static int walk_directory(struct walk *walk, unsigned depth, enum relation relation)
+/* Lists the directory at `path`, and makes it the innermost level. */
+static int descend(struct walk *walk, const struct level *child)
 {
-        const size_t length = depth > 0 ? strlen(walk->path) : 0;
-        _cleanup_(listing_free) struct listing listing = { 0 };
+        const size_t depth = walk->depth++;
+        struct level *level = &walk->levels[depth];
         int r;
 
-        r = lowers_list(walk->top, walk->path, listing_add, &listing);
-        if (r >= 0 && relation == REPLACING && walk->style == COMPARE_LIST)
-                r = lowers_list(walk->base, walk->path, listing_add, &listing);
+        *level = *child;
+        level->length = depth > 0 ? strlen(walk->path) : 0;
+
+        r = lowers_list(walk->top, walk->path, listing_add, &level->listing);
+        if (r >= 0 && level->relation == REPLACING && walk->style == COMPARE_LIST)
+                r = lowers_list(walk->base, walk->path, listing_add, &level->listing);
         if (r >= 0)
-                r = listing_sort_unique(&listing);
+                r = listing_sort_unique(&level->listing);
         if (r < 0)
                 return error_prefix(r, "directory \"/%s\"", walk->path);
-        if (listing.n > 0 && depth == NODES_DEPTH_MAX)
+        if (level->listing.n > 0 && depth == NODES_DEPTH_MAX)
                 return error_set(-ENAMETOOLONG, "a path is more than %d levels deep: \"/%.200s...\"",
                                  NODES_DEPTH_MAX, walk->path);
 
-        if (walk->style == COMPARE_TAR && relation == MERGED)
-                r = sort_as_tar(walk, length, &listing);
+        return walk->style == COMPARE_TAR && level->relation == MERGED
+                       ? sort_as_tar(walk, level->length, &level->listing)
+                       : 0;
+}
 
-        for (size_t i = 0; r >= 0 && i < listing.n; i++) {
-                enum relation child = NEW;
+/* Without recursion, since the caller's stack may be small. */
+static int walk_tree(struct walk *walk, enum relation relation)
+{
+        int r = descend(walk, &(struct level){ .relation = relation });
 
-                r = set_name(walk, length, listing.names[i].plain);
+        while (walk->depth > 0) {
+                struct level *level = &walk->levels[walk->depth - 1], child;
+
+                if (r < 0 || level->next == level->listing.n) {
+                        listing_free(&level->listing);
+                        walk->depth--;
+                        continue;
+                }
+
+                r = set_name(walk, level->length, level->listing.names[level->next++].plain);
                 if (r >= 0)
-                        r = visit_path(walk, relation, &child);
+                        r = visit_path(walk, level->relation, &child);
                 if (r > 0)
-                        r = walk_directory(walk, depth + 1, child);
+                        r = descend(walk, &child);
         }
         return r;
 }
@@ -209,26 +318,38 @@ static int visit_root(struct walk *walk, bool replaces)
                 return 0;
 
         return walk->visit(walk->userdata, &(struct change){ LAMINA_CHANGE_CHANGED, walk->path, st.st_mode,
-                                                             replaces, fd, &walk->inode });
+                                                             replaces, fd, &walk->inode, INIT_NONE });
 }
 
 int changes_compare(const struct change_set *set, enum compare_style style,
                     int (*visit)(void *userdata, const struct change *change), void *userdata)
 {
         const enum relation relation = set->base.n_paths == 0 ? NEW : set->hides_base ? REPLACING : MERGED;
-        struct walk walk = { .style = style, .visit = visit, .userdata = userdata, .path = "." };
+        _cleanup_free_ struct walk *walk = calloc(1, sizeof(*walk));
         int r;
 
-        r = lowers_new(&set->top, set->user_xattr, &walk.top);
-        if (r >= 0)
-                r = lowers_new(&set->base, set->user_xattr, &walk.base);
-        if (r >= 0)
-                r = visit_root(&walk, relation == REPLACING);
-        if (r >= 0)
-                r = walk_directory(&walk, 0, relation);
+        if (!walk)
+                return error_oom();
 
-        lowers_freep(&walk.top);
-        lowers_freep(&walk.base);
-        inode_free(&walk.inode);
+        walk->set = set;
+        walk->style = style;
+        walk->visit = visit;
+        walk->userdata = userdata;
+        walk->path[0] = '.';
+
+        r = lowers_new(&set->top, set->user_xattr, &walk->top);
+        if (r >= 0)
+                r = lowers_new(&set->base, set->user_xattr, &walk->base);
+        if (r >= 0 && set->init)
+                r = init_files_new(set->top.dir_fd, set->init, set->user_xattr, &walk->init);
+        if (r >= 0)
+                r = visit_root(walk, relation == REPLACING);
+        if (r >= 0)
+                r = walk_tree(walk, relation);
+
+        lowers_freep(&walk->top);
+        lowers_freep(&walk->base);
+        init_files_freep(&walk->init);
+        inode_free(&walk->inode);
         return r;
 }

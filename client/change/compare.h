@@ -2,13 +2,15 @@
 /* Finding what some trees change when they are stacked on others. Knows nothing of the store. */
 #pragma once
 
+#include "change/init-match.h"
 #include "unpack/inode.h"
 #include "unpack/unpack.h"
 
 struct change_set {
         struct lower_trees top; /* whose changes these are */
         struct lower_trees base;
-        bool hides_base; /* the lowest of `top` has an opaque root */
+        const char *init; /* the init tree under the first of `top`, from the same directory; or NULL */
+        bool hides_base;  /* the lowest of `top` has an opaque root */
         bool user_xattr;
 };
 
@@ -21,6 +23,7 @@ struct change {
         /* Unless it is a deletion. The descriptor is O_PATH, and holds what `inode` describes. */
         int fd;
         const struct inode *inode;
+        enum init_match init; /* never INIT_UNCHANGED, which is no change */
 };
 
 enum compare_style {

@@ -97,6 +97,8 @@ struct change_set lineage_changes(const struct lineage *lineage, size_t n_top)
         struct change_set set = { .user_xattr = lineage->store->rootless };
         bool ignored;
 
+        set.init = lineage->upper.init[0] ? lineage->upper.init : NULL;
+
         /* A view has no files of its own. */
         set.top = visible_trees(lineage, lineage->kind == LAMINA_KIND_VIEW, n_top, &set.hides_base);
         set.base = visible_trees(lineage, n_top, lineage->n_layers, &ignored);

@@ -204,6 +204,15 @@ static int pack_change(void *userdata, const struct change *change)
         if (change->kind == LAMINA_CHANGE_DELETED || S_ISSOCK(change->mode))
                 return pack_marker(pack, change->path, name - change->path, WHITEOUT_PREFIX, name);
 
+        if (change->init == INIT_CHANGED)
+                omissions_add(&pack->report->init_changed, "\"/%s\"", change->path);
+        if (change->init == INIT_COPIED)
+                omissions_add(&pack->report->init_copied, "\"/%s\"", change->path);
+        if (change->init == INIT_MOVED) {
+                omissions_add(&pack->report->init_moved, "\"/%s\"", change->path);
+                return 0;
+        }
+
         entry = change->inode->entry;
         entry.path = change->path;
 
@@ -254,4 +263,10 @@ void pack_report_warn(const struct pack_report *report, lamina_warning_fn warnin
 {
         omissions_warn(&report->left_out, "left out what a layer tar cannot hold", warning, userdata);
         omissions_warn(&report->changed, "files changed while they were read", warning, userdata);
+        omissions_warn(&report->init_changed, "included an init file, since its content was changed", warning,
+                       userdata);
+        omissions_warn(&report->init_copied, "included a copy of an init file", warning, userdata);
+        omissions_warn(&report->init_moved,
+                       "left out an init file that was renamed or linked (copy it to keep it)", warning,
+                       userdata);
 }

@@ -96,6 +96,9 @@ int upper_open(lamina_store *store, slot_id id, struct upper *upper)
         if (r < 0)
                 return r;
 
+        if (layer.record.flags & RECORD_HAS_INIT)
+                directory_path(store, id, LAYER_INIT, upper->init);
+
         if (!layer.record.size_limit) {
                 directory_path(store, id, LAYER_TREE, upper->path);
                 return prepare(store, &layer);

@@ -26,6 +26,7 @@ int upper_flush(const lamina_store *store, slot_id id, const struct tree_usage *
 
 struct upper {
         char path[DIRECTORY_PATH_SIZE]; /* for openat() from `layers_fd`; may be absolute, through /proc */
+        char init[DIRECTORY_PATH_SIZE]; /* the tree of its init layer; empty for none */
         bool has_volume;
         int volume_fd;
 };

@@ -102,25 +102,33 @@ static int enter(struct lowers *lowers, const char *path, size_t length)
         return 0;
 }
 
-int lowers_find(struct lowers *lowers, const char *path, struct stat *ret_st, int *ret_fd)
+int lowers_find_from(struct lowers *lowers, size_t *index, const char *path, struct stat *ret_st, int *ret_fd)
 {
         const char *slash = strrchr(path, '/');
         int r;
 
         r = enter(lowers, path, slash ? slash - path : 0);
-        for (size_t i = 0; r == 0 && i < lowers->trees->n_paths; i++) {
+        for (; r == 0 && *index < lowers->trees->n_paths; ++*index) {
                 _cleanup_close_ int fd = -EBADF;
 
-                if (lowers->reach[i] != lowers->length)
+                if (lowers->reach[*index] != lowers->length)
                         continue;
 
-                r = open_in_tree(lowers, i, path, ret_st, &fd);
-                if (r > 0 && is_whiteout(ret_st))
+                r = open_in_tree(lowers, *index, path, ret_st, &fd);
+                if (r <= 0)
+                        continue;
+                if (is_whiteout(ret_st))
                         return 0;
-                if (r > 0 && ret_fd)
+                if (ret_fd)
                         *ret_fd = TAKE_FD(fd);
+                return 1;
         }
         return r;
+}
+
+int lowers_find(struct lowers *lowers, const char *path, struct stat *ret_st, int *ret_fd)
+{
+        return lowers_find_from(lowers, &(size_t){ 0 }, path, ret_st, ret_fd);
 }
 
 static int enter_directory(struct lowers *lowers, const char *path)

@@ -18,6 +18,13 @@ void lowers_freep(struct lowers **lowers);
  */
 int lowers_find(struct lowers *lowers, const char *path, struct stat *ret_st, int *ret_fd);
 
+/*
+ * The same, as if the trees before `*index` lacked that one name. Leaves in `*index` the tree that has it or
+ * its whiteout, or the number of trees.
+ */
+int lowers_find_from(struct lowers *lowers, size_t *index, const char *path, struct stat *ret_st,
+                     int *ret_fd);
+
 /* Calls `visit` with the names in each tree that has a part in a directory: whiteouts and repeats too. */
 int lowers_list(struct lowers *lowers, const char *path, int (*visit)(void *userdata, const char *name),
                 void *userdata);

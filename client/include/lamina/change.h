@@ -4,7 +4,7 @@
  *
  * These read the layer's own directory, so their time follows the change and not the base. The layer may be
  * mounted and in use: nothing outside it can be read then either, but only an idle layer gives a consistent
- * picture. Files of the init layer are no changes, unless the container has itself written to them.
+ * picture. An init file is no change, whatever its mode, owner or times, unless its content was changed.
  */
 #pragma once
 
