@@ -32,7 +32,7 @@ static uint32_t with_state(uint32_t word, enum client_state state)
 
 static client_token token_of(client_id id, uint32_t word)
 {
-        return word >> STATE_BITS << 16 | id;
+        return (client_token) (word >> STATE_BITS) << 16 | id;
 }
 
 static struct flock lease_of(client_id id, short type)
@@ -51,6 +51,7 @@ static void introduce(struct client *client)
         relaxed_store(&client->uid, geteuid());
         relaxed_store(&client->attached_usec, clock_usec(CLOCK_REALTIME));
         relaxed_store(&client->locking, 0);
+        relaxed_store(&client->flushing, 0);
 }
 
 /* The lease comes first, so that an entry that is alive without one is certainly dead. */

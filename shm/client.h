@@ -36,8 +36,8 @@ struct client_view {
         char command[16];
 };
 
-/* A client's id with its incarnation, for places that no sweep visits. */
-typedef uint32_t client_token;
+/* A client's id below its incarnation, which tells it from later clients with that id. */
+typedef uint64_t client_token;
 
 static inline client_id client_of_token(client_token token)
 {

@@ -13,6 +13,12 @@
 /* Past this a flusher counts as stopped. Mistaking a slow disk for that costs only extra flushes. */
 #define STALL_MSEC 250
 
+/*
+ * What flush_alone() adds to `flush_private`. The first release adds 1, and does not say in its client's
+ * entry that it is flushing, so its part of the count cannot be corrected.
+ */
+#define PRIVATE_FLUSHER (UINT32_C(1) << 16)
+
 void flusher_init(struct flusher *flusher, const struct segment *segment, int fd)
 {
         const struct header *header = &segment->at->header;
@@ -45,7 +51,8 @@ static int flush(struct segment *segment, int fd)
 
 static bool take_lead(struct segment *segment, uint64_t from)
 {
-        uint64_t ours = (uint64_t) clock_msec() << 32 | client_current_token(segment, segment->client);
+        uint32_t token = client_current_token(segment, segment->client);
+        uint64_t ours = (uint64_t) clock_msec() << 32 | token;
 
         return atomic_compare_exchange_strong(&segment->at->header.flush_leader, &from, ours);
 }
@@ -71,6 +78,37 @@ static bool is_finished(const struct header *header, uint32_t turn)
         return (int32_t) (atomic_load(&header->flush_finished) - turn) >= 0;
 }
 
+/*
+ * The part of `flush_private` that is certainly of dead clients. A living one that is counted either shows in
+ * its entry during the search, or has begun since the search did.
+ */
+static uint32_t count_dead_flushers(struct segment *segment)
+{
+        const struct header *header = &segment->at->header;
+        uint64_t begun = atomic_load(&header->private_flushes);
+        uint32_t count;
+
+        for (client_id id = 1; id < client_limit(segment); id++)
+                if (atomic_load(&segment->at->clients[id].flushing) != 0 && !client_probe(segment, id))
+                        return 0;
+
+        count = atomic_load(&header->flush_private) & ~(PRIVATE_FLUSHER - 1);
+        return atomic_load(&header->private_flushes) == begun ? count : 0;
+}
+
+/*
+ * For a blind leader. Once all writers so far are told to write again, what dead clients may have been told
+ * matters no more. There is only one leader, so nobody is subtracted twice.
+ */
+static void assume_failure(struct segment *segment)
+{
+        struct header *header = &segment->at->header;
+        uint32_t dead = count_dead_flushers(segment);
+
+        atomic_fetch_add(&header->flush_failures, 1);
+        atomic_fetch_sub(&header->flush_private, dead);
+}
+
 static int lead(struct segment *segment, const struct flusher *flusher, uint32_t needed)
 {
         struct header *header = &segment->at->header;
@@ -80,7 +118,7 @@ static int lead(struct segment *segment, const struct flusher *flusher, uint32_t
                 uint32_t turn = atomic_fetch_add(&header->flush_started, 1) + 1;
 
                 if (flusher->blind && turn == flusher->blind_turn)
-                        atomic_fetch_add(&header->flush_failures, 1);
+                        assume_failure(segment);
 
                 r = flush(segment, flusher->fd);
                 atomic_store(&header->flush_finished, turn);
@@ -94,10 +132,9 @@ static int lead(struct segment *segment, const struct flusher *flusher, uint32_t
 /* Returns whether the leader was dead. Its flush may have failed, and only it would have been told. */
 static bool depose(struct segment *segment, uint64_t leader)
 {
-        client_token token = (client_token) leader;
-        client_id id = client_of_token(token);
+        client_id id = client_of_token(leader);
 
-        if (!client_probe(segment, id) && client_current_token(segment, id) == token)
+        if (!client_probe(segment, id) && (uint32_t) client_current_token(segment, id) == (uint32_t) leader)
                 return false;
 
         if (take_lead(segment, leader)) {
@@ -124,9 +161,12 @@ int flush_join(struct segment *segment, const struct flusher *flusher, uint32_t 
                         break;
 
                 if (leader == 0) {
-                        if (take_lead(segment, 0))
-                                r = lead(segment, flusher, needed);
-                        continue;
+                        if (!take_lead(segment, 0))
+                                continue;
+
+                        /* Our own flush is enough, even if `needed` is so old that it seems to lie ahead. */
+                        r = lead(segment, flusher, needed);
+                        break;
                 }
 
                 age = clock_age_msec(leader >> 32);
@@ -145,11 +185,16 @@ int flush_join(struct segment *segment, const struct flusher *flusher, uint32_t 
 
 int flush_alone(struct segment *segment, int fd)
 {
+        shared32 *flushing = &segment->at->clients[segment->client].flushing;
+        struct header *header = &segment->at->header;
         int r;
 
-        /* A death in here leaves the count too high, which only makes later clients more careful. */
-        atomic_fetch_add(&segment->at->header.flush_private, 1);
+        /* A death in here leaves `flush_private` too high, until the first flush that this makes careful. */
+        atomic_fetch_add(flushing, 1);
+        atomic_fetch_add(&header->private_flushes, 1);
+        atomic_fetch_add(&header->flush_private, PRIVATE_FLUSHER);
         r = flush(segment, fd);
-        atomic_fetch_sub(&segment->at->header.flush_private, 1);
+        atomic_fetch_sub(&header->flush_private, PRIVATE_FLUSHER);
+        atomic_fetch_sub(flushing, 1);
         return r;
 }

@@ -103,14 +103,15 @@ int hold_add(struct segment *segment, slot_id id, uint32_t holder, enum hold_mod
         if (!may_hold(segment, id, mode))
                 return -ENOENT;
 
-        r = slot_lock(segment, id, segment->timeout_usec);
+        r = (mode == HOLD_AS_OWNER ? slot_lock_owned : slot_lock)(segment, id, segment->timeout_usec);
         if (r < 0)
                 return r;
 
         /* slot_collect() sets DYING under this mutex, so it cannot come between the test and the hold. */
         r = may_hold(segment, id, mode) ? find_unused(segment, id, &hold) : -ENOENT;
         if (hold) {
-                atomic_store(hold, holder);
+                /* The mutex orders it before the next collector or owner. */
+                atomic_store_explicit(hold, holder, memory_order_release);
                 *ret = hold;
         }
 
@@ -146,7 +147,7 @@ int hold_drop_dead(struct segment *segment, slot_id id)
         /* Under the mutex no word is taken anew, so one that names a dead client goes on doing so. */
         r = slot_lock(segment, id, UPKEEP_LIMIT_USEC);
         if (r < 0)
-                return r;
+                return r == -ENOENT ? 0 : r;
 
         cursor = (struct hold_cursor){ 0 };
         if (word_state(word_load(segment, id)) == SLOT_READY)

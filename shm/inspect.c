@@ -59,7 +59,7 @@ bool inspect_holder(const struct segment *segment, uint64_t object, struct lock_
                 word = atomic_load(&segment->at->header.flush_leader);
                 ret->age_msec = clock_age_msec(word >> 32);
                 return word != 0 &&
-                       client_current_token(segment, client_of_token(word)) == (client_token) word &&
+                       (uint32_t) client_current_token(segment, client_of_token(word)) == (uint32_t) word &&
                        client_describe(segment, client_of_token(word), &ret->client);
         }
         return false;

@@ -48,6 +48,10 @@ struct node {
 
 #define SLOT_HOLDS 7
 
+/* Above this bit, `lock_ready` counts the threads that are on their way to the mutex. See slot_lock(). */
+#define LOCK_READY UINT32_C(1)
+#define LOCK_VISITOR UINT32_C(2)
+
 struct slot {
         /* All that a lookup reads. */
         alignas(64) shared64 word; /* see slot-word.h */
@@ -69,7 +73,7 @@ struct slot {
         shared64 expected;
 
         struct lock lock;
-        shared32 lock_ready; /* a new slot's mutex is set up by its first owner */
+        shared32 lock_ready; /* 0 until a new slot's first owner has set up its mutex; see LOCK_READY */
         shared32 lock_died;  /* a holder died, perhaps with a cell for holds that is in no chain */
 };
 
@@ -103,7 +107,8 @@ struct client {
         shared32 locking; /* threads of a guest that hold or want a mutex; see domain.c */
         shared64 attached_usec;
         shared64 command[2];
-        uint64_t spare[3];
+        shared32 flushing; /* threads in flush_alone() */
+        uint32_t spare[5];
         shared64 counters[16]; /* carried on by the entry's next user, so that sums never fall */
 };
 
@@ -127,7 +132,8 @@ struct header {
         shared32 draining; /* guests of the previous PID namespace may still hold mutexes */
         shared32 watched;
         uint64_t generation_floor;
-        uint64_t spare[16];
+        shared64 private_flushes; /* how many have begun; see flush.c */
+        uint64_t spare[15];
 
         alignas(64) shared64 variables[32];
 
@@ -143,7 +149,7 @@ struct header {
         shared32 flush_finished;
         shared32 flush_failures;
         shared32 flush_bell;
-        shared32 flush_private; /* writers that are flushing for themselves */
+        shared32 flush_private; /* writers that are flushing for themselves, or died at it */
 };
 
 /* A sparse file of this size is mapped once; the last four arrays are backed as they grow. */
@@ -170,6 +176,7 @@ static_assert(sizeof(struct slot) == 192, "the layout is fixed");
 static_assert(sizeof(struct cell) == 128, "the layout is fixed");
 static_assert(sizeof(struct stripe) == 64, "the layout is fixed");
 static_assert(sizeof(struct client) == 192, "the layout is fixed");
+static_assert(offsetof(struct client, counters) == 64, "the layout is fixed");
 static_assert(offsetof(struct header, variables) == 256, "the layout is fixed");
 static_assert(offsetof(struct header, flush_leader) == 640, "the layout is fixed");
 static_assert(sizeof(struct layout) == 966217728, "the layout is fixed");

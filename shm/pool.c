@@ -96,7 +96,8 @@ int pool_grow(struct segment *segment, enum pool_kind kind, uint32_t index)
 static bool is_free(const struct segment *segment, enum pool_kind kind, uint32_t index)
 {
         if (kind == POOL_SLOTS)
-                return word_state(relaxed_load(&segment->at->slots[index].word)) == SLOT_FREE;
+                return slot_is_vacant(&segment->at->slots[index],
+                                      relaxed_load(&segment->at->slots[index].word));
         return relaxed_load(&segment->at->cells[index].owner) == 0;
 }
 

@@ -11,6 +11,7 @@
 #include "shm/layout.h"
 #include "shm/lock.h"
 #include "shm/pool.h"
+#include "shm/wait.h"
 
 #ifdef __GLIBC__
 #define ABI_LIBC 1
@@ -42,6 +43,7 @@ static struct segment *map(int fd, bool writable)
         /* A core dump would read, and so allocate, every hole. */
         (void) madvise(at, sizeof(struct layout), MADV_DONTDUMP);
 
+        clock_calibrate();
         *segment = (struct segment){ .at = at, .fd = fd, .lease_fd = -EBADF };
         return segment;
 }

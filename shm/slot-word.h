@@ -57,6 +57,11 @@ static inline uint64_t word_load(const struct segment *segment, slot_id id)
         return word_id(word, slot_id_index(id)) == id ? word : 0;
 }
 
-/* Afterwards the caller must look at the word again: the slot may have been reused while it waited. */
+/* -ENOENT if the slot is gone. Afterwards the caller must look at the word again: it may have gone since. */
 int slot_lock(struct segment *segment, slot_id id, uint64_t limit_usec);
+int slot_lock_owned(struct segment *segment, slot_id id, uint64_t limit_usec);
 void slot_unlock(struct segment *segment, slot_id id);
+
+/* Whether a slot with this word is free, and no latecomer for its last entry has or may yet take its mutex.
+ */
+bool slot_is_vacant(const struct slot *slot, uint64_t word);

@@ -20,19 +20,78 @@ static const void *futex_of(const struct slot *slot)
         return (const uint32_t *) &slot->word + (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
 }
 
-int slot_lock(struct segment *segment, slot_id id, uint64_t limit_usec)
+static int acquire(struct segment *segment, slot_id id, uint64_t limit_usec)
+{
+        return lock_acquire(segment, &slot_at(segment, id)->lock, object_make(OBJECT_SLOT, slot_id_index(id)),
+                            limit_usec);
+}
+
+/* slot_forget_visitors() may have been first. */
+static void end_visit(struct slot *slot)
+{
+        uint32_t seen = LOCK_READY + LOCK_VISITOR;
+
+        while (seen >= LOCK_VISITOR &&
+               !atomic_compare_exchange_weak(&slot->lock_ready, &seen, seen - LOCK_VISITOR))
+                continue;
+}
+
+/*
+ * Nothing keeps the slot for a visitor, and one that was stopped with the mutex of a freed slot would hold up
+ * the next entry there. So it counts itself and then looks, while slot_is_vacant() looks and then reads the
+ * count: either the visitor turns back, or the slot is not reused until it has left.
+ */
+static int acquire_as_visitor(struct segment *segment, slot_id id, uint64_t limit_usec)
 {
         struct slot *slot = slot_at(segment, id);
         int r;
 
-        r = lock_acquire(segment, &slot->lock, object_make(OBJECT_SLOT, slot_id_index(id)), limit_usec);
+        atomic_fetch_add(&slot->lock_ready, LOCK_VISITOR);
+        r = word_state(word_load(segment, id)) == SLOT_FREE ? -ENOENT : acquire(segment, id, limit_usec);
+        end_visit(slot);
+        return r;
+}
+
+static int note_locked(struct segment *segment, slot_id id, int r)
+{
         if (r < 0)
                 return r;
         if (r > 0)
-                atomic_store(&slot->lock_died, true);
+                atomic_store(&slot_at(segment, id)->lock_died, true);
 
         CRASH_POINT("slot-locked");
         return 0;
+}
+
+int slot_lock(struct segment *segment, slot_id id, uint64_t limit_usec)
+{
+        return note_locked(segment, id, acquire_as_visitor(segment, id, limit_usec));
+}
+
+int slot_lock_owned(struct segment *segment, slot_id id, uint64_t limit_usec)
+{
+        return note_locked(segment, id, acquire(segment, id, limit_usec));
+}
+
+/* In this order: a visitor counts until it has the mutex. */
+bool slot_is_vacant(const struct slot *slot, uint64_t word)
+{
+        uint32_t ready;
+
+        if (word_state(word) != SLOT_FREE)
+                return false;
+
+        ready = atomic_load(&slot->lock_ready);
+        return ready == 0 || (ready == LOCK_READY && lock_thread(&slot->lock) == 0);
+}
+
+void slot_forget_visitors(struct segment *segment, uint32_t index)
+{
+        struct slot *slot = &segment->at->slots[index];
+
+        if (atomic_load(&slot->lock_ready) >= LOCK_VISITOR &&
+            word_state(atomic_load(&slot->word)) == SLOT_FREE)
+                atomic_store(&slot->lock_ready, LOCK_READY);
 }
 
 void slot_unlock(struct segment *segment, slot_id id)
@@ -45,7 +104,7 @@ static void own(struct slot *slot)
 {
         if (!atomic_load(&slot->lock_ready)) {
                 lock_init(&slot->lock);
-                atomic_store(&slot->lock_ready, true);
+                atomic_store(&slot->lock_ready, LOCK_READY);
         }
         relaxed_store(&slot->since_msec, clock_msec());
 }
@@ -57,7 +116,7 @@ static bool claim(struct segment *segment, uint32_t index, uint32_t operation)
         uint64_t word = atomic_load(&slot->word);
         uint64_t generation = MAX(slot_id_generation(word), segment->at->header.generation_floor) + 1;
 
-        return word_state(word) == SLOT_FREE &&
+        return slot_is_vacant(slot, word) &&
                atomic_compare_exchange_strong(
                        &slot->word, &word,
                        word_make(generation << SLOT_INDEX_BITS, SLOT_RESERVED, segment->client, operation));
@@ -193,7 +252,7 @@ int slot_collect(struct segment *segment, slot_id id)
 
         r = slot_lock(segment, id, UPKEEP_LIMIT_USEC);
         if (r < 0)
-                return r;
+                return r == -ENOENT ? 0 : r;
 
         r = collect_locked(segment, id);
         slot_unlock(segment, id);
@@ -235,7 +294,7 @@ int slot_adopt(struct segment *segment, slot_id id)
         /* The mutex keeps the next client with the dead one's id from becoming the owner in between. */
         r = slot_lock(segment, id, UPKEEP_LIMIT_USEC);
         if (r < 0)
-                return r;
+                return r == -ENOENT ? 0 : r;
 
         r = take_over(segment, id);
         slot_unlock(segment, id);

@@ -142,6 +142,10 @@ void slot_abandon(struct segment *segment, slot_id id);
 /* Frees cells that a dead owner had taken but not yet put in place. Reads every cell. */
 void slot_free_strays(struct segment *segment, slot_id id);
 
+/* For a sweep after a death: a client that died on its way to a slot's mutex keeps the slot from being
+ * reused. */
+void slot_forget_visitors(struct segment *segment, uint32_t index);
+
 /* Words that are the caller's to use while it keeps the slot. They start at 0. */
 enum slot_note {
         NOTE_USED_USEC,

@@ -2,8 +2,11 @@
 #include "shm/wait.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,6 +14,10 @@
 #include "shm/client.h"
 #include "shm/layout.h"
 
+/* How far a precise reading can be ahead of a coarse one that is taken after it, and then some. */
+#define CLOCK_SKEW_MSEC 50
+
+static _Atomic uint64_t namespace_offset_usec;
 static _Thread_local uint64_t last_timeout;
 static _Thread_local bool in_upkeep;
 static _Thread_local uint64_t budget_usec = WAIT_NO_BUDGET;
@@ -23,16 +30,43 @@ uint64_t clock_usec(clockid_t clock)
         return (uint64_t) now.tv_sec * USEC_PER_SEC + (uint64_t) now.tv_nsec / 1000;
 }
 
+/* The file begins with "monotonic SECONDS NANOSECONDS". A kernel without time namespaces lacks it. */
+void clock_calibrate(void)
+{
+        int fd = open("/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
+        char text[128] = "", *at;
+
+        if (fd < 0)
+                return;
+
+        if (read(fd, text, sizeof(text) - 1) > 0) {
+                uint64_t seconds = strtoll(text + strcspn(text, " "), &at, 10);
+
+                relaxed_store(&namespace_offset_usec, seconds * USEC_PER_SEC + strtoull(at, NULL, 10) / 1000);
+        }
+        close(fd);
+}
+
+uint64_t clock_host_usec(void)
+{
+        return clock_usec(CLOCK_MONOTONIC) - relaxed_load(&namespace_offset_usec);
+}
+
+static uint32_t host_msec(uint64_t usec)
+{
+        return (uint32_t) ((usec - relaxed_load(&namespace_offset_usec)) / USEC_PER_MSEC);
+}
+
 uint32_t clock_msec(void)
 {
-        return (uint32_t) (clock_usec(CLOCK_MONOTONIC_COARSE) / USEC_PER_MSEC);
+        return host_msec(clock_usec(CLOCK_MONOTONIC_COARSE));
 }
 
 uint32_t clock_age_msec(uint32_t since_msec)
 {
         uint32_t age = clock_msec() - since_msec;
 
-        return age > INT32_MAX ? 0 : age;
+        return age > UINT32_MAX - CLOCK_SKEW_MSEC ? 0 : age;
 }
 
 bool futex_sleep_in(const void *address, uint32_t value, uint32_t groups, uint64_t usec)
@@ -75,7 +109,7 @@ static void announce(struct waiter *waiter)
 
                 if (relaxed_load(&wait->client) == 0 &&
                     atomic_compare_exchange_strong(&wait->client, &none, waiter->segment->client)) {
-                        atomic_store(&wait->since_msec, (uint32_t) (waiter->began_usec / USEC_PER_MSEC));
+                        atomic_store(&wait->since_msec, host_msec(waiter->began_usec));
                         atomic_store(&wait->object, waiter->object);
                         waiter->entry = i;
                         return;
@@ -155,6 +189,11 @@ void waiter_set_budget(uint64_t usec)
 uint64_t waiter_last_timeout(void)
 {
         return last_timeout;
+}
+
+void waiter_clear_timeout(void)
+{
+        last_timeout = 0;
 }
 
 void waiters_forget(struct segment *segment, client_id client)

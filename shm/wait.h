@@ -25,10 +25,21 @@ static inline struct timespec timespec_of(uint64_t usec)
         return (struct timespec){ (time_t) (usec / USEC_PER_SEC), (long) (usec % USEC_PER_SEC * 1000) };
 }
 
-/* A cheap, coarse and wrapping time, good for differences. */
+/*
+ * Times in the segment are of the host's monotonic clock, from which that of a time namespace differs by an
+ * offset. Mapping a segment reads the offset.
+ */
+void clock_calibrate(void);
+uint64_t clock_host_usec(void);
+
+/* The same clock, cheap and coarse. It wraps after 49 days, so it is good only for differences. */
 uint32_t clock_msec(void);
 
-/* The milliseconds since a clock_msec(), or 0 if that lies ahead. */
+/*
+ * The milliseconds since a clock_msec(). A time that is very old, or from another clock, gives any number,
+ * but never one that stays small for long: whoever waits for an age waits at most a moment more than that
+ * age.
+ */
 uint32_t clock_age_msec(uint32_t since_msec);
 
 /* Sleeps while the 32 bits at `address` are `value`. Returns whether the time ran out. */
@@ -80,7 +91,8 @@ bool waiter_set_upkeep(bool upkeep);
 /* Limits the sum of this thread's waits for owners and mutexes from now on, whatever progress those make. */
 void waiter_set_budget(uint64_t usec);
 
-/* The object for which this thread last waited in vain. */
+/* The object for which this thread last waited in vain, or 0 if there was none since it was cleared. */
 uint64_t waiter_last_timeout(void);
+void waiter_clear_timeout(void);
 
 void waiters_forget(struct segment *segment, client_id client);
