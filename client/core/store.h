@@ -22,6 +22,10 @@ enum variable {
         VARIABLE_UPKEEP_MSEC,
         VARIABLE_PROBE_CURSOR,
         VARIABLE_SWEEP_SERVED, /* how many of those requests came before a sweep that succeeded */
+
+        VARIABLE_TABLE_CHANGED_NSEC =
+                24,             /* the table's ctime when a client last left; see store/restored.h */
+        VARIABLE_TABLE_DIFFERS, /* a check has found records that the segment lacks */
 };
 
 /* A handle. Inside the library it may also be on an image or a mount. */
@@ -63,6 +67,7 @@ struct lamina_store {
         uint64_t timeout_usec;
         bool rootless;
         bool forked;
+        bool read_only; /* opened for a rescue: the segment is this process's own, and nothing is written */
 
         /* Negative where `remote` is set. */
         int root_fd;

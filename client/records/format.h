@@ -102,7 +102,18 @@ struct superblock {
 
         uint8_t segment_nonce[16];
         char segment_path[256];
-        uint8_t spare[144];
+
+        /*
+         * Where the store's directory was when that segment was built, which tells a copy from its original.
+         * The first release passes these on unchanged, so they count only while `home_nonce` is the start of
+         * `segment_nonce`.
+         */
+        uint8_t home_nonce[8];
+        uint64_t home_device;
+        uint64_t home_inode;
+        uint64_t home_birth_nsec; /* 0 where unknown */
+
+        uint8_t spare[112];
         uint64_t checksum; /* XXH3-64 of all before it */
 };
 
