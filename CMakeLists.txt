@@ -48,6 +48,8 @@ endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
+include(client/libc/libc.cmake)
+
 add_subdirectory(shm)
 add_subdirectory(client)
 

@@ -1,9 +1,16 @@
-# libsubid is loaded when first needed, by a name that differs from one release of it to the next.
-find_file(LAMINA_SUBID_HEADER shadow/subid.h REQUIRED)
-file(STRINGS ${LAMINA_SUBID_HEADER} subid_major REGEX "define SUBID_ABI_MAJOR")
-string(REGEX MATCH "[0-9]+" subid_major "${subid_major}")
+# libsubid is loaded when first needed, by a name that differs from one release of it to the next. Ubuntu 22.04
+# has none, and its functions had other names before libsubid.so.4.
+find_file(LAMINA_SUBID_HEADER shadow/subid.h)
+if(LAMINA_SUBID_HEADER)
+  file(STRINGS ${LAMINA_SUBID_HEADER} subid_major REGEX "define SUBID_ABI_MAJOR")
+  string(REGEX MATCH "[0-9]+" subid_major "${subid_major}")
+endif()
 add_library(lamina-subid INTERFACE)
-target_compile_definitions(lamina-subid INTERFACE LAMINA_SUBID_SONAME="libsubid.so.${subid_major}")
+if(subid_major GREATER_EQUAL 4)
+  target_compile_definitions(lamina-subid INTERFACE LAMINA_SUBID_SONAME="libsubid.so.${subid_major}")
+else()
+  message(STATUS "No libsubid.so.4 or later: subordinate ids will come from /etc/subuid and /etc/subgid alone")
+endif()
 
 # Only liblamina and libc are linked, so that a short command costs little more than starting a process.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS laminactl/*.c)

@@ -109,8 +109,12 @@ static int open_mapped_namespace(pid_t pid, const struct lamina_mount_options *o
         return r < 0 ? error_errno(-errno, "cannot open the id map's user namespace") : r;
 }
 
+#ifdef __GLIBC__
 /* glibc's other name for clone(). ThreadSanitizer takes every clone() for a fork, and CLONE_VM crashes it. */
 int clone_plainly(int (*function)(void *), void *stack, int flags, void *argument, ...) __asm__("__clone");
+#else
+#define clone_plainly clone
+#endif
 
 static int exit_at_once(void *argument)
 {

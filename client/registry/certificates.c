@@ -2,7 +2,9 @@
 #include "registry/certificates.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/error.h"
 #include "base/io.h"
@@ -19,11 +21,25 @@ static const struct config_path places[] = {
         { NULL, NULL, "/etc/docker/certs.d" },
 };
 
+/* libcurl takes certificates that are not in a file only from 7.77 on. */
+static int open_bundle(struct certificates *certificates)
+{
+        if (certificates->bundle[0])
+                return 0;
+
+        certificates->bundle_fd = memfd_create("lamina-certificates", MFD_CLOEXEC);
+        if (certificates->bundle_fd < 0)
+                return -errno;
+
+        (void) snprintf(certificates->bundle, sizeof(certificates->bundle), "/proc/self/fd/%d",
+                        certificates->bundle_fd);
+        return 0;
+}
+
 static int add_authorities(struct certificates *certificates, const char *path)
 {
         _cleanup_free_ char *text = NULL;
         size_t size;
-        char *grown;
         int r;
 
         r = file_read(AT_FDCWD, path, BUNDLE_SIZE_MAX, &text, &size);
@@ -33,15 +49,9 @@ static int add_authorities(struct certificates *certificates, const char *path)
                 return error_set(-EINVAL, "\"%s\" holds no PEM certificate (convert it with `openssl x509`)",
                                  path);
 
-        grown = realloc(certificates->authorities, certificates->size + size + 1);
-        if (!grown)
-                return error_oom();
-
-        memcpy(grown + certificates->size, text, size);
-        certificates->authorities = grown;
-        certificates->size += size;
-        grown[certificates->size++] = '\n';
-        return 0;
+        text[size] = '\n';
+        r = open_bundle(certificates) ?: write_all(certificates->bundle_fd, text, size + 1);
+        return r < 0 ? error_errno(r, "cannot keep the certificates in \"%s\"", path) : 0;
 }
 
 static int add_client_certificate(struct certificates *certificates, const char *path, size_t stem)
@@ -86,22 +96,14 @@ static int read_directory(struct certificates *certificates, const char *directo
 static int add_system_authorities(struct certificates *certificates)
 {
         const char *path = environment_get("SSL_CERT_FILE");
-        CURL *easy;
-        int r = 0;
 
         if (path && access(path, R_OK) == 0)
                 return add_authorities(certificates, path);
-        if (!certificates->authorities)
+        if (!certificates->bundle[0])
                 return 0;
 
-        easy = sym_curl_easy_init();
-        if (!easy)
-                return error_oom();
-        if (sym_curl_easy_getinfo(easy, CURLINFO_CAINFO, &path) == CURLE_OK && path &&
-            access(path, R_OK) == 0)
-                r = add_authorities(certificates, path);
-        sym_curl_easy_cleanup(easy);
-        return r;
+        path = sym_curl_version_info(CURLVERSION_NOW)->cainfo;
+        return path && access(path, R_OK) == 0 ? add_authorities(certificates, path) : 0;
 }
 
 int certificates_load(struct certificates *certificates, const char *host, const char *ca_file, bool per_user)
@@ -132,7 +134,8 @@ int certificates_load(struct certificates *certificates, const char *host, const
 
 void certificates_done(struct certificates *certificates)
 {
-        free(certificates->authorities);
+        if (certificates->bundle[0])
+                close(certificates->bundle_fd);
         free(certificates->directory);
         free(certificates->certificate);
         free(certificates->key);

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 
 struct certificates {
-        char *authorities; /* PEM: the system's and the extra ones; NULL where libcurl's default will do */
-        size_t size;
+        /* A file in memory, with the system's authorities and the extra ones. "" where libcurl's default will
+         * do. */
+        char bundle[32];
+        int bundle_fd;
+
         char *directory;   /* $SSL_CERT_DIR */
         char *certificate; /* paths; both or neither */
         char *key;

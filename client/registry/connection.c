@@ -29,11 +29,10 @@ void http_client_done(struct http_client *client)
 /* Any failure is returned as non-zero. */
 static int set_trust(CURL *easy, const struct certificates *certificates, bool own_site)
 {
-        struct curl_blob authorities = { certificates->authorities, certificates->size, CURL_BLOB_NOCOPY };
+        const char *bundle = certificates->bundle;
 
-        return (certificates->authorities && sym_curl_easy_setopt(easy, CURLOPT_CAINFO_BLOB, &authorities)) ||
-               (certificates->authorities &&
-                sym_curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO_BLOB, &authorities)) ||
+        return (*bundle && sym_curl_easy_setopt(easy, CURLOPT_CAINFO, bundle)) ||
+               (*bundle && sym_curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, bundle)) ||
                (certificates->directory &&
                 sym_curl_easy_setopt(easy, CURLOPT_CAPATH, certificates->directory)) ||
                (own_site && sym_curl_easy_setopt(easy, CURLOPT_SSLCERT, certificates->certificate)) ||

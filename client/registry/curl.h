@@ -30,7 +30,8 @@
         X(curl_url) \
         X(curl_url_cleanup) \
         X(curl_url_get) \
-        X(curl_url_set)
+        X(curl_url_set) \
+        X(curl_version_info)
 /* clang-format on */
 
 CURL_FUNCTIONS(LAZY_DECLARE)

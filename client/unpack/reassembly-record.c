@@ -61,11 +61,12 @@ static int flush_batch(struct reassembly_writer *writer)
 
 int reassembly_writer_new(int dir_fd, struct reassembly_writer **ret)
 {
-        const struct record_header header = { REASSEMBLY_MAGIC, htole32(REASSEMBLY_VERSION), 0 };
+        struct record_header header = { .version = htole32(REASSEMBLY_VERSION) };
         const size_t largest_batch = BATCH_SIZE + 4 * VARINT_MAX + ITEM_DATA_MAX;
         _cleanup_(reassembly_writer_freep) struct reassembly_writer *writer = calloc(1, sizeof(*writer));
         int r;
 
+        memcpy(header.magic, REASSEMBLY_MAGIC, sizeof(header.magic));
         if (!writer)
                 return error_oom();
 
