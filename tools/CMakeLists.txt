@@ -28,5 +28,13 @@ else()
   install(FILES completion/_laminactl DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
 endif()
 
+# Not in /etc/apparmor.d: AppArmor 3 would fail on it, and to allow this is the administrator's choice.
+set(profiles ${CMAKE_INSTALL_DATADIR}/apparmor/extra-profiles)
+configure_file(laminactl/rootless/apparmor-profile.in apparmor-profile @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/apparmor-profile RENAME laminactl DESTINATION ${profiles})
+cmake_path(ABSOLUTE_PATH profiles BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+set_source_files_properties(laminactl/rootless/user-namespace.c PROPERTIES
+  COMPILE_DEFINITIONS APPARMOR_PROFILE="${profiles}/laminactl")
+
 add_executable(stores-load EXCLUDE_FROM_ALL bench/stores/load.c)
 target_link_libraries(stores-load PRIVATE lamina Threads::Threads)

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """An ordinary user with a store of their own. The user exists only in this test's view of /etc."""
+import errno
 import os
 import signal
 import struct
@@ -12,9 +13,11 @@ import pytest
 from support import manual, tars
 from support.store import Store
 from support.system import DEADLINE, as_user, mounted
+from support.system_calls import refusing
 from support.trees import members
 
 UID = 41000
+CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 SUBORDINATE = "tester:300000:65536\n"
 OWNED = tars.make_tar(
     tars.directory("home", mode=0o700, uid=7, gid=8),
@@ -190,6 +193,13 @@ def test_no_namespace_is_entered_for_anothers_store(user, store):
     without_mappers = ["env", "PATH=/run/build/bin"]
     user.fails("ls", prefix=without_mappers, cause="cannot run newuidmap, of the package uidmap")
     UserStore(store.root).fails("ls", prefix=without_mappers, cause="Permission denied")
+
+
+@pytest.mark.parametrize("flag, code", [(CLONE_NEWUSER, errno.EACCES), (CLONE_NEWNS, errno.EPERM)])
+def test_a_denial_by_apparmor_names_the_profile(user, flag, code):
+    message = user.fails("create", "box", **refusing("unshare", code, (0, flag)),
+                         cause=r"security policy denies .* copy /\S+/laminactl to /etc/apparmor.d")
+    assert message.count("\n") == 1 and not user.root.exists()
 
 
 def test_what_takes_root_is_refused(user):

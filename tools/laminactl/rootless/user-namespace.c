@@ -68,12 +68,25 @@ static int map_own_id(const struct mapping *mapping)
         return write_setting(mapping->file, line);
 }
 
+static int fail_denied(const char *what)
+{
+        return fail("cannot work without root: the system's security policy denies %s (for AppArmor, have "
+                    "root copy %s to /etc/apparmor.d and run `systemctl reload apparmor`)",
+                    what, APPARMOR_PROFILE);
+}
+
 static int leave_host(int go_fd)
 {
-        if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
-                return fail_errno(errno,
-                                  "cannot make the user namespace that working without root takes (see "
-                                  "the sysctl user.max_user_namespaces)");
+        if (unshare(CLONE_NEWUSER) < 0)
+                return errno == EACCES
+                               ? fail_denied("it a user namespace")
+                               : fail_errno(errno, "cannot make the user namespace that working without "
+                                                   "root takes (see the sysctl user.max_user_namespaces)");
+
+        /* This is the first use of a capability in it. */
+        if (unshare(CLONE_NEWNS) < 0)
+                return errno == EPERM ? fail_denied("its user namespace all capabilities")
+                                      : fail_errno(errno, "cannot make a mount namespace");
 
         /* A byte for each mapper. */
         return write(go_fd, "ug", 2) < 0 ? fail_errno(errno, "cannot start mapping ids") : 0;
