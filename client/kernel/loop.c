@@ -3,8 +3,10 @@
 
 #include <fcntl.h>
 #include <linux/loop.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
@@ -13,6 +15,7 @@
 
 #define LOOP_CONTROL "/dev/loop-control"
 #define RETRY_USEC 1000
+#define ATTACH_ATTEMPTS 10000
 
 /* The lock's length while the device is not yet known, and for device 0. */
 #define LENGTH_ATTACHING 1
@@ -47,23 +50,23 @@ int loop_check(void)
         return fd < 0 && fd != -EAGAIN ? fd : 0;
 }
 
-static int lock(int image_fd, off_t length)
+static int lock(int image_fd, short type, off_t length)
 {
-        if (fcntl(image_fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK, .l_len = length }) == 0)
+        if (fcntl(image_fd, F_OFD_SETLK, &(struct flock){ .l_type = type, .l_len = length }) == 0)
                 return 0;
         return errno == EAGAIN ? -EAGAIN : error_errno(-errno, "cannot lock its filesystem image");
 }
 
 /* -EAGAIN: another process took the free device first. */
-static int attach(int image_fd)
+static int attach(int image_fd, bool writable)
 {
         struct loop_config config = {
                 .fd = image_fd,
                 .block_size = LOOP_BLOCK_SIZE,
-                .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO,
+                .info.lo_flags = LO_FLAGS_AUTOCLEAR | (writable ? LO_FLAGS_DIRECT_IO : LO_FLAGS_READ_ONLY),
         };
         int number = find_free(), r;
-        _cleanup_close_ int fd = number < 0 ? number : open_device(number, O_RDWR);
+        _cleanup_close_ int fd = number < 0 ? number : open_device(number, writable ? O_RDWR : O_RDONLY);
 
         if (fd < 0)
                 return fd;
@@ -71,9 +74,12 @@ static int attach(int image_fd)
                 return errno == EBUSY ? -EAGAIN : error_errno(-errno, "cannot set up a loop device");
         CRASH_POINT("loop-attached");
 
+        r = lock(image_fd, writable ? F_WRLCK : F_RDLCK, LENGTH_FIRST_DEVICE + number);
+        if (r < 0)
+                return r;
+
         /* A kernel may refuse to mount a device that is open for writing. */
-        r = lock(image_fd, LENGTH_FIRST_DEVICE + number);
-        return r < 0 ? r : open_device(number, O_RDONLY);
+        return writable ? open_device(number, O_RDONLY) : TAKE_FD(fd);
 }
 
 /* -EAGAIN: the device is being set up, or has just gone. Once it is open it stays. */
@@ -107,9 +113,9 @@ int loop_open(int dir_fd, const char *path, uint64_t timeout_usec)
                 return error_errno(-errno, "cannot open its filesystem image");
 
         for (;;) {
-                int r = lock(image_fd, LENGTH_ATTACHING);
+                int r = lock(image_fd, F_WRLCK, LENGTH_ATTACHING);
 
-                r = r == -EAGAIN ? join(image_fd) : r ?: attach(image_fd);
+                r = r == -EAGAIN ? join(image_fd) : r ?: attach(image_fd, true);
                 if (r != -EAGAIN)
                         return r;
                 if (clock_usec(CLOCK_MONOTONIC) - began >= timeout_usec)
@@ -117,4 +123,18 @@ int loop_open(int dir_fd, const char *path, uint64_t timeout_usec)
                                                      "filesystem image on a loop device");
                 usleep(RETRY_USEC);
         }
+}
+
+int loop_open_read_only(int image_fd)
+{
+        for (unsigned attempt = 0; attempt < ATTACH_ATTEMPTS; attempt++) {
+                int r = join(image_fd);
+
+                if (r == -EAGAIN)
+                        r = attach(image_fd, false);
+                if (r != -EAGAIN)
+                        return r;
+                usleep(MIN(attempt * attempt, RETRY_USEC));
+        }
+        return error_set(-EBUSY, "other processes keep taking each free loop device first");
 }

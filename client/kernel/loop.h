@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * Loop devices, never two on one image, in whatever namespaces their users are.
+ * Loop devices, never two on one writable image, in whatever namespaces their users are.
  *
  * Whoever attaches an image first locks it, through the very open file that the device then keeps. So the
  * lock lasts as long as the device does, and the device goes with its last user, however that one ends. The
@@ -19,3 +19,9 @@ int loop_check(void);
 
 /* Returns a descriptor of the device that the image is attached to, and attaches it if there is none. */
 int loop_open(int dir_fd, const char *path, uint64_t timeout_usec);
+
+/*
+ * The same for an image that never changes, and that `image_fd` has open for reading. Two devices on it cost
+ * only memory, so nobody waits for another who is attaching it.
+ */
+int loop_open_read_only(int image_fd);

@@ -135,6 +135,14 @@ static int configure(int fd, const struct overlay *overlay)
         for (size_t i = 0; i < overlay->n_lowers; i++)
                 r = r ?: set(fd, "lowerdir+", OVERLAY_TREE_PATH(&below, overlay->lowers[i]));
 
+        /* The lowest tree is then on a filesystem of its own. Without xino, its files would show another
+         * device. */
+        if (overlay->data) {
+                const struct overlay unmapped = { .home = overlay->home, .layers = overlay->lower_layers };
+
+                r = r ?: set(fd, "datadir+", OVERLAY_TREE_PATH(&unmapped, overlay->data)) ?: set(fd, "xino", "on");
+        }
+
         if (overlay->upper) {
                 r = r ?: set(fd, "upperdir", OVERLAY_TREE_PATH(overlay, overlay->upper));
                 r = r ?: set(fd, "workdir", OVERLAY_TREE_PATH(overlay, overlay->work));
