@@ -7,6 +7,10 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
+
+/* After <sys/xattr.h>, whose flags it would define too. */
+#include <linux/xattr.h>
 
 #include "common/cleanup.h"
 
@@ -153,4 +157,22 @@ int directory_open(int dir_fd, const char *path)
 {
         return open_resolved(dir_fd, path, O_RDONLY | O_DIRECTORY, 0,
                              RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+}
+
+int directory_drop_inherited(int dir_fd, const char *path, mode_t mode)
+{
+        _cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        struct stat st;
+
+        if (fd < 0 || fstat(fd, &st) < 0)
+                return -errno;
+        if ((st.st_mode & S_ISGID) && (fchown(fd, -1, getegid()) < 0 || fchmod(fd, mode) < 0))
+                return -errno;
+        if (fgetxattr(fd, XATTR_NAME_POSIX_ACL_DEFAULT, NULL, 0) <= 0)
+                return 0;
+
+        /* The default one goes last, so that whoever follows a dead client does all of this again. */
+        if ((fremovexattr(fd, XATTR_NAME_POSIX_ACL_ACCESS) < 0 && errno != ENODATA) || fchmod(fd, mode) < 0)
+                return -errno;
+        return fremovexattr(fd, XATTR_NAME_POSIX_ACL_DEFAULT) < 0 && errno != ENODATA ? -errno : 0;
 }

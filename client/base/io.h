@@ -27,6 +27,10 @@ int file_write_flushed(int dir_fd, const char *path, const void *data, size_t si
 
 int directory_flush(int dir_fd, const char *path);
 
+/* Takes from a directory the ACLs, the group and the setgid bit that it got from its parent, and would pass
+ * on. */
+int directory_drop_inherited(int dir_fd, const char *path, mode_t mode);
+
 /* openat2(2) with O_CLOEXEC. Returns a descriptor. */
 int open_resolved(int dir_fd, const char *path, int flags, mode_t mode, uint64_t resolve);
 

@@ -122,7 +122,7 @@ static int sort_as_tar(struct walk *walk, size_t length, struct listing *listing
 
 static int read_inode(struct walk *walk, int fd)
 {
-        int r = inode_read(fd, &walk->inode);
+        int r = inode_read(fd, walk->set->user_xattr, &walk->inode);
 
         if (r >= 0 && walk->inode.indirect)
                 r = error_set(-EOPNOTSUPP, "it was written through a mount with redirect_dir or metacopy on");
@@ -297,14 +297,30 @@ static int walk_tree(struct walk *walk, enum relation relation)
         return r;
 }
 
+static bool same_attributes(const struct tar_entry *a, const struct tar_entry *b)
+{
+        if (a->mode != b->mode || a->uid != b->uid || a->gid != b->gid || a->n_xattrs != b->n_xattrs)
+                return false;
+
+        for (size_t i = 0; i < a->n_xattrs; i++)
+                if (strcmp(a->xattrs[i].name, b->xattrs[i].name) != 0 ||
+                    a->xattrs[i].size != b->xattrs[i].size ||
+                    memcmp(a->xattrs[i].value, b->xattrs[i].value, a->xattrs[i].size) != 0)
+                        return false;
+        return true;
+}
+
 /* Every upper directory has a root, so that counts as a change only where more than its time differs. */
 static int visit_root(struct walk *walk, bool replaces)
 {
-        struct stat st, old = { .st_mode = S_IFDIR | 0755 };
-        _cleanup_close_ int fd = -EBADF;
+        _cleanup_(inode_free) struct inode old = { .entry.mode = S_IFDIR | 0755 };
+        _cleanup_close_ int fd = -EBADF, old_fd = -EBADF;
+        struct stat st;
         int r;
 
-        r = lowers_find(walk->base, walk->path, &old, NULL);
+        r = lowers_find(walk->base, walk->path, &st, &old_fd);
+        if (r > 0)
+                r = inode_read(old_fd, walk->set->user_xattr, &old);
         if (r >= 0)
                 r = lowers_find(walk->top, walk->path, &st, &fd);
         if (r <= 0)
@@ -313,8 +329,7 @@ static int visit_root(struct walk *walk, bool replaces)
         r = read_inode(walk, fd);
         if (r < 0)
                 return r;
-        if (!replaces && st.st_mode == old.st_mode && st.st_uid == old.st_uid && st.st_gid == old.st_gid &&
-            walk->inode.entry.n_xattrs == 0)
+        if (!replaces && !walk->inode.nested && same_attributes(&walk->inode.entry, &old.entry))
                 return 0;
 
         return walk->visit(walk->userdata, &(struct change){ LAMINA_CHANGE_CHANGED, walk->path, st.st_mode,

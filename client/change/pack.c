@@ -18,10 +18,10 @@
 #define COPY_SIZE (128 << 10)
 
 /*
- * Not every tool that handles layers knows sparse entries. So a file with few holes
- * is written out in full, and importing it makes holes of the zeros.
+ * podman can load a layer with sparse entries, but not save or push it. So holes are written as zeros, of
+ * which an import makes holes again, unless a file has more than this.
  */
-#define SPARSE_HOLES_MIN (16 << 20)
+#define ZEROS_MAX (UINT64_C(1) << 30)
 
 struct pack {
         int64_t epoch;
@@ -72,6 +72,11 @@ static int find_link(struct pack *pack, const struct stat *st, struct tar_entry 
 
 static int choose_xattrs(struct pack *pack, const struct change *change, struct tar_entry *entry)
 {
+        /* In a tar it would pass for a marker of the layer itself. */
+        if (change->inode->nested)
+                omissions_add(&pack->report->left_out, "an inner overlayfs's attribute of \"/%s\"",
+                              change->path);
+
         pack->xattrs.size = 0;
         for (size_t i = 0; i < entry->n_xattrs; i++) {
                 const struct tar_xattr *xattr = &entry->xattrs[i];
@@ -106,7 +111,7 @@ static int find_holes(struct pack *pack, int fd, struct tar_entry *entry)
                 stored += extent.size;
         }
 
-        entry->sparse = entry->size - stored >= SPARSE_HOLES_MIN;
+        entry->sparse = entry->size - stored > ZEROS_MAX;
         entry->extents = (const void *) pack->extents.data;
         entry->n_extents = n;
         return r;
@@ -141,9 +146,12 @@ static int pack_file(struct pack *pack, const struct change *change, struct tar_
         struct stat after;
         int r;
 
-        r = fd >= 0 && entry->size >= SPARSE_HOLES_MIN ? find_holes(pack, fd, entry) : fd;
+        r = fd >= 0 && entry->size > ZEROS_MAX ? find_holes(pack, fd, entry) : fd;
         if (r < 0)
                 return error_prefix(r, "file \"/%s\"", change->path);
+
+        if (entry->sparse)
+                omissions_add(&pack->report->sparse, "\"/%s\"", change->path);
 
         r = tar_write_header(pack->sink, entry);
         for (size_t i = 0; r >= 0 && i < (entry->sparse ? entry->n_extents : 1); i++) {
@@ -263,6 +271,9 @@ void pack_report_warn(const struct pack_report *report, lamina_warning_fn warnin
 {
         omissions_warn(&report->left_out, "left out what a layer tar cannot hold", warning, userdata);
         omissions_warn(&report->changed, "files changed while they were read", warning, userdata);
+        omissions_warn(&report->sparse,
+                       "files with more than 1 GiB of holes became sparse entries, which podman cannot push",
+                       warning, userdata);
         omissions_warn(&report->init_changed, "included an init file, since its content was changed", warning,
                        userdata);
         omissions_warn(&report->init_copied, "included a copy of an init file", warning, userdata);

@@ -9,6 +9,7 @@
 struct pack_report {
         struct omissions left_out;
         struct omissions changed; /* files that were written to while they were read */
+        struct omissions sparse;
         struct omissions init_changed, init_moved, init_copied;
 };
 

@@ -2,58 +2,67 @@
 #include "content/init-layer.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/tree.h"
+#include "content/cover.h"
 #include "content/stack.h"
 #include "core/directory.h"
+#include "tar/path.h"
+#include "unpack/lowers.h"
 
-/* A directory of the init layer covers the image's, so it must have the same mode and owner. */
-static int find_below(const lamina_store *store, const struct stack *lowers, const char *path,
-                      struct stat *ret)
+/* A directory gets its attributes last: its children would change its time, and inherit from it. */
+struct made_directory {
+        struct made_directory *next;
+        uint64_t mode; /* the permission bits that the caller gave, or 0 */
+        char path[];
+};
+
+struct init_layer {
+        const lamina_store *store;
+        struct stack stack; /* this layer, then the image's */
+        struct lower_trees all, image;
+        struct lowers *below; /* of `image` */
+        int root_fd;
+        struct made_directory *directories;
+};
+
+static void init_layer_done(struct init_layer *init)
 {
-        for (size_t i = 0; i < lowers->n; i++) {
-                _cleanup_close_ int tree_fd = directory_open(store->layers_fd, lowers->paths[i]);
-                _cleanup_close_ int fd = -EBADF;
+        while (init->directories) {
+                struct made_directory *first = init->directories;
 
-                if (tree_fd < 0)
-                        return tree_fd;
-
-                fd = open_resolved(tree_fd, path, O_PATH | O_NOFOLLOW, 0,
-                                   RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-                if (fd == -ENOENT)
-                        continue;
-                if (fd < 0 || fstat(fd, ret) < 0 || S_ISCHR(ret->st_mode))
-                        break;
-                return S_ISDIR(ret->st_mode) ? 0 : -ENOTDIR;
+                init->directories = first->next;
+                free(first);
         }
-
-        *ret = (struct stat){ .st_mode = 0755, .st_uid = geteuid(), .st_gid = getegid() };
-        return 0;
+        closep(&init->root_fd);
+        lowers_freep(&init->below);
+        stack_done(&init->stack);
 }
 
 /* Returns a descriptor of `name` in `dir_fd`, which is `path` in the tree. */
-static int make_directory(const lamina_store *store, const struct stack *lowers, int dir_fd, const char *name,
-                          const char *path)
+static int make_directory(struct init_layer *init, int dir_fd, const char *name, const char *path)
 {
-        _cleanup_close_ int fd = -EBADF;
+        struct made_directory *made;
         struct stat st;
         int r;
 
         if (mkdirat(dir_fd, name, 0700) < 0)
                 return errno == EEXIST ? directory_open(dir_fd, name) : -errno;
 
-        r = find_below(store, lowers, path, &st);
-        if (r < 0)
-                return r;
+        r = lowers_find(init->below, path, &st, NULL);
+        if (r < 0 || (r > 0 && !S_ISDIR(st.st_mode)))
+                return r < 0 ? r : -ENOTDIR;
 
-        fd = directory_open(dir_fd, name);
-        if (fd >= 0 && (fchown(fd, st.st_uid, st.st_gid) < 0 || fchmod(fd, st.st_mode & 07777) < 0))
-                return -errno;
-        return TAKE_FD(fd);
+        made = calloc(1, sizeof(*made) + strlen(path) + 1);
+        if (!made)
+                return -ENOMEM;
+        (void) stpcpy(made->path, path);
+        made->next = init->directories;
+        init->directories = made;
+        return directory_open(dir_fd, name);
 }
 
 static int make_leaf(int dir_fd, const char *name, const struct lamina_init_file *file)
@@ -75,36 +84,43 @@ static int make_leaf(int dir_fd, const char *name, const struct lamina_init_file
         return r >= 0 && fchmod(fd, file->mode & 07777) < 0 ? -errno : r;
 }
 
-static int add_file(const lamina_store *store, const struct stack *lowers, int root_fd,
-                    const struct lamina_init_file *file)
+/* `path` is clean, and goes through no symlink. Sets no message. */
+static int make_path(struct init_layer *init, char *path, const struct lamina_init_file *file)
 {
-        _cleanup_free_ char *path = strdup(file->path + strspn(file->path, "/"));
-        _cleanup_close_ int dir_fd = directory_open(root_fd, ".");
+        _cleanup_close_ int dir_fd = directory_open(init->root_fd, ".");
 
-        if (!path)
-                return -ENOMEM;
-
-        for (char *name = path; dir_fd >= 0;) {
-                char *end = name + strcspn(name, "/"), *next = end + strspn(end, "/"), separator = *end;
-                bool is_last = *next == '\0';
+        for (char *name = path; dir_fd >= 0 && *name;) {
+                char *end = strchrnul(name, '/'), separator = *end;
                 int fd;
 
-                *end = '\0';
-                if (!*name || strcmp(name, "..") == 0)
-                        return -EINVAL;
-                if (is_last && !S_ISDIR(file->mode))
+                if (!separator && !S_ISDIR(file->mode))
                         return make_leaf(dir_fd, name, file);
 
-                fd = make_directory(store, lowers, dir_fd, name, path);
+                *end = '\0';
+                fd = make_directory(init, dir_fd, name, path);
                 close(dir_fd);
                 dir_fd = fd;
-                if (is_last && fd >= 0)
-                        return fchmod(fd, file->mode & 07777) < 0 ? -errno : 0;
-
                 *end = separator;
-                name = next;
+                name = separator ? end + 1 : end;
         }
-        return dir_fd;
+
+        for (struct made_directory *made = init->directories; made; made = made->next)
+                if (strcmp(made->path, path) == 0)
+                        made->mode = file->mode & 07777;
+        return dir_fd < 0 ? dir_fd : 0;
+}
+
+static bool names_place_inside(const char *path)
+{
+        bool has_name = false;
+
+        for (size_t length; *path; path += length + (path[length] == '/')) {
+                length = strcspn(path, "/");
+                if (path_dots(path, length) == 2)
+                        return false;
+                has_name = has_name || path_dots(path, length) < 0;
+        }
+        return has_name;
 }
 
 static int check_file(const struct lamina_init_file *file)
@@ -114,18 +130,73 @@ static int check_file(const struct lamina_init_file *file)
         if (!S_ISREG(file->mode) && !S_ISDIR(file->mode) && !S_ISLNK(file->mode))
                 return error_set(-EINVAL, "the init file \"%s\" is not a file, a directory or a symlink",
                                  file->path);
+        if (!names_place_inside(file->path) || strlen(file->path) >= PATH_MAX)
+                return error_set(-EINVAL, "the init file \"%s\" does not name a place inside the tree",
+                                 file->path);
         return 0;
+}
+
+/* The path leads where it would in a mount: through the image's symlinks, and those of earlier init files. */
+static int add_file(struct init_layer *init, const struct lamina_init_file *file)
+{
+        _cleanup_(lowers_freep) struct lowers *all = NULL;
+        char path[PATH_MAX];
+        int r;
+
+        r = check_file(file);
+        if (r < 0)
+                return r;
+
+        (void) path_clean(file->path, path);
+        r = lowers_new(&init->all, init->store->rootless, &all)
+                    ?: lowers_resolve(all, path, S_ISDIR(file->mode));
+        if (r < 0)
+                return error_prefix(r, "cannot make the init file \"%s\"", file->path);
+
+        r = make_path(init, path, file);
+        return r < 0 ? error_errno(r, "cannot make the init file \"%s\"", file->path) : 0;
+}
+
+static int finish_directory(struct init_layer *init, const struct made_directory *made)
+{
+        _cleanup_close_ int fd = directory_open(init->root_fd, made->path), below_fd = -EBADF;
+        _cleanup_(inode_free) struct inode below = { 0 };
+        struct stat st;
+        int r;
+
+        r = fd < 0 ? error_errno(fd, "cannot open it") : lowers_find(init->below, made->path, &st, &below_fd);
+        if (r > 0)
+                r = inode_read(below_fd, init->store->rootless, &below);
+        if (r >= 0)
+                r = cover_apply(&below, fd);
+        if (r >= 0 && made->mode != 0 && fchmod(fd, made->mode) < 0)
+                r = error_errno(-errno, "cannot set its mode");
+        return r < 0 ? error_prefix(r, "the directory \"%s\" of its init layer", made->path) : 0;
+}
+
+static int open_trees(struct init_layer *init, slot_id id, slot_id parent)
+{
+        const lamina_store *store = init->store;
+        int r;
+
+        r = stack_add(&init->stack, DIRECTORY_PATH(store, id, LAYER_INIT))
+                    ?: stack_of_committed(store, parent, &init->stack);
+        if (r < 0)
+                return r;
+
+        init->all = (struct lower_trees){ store->layers_fd, init->stack.paths, init->stack.n };
+        init->image = (struct lower_trees){ store->layers_fd, init->stack.paths + 1, init->stack.n - 1 };
+        return lowers_new(&init->image, store->rootless, &init->below);
 }
 
 int init_layer_write(lamina_store *store, slot_id id, const struct record *record,
                      const struct lamina_init_file *files, size_t n_files)
 {
-        _cleanup_(stack_done) struct stack lowers = { 0 };
-        _cleanup_close_ int dir_fd = -EBADF, root_fd = -EBADF;
+        _cleanup_(init_layer_done) struct init_layer init = { .store = store, .root_fd = -EBADF };
+        _cleanup_close_ int dir_fd = -EBADF;
         int r;
 
-        r = files ? stack_of_committed(store, record->parent, &lowers)
-                  : error_set(-EINVAL, "the init files are NULL");
+        r = files ? open_trees(&init, id, record->parent) : error_set(-EINVAL, "the init files are NULL");
         if (r >= 0)
                 r = directory_make(store, id);
         if (r >= 0)
@@ -133,22 +204,16 @@ int init_layer_write(lamina_store *store, slot_id id, const struct record *recor
         if (r < 0)
                 return r;
 
-        root_fd = make_directory(store, &lowers, dir_fd, LAYER_INIT, ".");
-        if (root_fd < 0)
-                return error_errno(root_fd, "cannot make its init layer");
+        init.root_fd = make_directory(&init, dir_fd, LAYER_INIT, ".");
+        if (init.root_fd < 0)
+                return error_errno(init.root_fd, "cannot make its init layer");
 
-        for (size_t i = 0; i < n_files; i++) {
-                r = check_file(&files[i]);
-                if (r < 0)
-                        return r;
-
-                r = add_file(store, &lowers, root_fd, &files[i]);
-                if (r == -EINVAL)
-                        return error_set(r, "the init file \"%s\" does not name a place inside the tree",
-                                         files[i].path);
-                if (r < 0)
-                        return error_errno(r, "cannot make the init file \"%s\"", files[i].path);
-        }
+        for (size_t i = 0; r >= 0 && i < n_files; i++)
+                r = add_file(&init, &files[i]);
+        for (const struct made_directory *made = init.directories; r >= 0 && made; made = made->next)
+                r = finish_directory(&init, made);
+        if (r < 0)
+                return r;
 
         r = record->flags & RECORD_VOLATILE ? 0 : tree_flush(dir_fd, &(struct tree_usage){ 0 });
         return r < 0 ? error_errno(r, "cannot flush its init layer") : 0;

@@ -9,6 +9,7 @@
 #include <sys/vfs.h>
 
 #include "base/io.h"
+#include "content/cover.h"
 #include "content/stack.h"
 #include "core/directory.h"
 #include "kernel/ext4.h"
@@ -52,29 +53,39 @@ int size_limit_check(uint64_t size_limit)
         return r < 0 ? error_prefix(r, "a size limit cannot be enforced here") : 0;
 }
 
-/* A mount's root has the mode and the owner of the upper directory. */
-static int describe_root(const lamina_store *store, const struct record *record, struct stat *ret)
+static int read_root(const lamina_store *store, const struct record *record, struct inode *below)
 {
         _cleanup_(stack_done) struct stack lowers = { 0 };
+
+        return stack_of_committed(store, record->parent, &lowers)
+                       ?: cover_read_root(store, stack_top(&lowers), below);
+}
+
+/* Few roots have xattrs, so only those pay for a mount. */
+static int add_root_xattrs(const lamina_store *store, slot_id id, const struct inode *below)
+{
+        _cleanup_close_ int volume_fd = size_limit_open(store, id), fd = -EBADF;
         int r;
 
-        *ret = (struct stat){ .st_mode = S_IFDIR | 0755 };
+        if (volume_fd < 0)
+                return volume_fd;
 
-        r = stack_of_committed(store, record->parent, &lowers);
-        if (r >= 0 && lowers.n > 0 &&
-            fstatat(store->layers_fd, stack_top(&lowers), ret, AT_SYMLINK_NOFOLLOW) < 0)
-                r = error_errno(-errno, "cannot find its parent's files");
-        return r;
+        fd = directory_open(volume_fd, LAYER_TREE);
+        r = fd < 0 ? error_errno(fd, "cannot open it") : cover_apply(below, fd);
+        if (r >= 0 && syncfs(fd) < 0)
+                r = error_errno(-errno, "cannot flush it");
+        return r < 0 ? error_prefix(r, "its root") : 0;
 }
 
 int size_limit_create(lamina_store *store, slot_id id, const struct record *record)
 {
         struct ext4_options format = { .room = record->size_limit,
                                        .journal = !(record->flags & RECORD_VOLATILE) };
+        _cleanup_(inode_free) struct inode below = { 0 };
         _cleanup_close_ int dir_fd = -EBADF, fd = -EBADF;
         int r;
 
-        r = describe_root(store, record, &format.upper) ?: directory_make(store, id);
+        r = read_root(store, record, &below) ?: directory_make(store, id);
         if (r >= 0)
                 r = dir_fd = directory_open_member(store, id, NULL);
         if (r < 0)
@@ -84,8 +95,13 @@ int size_limit_create(lamina_store *store, slot_id id, const struct record *reco
         if (fd < 0)
                 return error_errno(-errno, "cannot create its filesystem image");
 
+        format.upper = below.entry.mode != 0
+                               ? below.st
+                               : (struct stat){ .st_mode = S_IFDIR | 0755, .st_mtime = time(NULL) };
         r = ext4_write(fd, &format);
         CRASH_POINT("volume-formatted");
+        if (r >= 0 && below.entry.n_xattrs > 0)
+                r = add_root_xattrs(store, id, &below);
         if (r >= 0 && format.journal && (fsync(fd) < 0 || fsync(dir_fd) < 0 || fsync(store->layers_fd) < 0))
                 r = error_errno(-errno, "cannot flush its filesystem image");
         return r;

@@ -5,31 +5,27 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/io.h"
+#include "content/cover.h"
 #include "content/size-limit.h"
 #include "content/stack.h"
 #include "content/unflushed.h"
 #include "core/resolve.h"
 
-/* A mount's root has the mode and the owner of the upper directory. */
 static int make_upper(const lamina_store *store, const char *path, const char *lower)
 {
-        struct stat wanted = { .st_mode = S_IFDIR | 0755, .st_uid = geteuid(), .st_gid = getegid() }, st;
-        int fd = store->layers_fd, r;
+        _cleanup_(inode_free) struct inode below = { 0 };
+        _cleanup_close_ int fd = -EBADF;
+        int r;
 
-        if (lower && fstatat(fd, lower, &wanted, AT_SYMLINK_NOFOLLOW) < 0)
-                return error_errno(-errno, "cannot find its parent's files in %s/" STORE_LAYERS "/%s",
-                                   store->root, lower);
-
-        r = directory_make_member(store, path, wanted.st_mode & 07777);
+        r = cover_read_root(store, lower, &below)
+                    ?: directory_make_member(store, path, lower ? below.entry.mode & 07777 : 0755);
         if (r < 0)
                 return r;
 
-        if (fstatat(fd, path, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
-            ((st.st_uid != wanted.st_uid || st.st_gid != wanted.st_gid) &&
-             fchownat(fd, path, wanted.st_uid, wanted.st_gid, AT_SYMLINK_NOFOLLOW) < 0) ||
-            (st.st_mode != wanted.st_mode && fchmodat(fd, path, wanted.st_mode & 07777, 0) < 0))
-                return error_errno(-errno, "cannot give its root the mode and owner of its parent's");
-        return 0;
+        fd = directory_open(store->layers_fd, path);
+        r = fd < 0 ? error_errno(fd, "cannot open it") : cover_apply(&below, fd);
+        return r < 0 ? error_prefix(r, "its root") : 0;
 }
 
 int upper_prepare(lamina_store *store, slot_id id, const char *lower)

@@ -67,8 +67,17 @@ int directory_make_member(const lamina_store *store, const char *path, mode_t mo
 
 int directory_make(lamina_store *store, slot_id id)
 {
+        const char *path = DIRECTORY_PATH(store, id, NULL);
+        int r;
+
         entry_mark(store, id, MARK_DIRECTORY, 0);
-        return directory_make_member(store, DIRECTORY_PATH(store, id, NULL), 0700);
+        r = directory_make_member(store, path, 0700);
+        if (r < 0)
+                return r;
+
+        /* So nothing of the directories above the store reaches the trees that are made in here. */
+        r = directory_drop_inherited(store->layers_fd, path, 0700);
+        return r < 0 ? error_errno(r, "cannot set up %s/" STORE_LAYERS "/%s", store->root, path) : 0;
 }
 
 static int detach_mount(struct walker *walker, int dir_fd, const char *name, unsigned type)

@@ -151,6 +151,10 @@ static errcode_t make_directories(ext2_filsys fs, const struct stat *upper)
         inode.i_gid = upper->st_gid;
         ext2fs_set_i_uid_high(inode, upper->st_uid >> 16);
         ext2fs_set_i_gid_high(inode, upper->st_gid >> 16);
+        inode.i_mtime = (uint32_t) upper->st_mtime;
+        inode.i_mtime_extra =
+                (uint32_t) upper->st_mtim.tv_nsec << EXT4_EPOCH_BITS |
+                ((((int64_t) upper->st_mtime - (int32_t) upper->st_mtime) >> 32) & EXT4_EPOCH_MASK);
 
         /* Only this tells one image's root from another's, and libext2fs sets whole seconds. */
         clock_gettime(CLOCK_REALTIME, &now);

@@ -13,7 +13,7 @@
 struct ext4_options {
         uint64_t room; /* bytes that can be written; the filesystem's own tables come on top */
         bool journal;
-        struct stat upper; /* the mode and owner of `fs` */
+        struct stat upper; /* the mode, owner and time of `fs` */
 };
 
 /* Says why, if libext2fs cannot be loaded. */

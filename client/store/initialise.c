@@ -116,8 +116,9 @@ int store_initialise(lamina_store *store, bool may_create)
         }
 
         /* It is the root of a view with no parent. */
-        if (fchmodat(store->root_fd, STORE_EMPTY, 0755, 0) < 0)
-                return error_errno(-errno, "cannot set up its directory \"" STORE_EMPTY "\"");
+        r = directory_drop_inherited(store->root_fd, STORE_EMPTY, 0755);
+        if (r < 0 || fchmodat(store->root_fd, STORE_EMPTY, 0755, 0) < 0)
+                return error_errno(r < 0 ? r : -errno, "cannot set up its directory \"" STORE_EMPTY "\"");
 
         if (store->table.fd >= 0 && superblock_read(store->table.fd, &superblock) != -EBADMSG)
                 return 0;

@@ -2,7 +2,6 @@
 #include "tar/path.h"
 
 #include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -38,9 +37,15 @@ int path_clean(const char *path, char buffer[static PATH_MAX])
         return 0;
 }
 
-int path_follow(char path[static PATH_MAX], size_t length, int dir_fd, const char *name, unsigned *n_followed)
+int path_dots(const char *name, size_t length)
 {
-        char target[PATH_MAX], joined[2 * PATH_MAX + 8];
+        return length <= 2 && strspn(name, ".") >= length ? (int) length : -1;
+}
+
+int path_follow(char path[static PATH_MAX], const char *rest, int dir_fd, const char *name,
+                unsigned *n_followed)
+{
+        char target[PATH_MAX];
         ssize_t n;
 
         if (++*n_followed > SYMLINKS_MAX)
@@ -49,9 +54,10 @@ int path_follow(char path[static PATH_MAX], size_t length, int dir_fd, const cha
         n = readlinkat(dir_fd, name, target, sizeof(target) - 1);
         if (n < 0)
                 return error_errno(-errno, "cannot read a symlink in its path");
-        target[n] = '\0';
+        if (n + strlen(rest) >= PATH_MAX)
+                return error_set(-ENAMETOOLONG, "its path is longer than %d bytes", PATH_MAX - 1);
 
-        (void) snprintf(joined, sizeof(joined), "/%.*s/../%s%s", target[0] == '/' ? 0 : (int) length, path,
-                        target, path + length);
-        return path_clean(joined, path);
+        memmove(path + n, rest, strlen(rest) + 1);
+        memcpy(path, target, n);
+        return 0;
 }

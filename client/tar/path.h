@@ -15,9 +15,13 @@
  */
 int path_clean(const char *path, char buffer[static PATH_MAX]);
 
+/* The number of dots in a name that is "", "." or "..", else -1. */
+int path_dots(const char *name, size_t length);
+
 /*
- * Follows a symlink in a clean path, as if the layer were the root. The link is the path's first `length`
- * bytes, and `name` of the directory `dir_fd`, or that descriptor itself for "". `n_followed` bounds loops.
+ * Makes `path` the target of the symlink `name` in `dir_fd`, followed by `rest`, which is the end of `path`.
+ * The result is not clean: what a ".." in it means depends on the symlinks before it. `n_followed` starts at
+ * 0.
  */
-int path_follow(char path[static PATH_MAX], size_t length, int dir_fd, const char *name,
+int path_follow(char path[static PATH_MAX], const char *rest, int dir_fd, const char *name,
                 unsigned *n_followed);

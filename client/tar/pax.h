@@ -19,6 +19,10 @@ enum pax_key {
         PAX_SPARSE_REAL_SIZE,
         PAX_SPARSE_BLOCKS,
         PAX_SPARSE_MAP,
+        PAX_ACL_ACCESS,
+        PAX_ACL_DEFAULT,
+        PAX_ACL_NFS4,
+        PAX_FILE_FLAGS,
         PAX_KEYS,
 };
 
@@ -27,6 +31,9 @@ struct pax {
         const char *values[PAX_KEYS]; /* NULL where absent or empty */
         struct buffer xattrs;         /* of struct tar_xattr */
         struct buffer sparse_map;     /* format 0.0's repeated records, joined as format 0.1 has them */
+        struct buffer acls[2];        /* the values of the xattrs that ACLs in text stand for */
+        const char *encoded_xattr;    /* the key of one in libarchive's own form */
+        const char *unusable, *unusable_reason; /* as in struct tar_entry */
 };
 
 /* Parses `text` in place. */

@@ -11,18 +11,30 @@ int tar_get_number(const char *field, size_t size, const char *what, int64_t *re
         return tar_number(field, size, ret) ? 0 : error_set(-EBADMSG, "its %s is not a number", what);
 }
 
-/* Reads a field that a PAX record may override, and that lies between 0 and `max`. */
+/* Reads a field that a PAX record may override, and that lies between `min` and `max`. */
 static int get_bounded(const struct tar_reader *reader, const char *field, size_t size, enum pax_key key,
-                       const char *what, int64_t max, int64_t *ret)
+                       const char *what, int64_t min, int64_t max, int64_t *ret)
 {
         int r = reader->pax.values[key] ? pax_get_number(&reader->pax, key, ret)
                                         : tar_get_number(field, size, what, ret);
 
         if (r < 0)
                 return r;
-        return *ret >= 0 && *ret <= max
+        return *ret >= min && *ret <= max
                        ? 0
                        : error_set(-EBADMSG, "its %s %" PRId64 " is out of range", what, *ret);
+}
+
+/* Some systems have signed ids. To chown(), -1 is no owner, so other unpackers leave such a file to root. */
+static int get_id(const struct tar_reader *reader, const char *field, size_t size, enum pax_key key,
+                  const char *what, uint32_t *ret)
+{
+        int64_t id = 0;
+        int r = get_bounded(reader, field, size, key, what, INT32_MIN, UINT32_MAX, &id);
+
+        if (r >= 0)
+                *ret = (uint32_t) id == UINT32_MAX ? 0 : (uint32_t) id;
+        return r;
 }
 
 static int prefix_size(const struct tar_header *header)
@@ -126,15 +138,15 @@ int tar_parse_entry(struct tar_reader *reader)
 {
         const struct tar_header *header = &reader->header;
         struct tar_entry *entry = &reader->entry;
-        int64_t size, mode, uid, gid;
+        int64_t size, mode;
         int r;
 
         parse_names(reader);
-        r = get_bounded(reader, FIELD(header->size), PAX_SIZE, "size", INT64_MAX, &size);
+        r = get_bounded(reader, FIELD(header->size), PAX_SIZE, "size", 0, INT64_MAX, &size);
         if (r >= 0)
-                r = get_bounded(reader, FIELD(header->uid), PAX_UID, "user id", UINT32_MAX - 1, &uid);
+                r = get_id(reader, FIELD(header->uid), PAX_UID, "user id", &entry->uid);
         if (r >= 0)
-                r = get_bounded(reader, FIELD(header->gid), PAX_GID, "group id", UINT32_MAX - 1, &gid);
+                r = get_id(reader, FIELD(header->gid), PAX_GID, "group id", &entry->gid);
         if (r >= 0)
                 r = tar_get_number(FIELD(header->mode), "mode", &mode);
         if (r >= 0)
@@ -147,8 +159,8 @@ int tar_parse_entry(struct tar_reader *reader)
                 return r;
 
         entry->mode |= mode & 07777;
-        entry->uid = uid;
-        entry->gid = gid;
+        entry->unusable = reader->pax.unusable;
+        entry->unusable_reason = reader->pax.unusable_reason;
         entry->xattrs = (const void *) reader->pax.xattrs.data;
         entry->n_xattrs = reader->pax.xattrs.size / sizeof(struct tar_xattr);
         reader->unread = size;

@@ -38,7 +38,9 @@ struct tar_entry {
         struct timespec atime; /* never written */
         const struct tar_xattr *xattrs;
         size_t n_xattrs;
-        bool sparse; /* the archive holds only `extents`, which are in order */
+        const char *unusable,
+                *unusable_reason; /* a PAX record with an attribute that is not in `xattrs`, or NULL */
+        bool sparse;              /* the archive holds only `extents`, which are in order */
         const struct tar_extent *extents;
         size_t n_extents;
 };

@@ -96,10 +96,10 @@ static int set_xattrs(struct builder *builder, struct node *node, struct target 
                 const struct tar_xattr *xattr = &entry->xattrs[i];
                 const char *reason = "overlayfs reserves it";
 
-                if (is_overridden(entry, i))
+                if (is_overridden(entry, i) || is_host_xattr(xattr->name))
                         continue;
 
-                if (!is_overlay_xattr(xattr->name)) {
+                if (!is_overlay_xattr(xattr->name, builder->options.user_xattr)) {
                         int r = target.name ? lsetxattr(fd_path(target.fd, target.name, path), xattr->name,
                                                         xattr->value, xattr->size, 0)
                                             : fsetxattr(target.fd, xattr->name, xattr->value, xattr->size, 0);
@@ -120,14 +120,10 @@ static int set_xattrs(struct builder *builder, struct node *node, struct target 
         return 0;
 }
 
-/*
- * Files are created with their permission bits, so most need no more. An ACL among the xattrs changes
- * them.
- */
+/* Files are created with their permission bits, so most need no more. */
 static bool needs_chmod(const struct builder *builder, const struct tar_entry *entry)
 {
-        return !S_ISLNK(entry->mode) &&
-               (S_ISDIR(entry->mode) || !builder->no_umask || (entry->mode & 07000) || entry->n_xattrs > 0);
+        return !S_ISLNK(entry->mode) && (S_ISDIR(entry->mode) || !builder->no_umask || (entry->mode & 07000));
 }
 
 int builder_set_attributes(struct builder *builder, struct node *node, const struct tar_entry *entry, int fd)
@@ -142,14 +138,26 @@ int builder_set_attributes(struct builder *builder, struct node *node, const str
         if (r < 0)
                 return r;
 
-        node->fingerprint = fingerprint_status(&applied, !builder->options.user_xattr);
+        if (needs_chmod(builder, entry) && (target.name ? fchmodat(fd, target.name, applied.mode & 07777, 0)
+                                                        : fchmod(fd, applied.mode & 07777)) < 0)
+                return error_errno(-errno, "cannot set its mode");
+
+        node->fingerprint = 0;
         r = set_xattrs(builder, node, target, entry);
         if (r < 0)
                 return r;
 
-        if (needs_chmod(builder, entry) && (target.name ? fchmodat(fd, target.name, applied.mode & 07777, 0)
-                                                        : fchmod(fd, applied.mode & 07777)) < 0)
-                return error_errno(-errno, "cannot set its mode");
+        /* An ACL has the last word on the permission bits: some tars give the group's there, and some the
+         * mask. */
+        if (entry->n_xattrs > 0) {
+                struct stat st;
+
+                if (fstatat(fd, target.name ?: "", &st, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) < 0)
+                        return error_errno(-errno, "cannot examine it");
+                applied.mode = st.st_mode;
+        }
+        node->fingerprint += fingerprint_status(&applied, !builder->options.user_xattr);
+
         if ((target.name ? utimensat(fd, target.name, times, AT_SYMLINK_NOFOLLOW) : futimens(fd, times)) < 0)
                 return error_errno(-errno, "cannot set its times");
         return 0;

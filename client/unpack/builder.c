@@ -8,7 +8,6 @@
 #include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/statvfs.h>
-#include <sys/xattr.h>
 
 #include "base/io.h"
 #include "unpack/inode.h"
@@ -22,6 +21,7 @@
 int builder_init(struct builder *builder, int layer_fd, const struct unpack_options *options)
 {
         struct statvfs fs;
+        int r;
 
         *builder = (struct builder){
                 .options = *options,
@@ -38,12 +38,12 @@ int builder_init(struct builder *builder, int layer_fd, const struct unpack_opti
         if (builder->root_fd < 0)
                 return error_errno(builder->root_fd, "cannot create the layer's tree");
 
-        /* The store's own ACLs, group and setgid bit would pass on to every file. */
-        (void) fremovexattr(builder->root_fd, "system.posix_acl_default");
-        (void) fremovexattr(builder->root_fd, "system.posix_acl_access");
-        if (fchown(builder->root_fd, builder->uid, builder->gid) < 0 || fchmod(builder->root_fd, 0700) < 0)
-                return error_errno(-errno, "cannot take over the layer's tree");
-        return 0;
+        /* With the mount option grpid, a directory passes its group on even without a setgid bit. */
+        r = directory_drop_inherited(layer_fd, LAYER_TREE, 0700);
+        if (r >= 0 &&
+            (fchown(builder->root_fd, builder->uid, builder->gid) < 0 || fchmod(builder->root_fd, 0700) < 0))
+                r = -errno;
+        return r < 0 ? error_errno(r, "cannot take over the layer's tree") : 0;
 }
 
 void builder_free(struct builder *builder)
@@ -264,7 +264,7 @@ int builder_make_copy(struct builder *builder, struct node *node, int fd)
         _cleanup_close_ int copy = -EBADF;
         int r;
 
-        r = inode_read(fd, &inode);
+        r = inode_read(fd, builder->options.user_xattr, &inode);
         if (r < 0)
                 return r;
         if (!S_ISREG(inode.entry.mode))

@@ -63,32 +63,37 @@ static int remove_node(struct extraction *x, struct node *node)
 }
 
 /*
- * Finds the node of a clean path. Symlinks of this layer are followed, inside it, in all but the last
- * name.
+ * Finds the node of a clean path. Symlinks of this layer are followed, inside it, in all but the last name.
+ * `first_link` starts as NULL, and gets the first of them.
  */
-static int resolve(struct extraction *x, char path[static PATH_MAX], struct node **ret)
+static int resolve(struct extraction *x, char path[static PATH_MAX], struct node **first_link,
+                   struct node **ret)
 {
-        struct node *node = x->unpack->tree.root;
+        struct node *root = x->unpack->tree.root, *node = root;
         unsigned n_followed = 0;
 
         for (const char *name = path; *name;) {
                 const char *end = strchrnul(name, '/');
+                const int dots = path_dots(name, end - name);
                 int r;
 
-                r = nodes_child(&x->unpack->tree, node, name, end - name, &node);
+                r = dots < 0 ? nodes_child(&x->unpack->tree, node, name, end - name, &node) : 0;
                 if (r < 0)
                         return r;
+                if (dots == 2 && node->parent)
+                        node = node->parent;
                 if (text_after(node->name, WHITEOUT_PREFIX))
                         x->has_private = true;
                 name = *end ? end + 1 : end;
 
                 if (*end && node->kind == NODE_SYMLINK && node->parent->kind == NODE_DIRECTORY) {
+                        *first_link = *first_link ?: node;
                         r = builder_open_directory(x->builder, node->parent);
                         if (r >= 0)
-                                r = path_follow(path, end - path, r, node->name, &n_followed);
+                                r = path_follow(path, end, r, node->name, &n_followed);
                         if (r < 0)
                                 return r;
-                        node = x->unpack->tree.root;
+                        node = path[0] == '/' ? root : node->parent;
                         name = path;
                 }
         }
@@ -97,12 +102,27 @@ static int resolve(struct extraction *x, char path[static PATH_MAX], struct node
         return 0;
 }
 
+static int postpone_whiteout(struct extraction *x, struct node *link, struct node *target, bool opaque)
+{
+        struct linked_whiteout **list = &x->unpack->linked_whiteouts;
+        void *memory;
+        int r;
+
+        r = nodes_allocate(&x->unpack->tree, sizeof(**list), &memory);
+        if (r < 0)
+                return r;
+
+        *(struct linked_whiteout *) memory = (struct linked_whiteout){ *list, link, target, opaque };
+        *list = memory;
+        return 0;
+}
+
 /* Only takes a note: whether a whiteout hides anything is known when the layer is finished. */
 static int note_whiteout(struct extraction *x, char *path, char *name)
 {
         const char *hidden = name + strlen(WHITEOUT_PREFIX);
         const bool opaque = strcmp(name, WHITEOUT_OPAQUE) == 0;
-        struct node *node;
+        struct node *link = NULL, *node;
         int r;
 
         if (hidden[0] == '\0' || strcmp(hidden, ".") == 0 || strcmp(hidden, "..") == 0)
@@ -116,14 +136,13 @@ static int note_whiteout(struct extraction *x, char *path, char *name)
         else
                 memmove(name, hidden, strlen(hidden) + 1);
 
-        r = nodes_lookup(&x->unpack->tree, path, &node);
+        r = resolve(x, path, &link, &node);
         if (r < 0)
-                return r;
+                return link && r == -EBADMSG ? 0 : r; /* nothing is behind a loop of symlinks */
+        if (link && (opaque ? node : node->parent)->kind != NODE_DIRECTORY)
+                return postpone_whiteout(x, link, node, opaque);
 
-        if (opaque)
-                node->opaque = true;
-        else
-                node->whiteout = true;
+        node_hide(node, opaque);
         return 0;
 }
 
@@ -304,7 +323,7 @@ static int extract_hardlink(struct extraction *x, struct node *node, const struc
 
         r = path_clean(entry->link, path);
         if (r >= 0)
-                r = resolve(x, path, &target);
+                r = resolve(x, path, &(struct node *){ NULL }, &target);
         if (r != 0)
                 return error_prefix(r, "its target \"%s\"", entry->link);
         if (target->kind == NODE_DIRECTORY)
@@ -339,9 +358,12 @@ static int extract_entry(struct extraction *x, const struct tar_entry *entry)
         if (text_after(name, WHITEOUT_PREFIX))
                 return note_whiteout(x, path, name);
 
-        r = resolve(x, path, &node);
+        r = resolve(x, path, &(struct node *){ NULL }, &node);
         if (r < 0)
                 return r;
+        if (entry->unusable)
+                omissions_add(&x->builder->xattrs, "%s of \"%s\" (%s)", entry->unusable,
+                              node_path(node, path), entry->unusable_reason);
         if (S_ISDIR(entry->mode))
                 return extract_directory(x, node, entry);
         if (!node->parent)

@@ -16,12 +16,21 @@ struct listed_directory {
         struct tar_xattr xattrs[];
 };
 
+/* A whiteout whose path a symlink of the layer leads to a directory that the layer lacks. */
+struct linked_whiteout {
+        struct linked_whiteout *next;
+        struct node *link; /* the first symlink on the way */
+        struct node *target;
+        bool opaque;
+};
+
 struct unpack {
         int layer_fd;
         struct builder builder;
         struct nodes tree;
         struct nodes lower_targets; /* the paths in the layers below that hardlinks name */
         struct reassembly_writer *record;
+        struct linked_whiteout *linked_whiteouts;
         struct early_flush early_flush;
         struct digest diff_id;
         uint64_t tar_size;

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/xattr.h>
 
-#include "tar/path.h"
 #include "unpack/extract.h"
 #include "unpack/inode.h"
 #include "unpack/lowers.h"
@@ -17,30 +16,6 @@ struct finish {
         struct inode inode;
         char path[PATH_MAX]; /* of the node being visited */
 };
-
-/* Like lowers_find(), but follows symlinks in all but the last name. Changes `path`. */
-static int find_through_symlinks(struct lowers *lowers, char path[static PATH_MAX], struct stat *st,
-                                 int *ret_fd)
-{
-        unsigned n_followed = 0;
-
-        for (char *slash = strchr(path, '/'); slash; slash = strchr(slash, '/')) {
-                _cleanup_close_ int fd = -EBADF;
-                int r;
-
-                *slash = '\0';
-                r = lowers_find(lowers, path, st, &fd);
-                *slash = '/';
-                if (r <= 0)
-                        return r;
-
-                r = S_ISLNK(st->st_mode) ? path_follow(path, slash - path, fd, "", &n_followed) : 0;
-                if (r < 0)
-                        return r;
-                slash = S_ISLNK(st->st_mode) ? path : slash + 1;
-        }
-        return lowers_find(lowers, path, st, ret_fd);
-}
 
 /*
  * A link to the lower inode would change its link count, so the first name gets a copy and the rest share
@@ -59,7 +34,7 @@ static int make_lower_link(struct finish *f, struct node *node)
                 return builder_make_link(f->builder, node, target->link);
 
         node_path(target, path);
-        r = find_through_symlinks(f->lowers, path, &st, &fd);
+        r = lowers_resolve(f->lowers, path, false) ?: lowers_find(f->lowers, path, &st, &fd);
         if (r < 0)
                 return r;
         if (r == 0)
@@ -99,6 +74,21 @@ static int place_markers(struct finish *f, struct node *node)
         return node->opaque ? builder_make_directory(f->builder, node) : 0;
 }
 
+/* Where a symlink replaces a directory, whiteouts below it are about what that directory held. */
+static int settle_linked_whiteouts(struct finish *f)
+{
+        for (const struct linked_whiteout *each = f->unpack->linked_whiteouts; each; each = each->next) {
+                struct stat st;
+                int r = lowers_find(f->lowers, node_path(each->link, f->path), &st, NULL);
+
+                if (r < 0)
+                        return r;
+                if (r == 0 || !S_ISDIR(st.st_mode))
+                        node_hide(each->target, each->opaque);
+        }
+        return 0;
+}
+
 static int complete_node(struct finish *f, struct node *node)
 {
         int r;
@@ -134,7 +124,7 @@ static int describe_directory(struct finish *f, const struct node *node, struct 
         if (r <= 0 || !S_ISDIR(st.st_mode))
                 return r;
 
-        r = inode_read(fd, &f->inode);
+        r = inode_read(fd, f->builder->options.user_xattr, &f->inode);
         *ret = f->inode.entry;
         return r;
 }
@@ -206,7 +196,7 @@ int unpack_finish(struct unpack *unpack, const struct lower_trees *lowers, struc
         /* Making a name changes its directory's time, so directories are closed only once all names exist. */
         r = lowers_new(lowers ?: &none, f.builder->options.user_xattr, &f.lowers);
         if (r >= 0)
-                r = visit_all(&f, complete_node);
+                r = settle_linked_whiteouts(&f) ?: visit_all(&f, complete_node);
         if (r >= 0)
                 r = visit_all(&f, close_node);
         if (r >= 0)

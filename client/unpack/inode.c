@@ -93,9 +93,14 @@ bool is_whiteout(const struct stat *st)
         return S_ISCHR(st->st_mode) && st->st_rdev == 0;
 }
 
-bool is_overlay_xattr(const char *name)
+bool is_overlay_xattr(const char *name, bool user_xattr)
 {
-        return text_after(name, "trusted.overlay.") || text_after(name, "user.overlay.");
+        return text_after(name, "trusted.overlay.") || (user_xattr && text_after(name, "user.overlay."));
+}
+
+bool is_host_xattr(const char *name)
+{
+        return strcmp(name, "security.selinux") == 0;
 }
 
 const char *opaque_xattr(bool user_xattr)
@@ -138,13 +143,13 @@ static ssize_t fetch_xattr(const char *path, const char *name, struct buffer *bu
         }
 }
 
-static int read_xattrs(const char *path, struct inode *inode)
+static int read_xattrs(const char *path, bool user_xattr, struct inode *inode)
 {
         struct tar_xattr *xattrs;
         ssize_t n;
 
         inode->names.size = inode->values.size = inode->xattrs.size = 0;
-        inode->indirect = false;
+        inode->indirect = inode->nested = false;
         n = fetch_xattr(path, NULL, &inode->names);
         if (n <= 0)
                 return n == -EOPNOTSUPP ? 0 : (int) n;
@@ -155,9 +160,9 @@ static int read_xattrs(const char *path, struct inode *inode)
                 if (strcmp(name, "trusted.overlay.redirect") == 0 ||
                     strcmp(name, "trusted.overlay.metacopy") == 0)
                         inode->indirect = true;
-
-                /* A label is the host's business, and no part of a layer. */
-                if (is_overlay_xattr(name) || strcmp(name, "security.selinux") == 0)
+                if (text_after(name, user_xattr ? "user.overlay.overlay." : "trusted.overlay.overlay."))
+                        inode->nested = true;
+                if (is_overlay_xattr(name, user_xattr) || is_host_xattr(name))
                         continue;
 
                 n = fetch_xattr(path, name, &inode->values);
@@ -181,7 +186,7 @@ static int read_xattrs(const char *path, struct inode *inode)
         return 0;
 }
 
-int inode_read(int fd, struct inode *inode)
+int inode_read(int fd, bool user_xattr, struct inode *inode)
 {
         const struct stat *st = &inode->st;
         char path[FD_PATH_SIZE];
@@ -209,7 +214,7 @@ int inode_read(int fd, struct inode *inode)
                 inode->entry.link = inode->link;
         }
 
-        r = read_xattrs(fd_path(fd, NULL, path), inode);
+        r = read_xattrs(fd_path(fd, NULL, path), user_xattr, inode);
         return r < 0 ? error_errno(r, "cannot read its extended attributes") : 0;
 }
 
@@ -241,7 +246,8 @@ uint32_t fingerprint_xattr(const struct tar_xattr *xattr)
         /* The kernel rewrites capabilities and ACLs, and security modules add attributes of their own. */
         if (strcmp(xattr->name, "security.capability") == 0)
                 return name;
-        if (text_after(xattr->name, "user.") || text_after(xattr->name, "trusted."))
+        if ((text_after(xattr->name, "user.") || text_after(xattr->name, "trusted.")) &&
+            !is_overlay_xattr(xattr->name, true))
                 return XXH64(xattr->value, xattr->size, name);
         return 0;
 }

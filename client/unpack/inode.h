@@ -14,6 +14,7 @@ struct inode {
         struct stat st;
         struct tar_entry entry; /* with no path; xattrs are sorted, and without overlayfs's and SELinux's */
         bool indirect;          /* overlayfs takes its content from another path or layer */
+        bool nested;            /* it has a marker of an overlayfs that was mounted on top of ours */
         char link[PATH_MAX];
         struct buffer names, values, xattrs;
 };
@@ -22,7 +23,7 @@ struct inode {
 int inode_open(int dir_fd, const char *path);
 
 /* Fills `inode`, which starts as zeros and may be reused, from any descriptor. */
-int inode_read(int fd, struct inode *inode);
+int inode_read(int fd, bool user_xattr, struct inode *inode);
 void inode_free(struct inode *inode);
 
 /* Opens for reading the very file that an O_PATH descriptor holds, whatever has its name by now. */
@@ -41,7 +42,13 @@ int inode_next_extent(int fd, uint64_t size, struct tar_extent *extent);
 const char *fd_path(int fd, const char *name, char buffer[static FD_PATH_SIZE]);
 
 bool is_whiteout(const struct stat *st);
-bool is_overlay_xattr(const char *name);
+
+/* Whether overlayfs reserves the name. It leaves user.overlay.* alone unless it has its markers there. */
+bool is_overlay_xattr(const char *name, bool user_xattr);
+
+/* A label is the host's business, and no part of a layer. */
+bool is_host_xattr(const char *name);
+
 const char *opaque_xattr(bool user_xattr);
 
 /* Returns 1 for a directory that hides the ones below it. */

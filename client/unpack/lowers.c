@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/error.h"
+#include "tar/path.h"
 #include "unpack/inode.h"
 
 /* Deeper trees are opened for each use, so that a tall stack cannot use up the descriptors. */
@@ -129,6 +130,46 @@ int lowers_find_from(struct lowers *lowers, size_t *index, const char *path, str
 int lowers_find(struct lowers *lowers, const char *path, struct stat *ret_st, int *ret_fd)
 {
         return lowers_find_from(lowers, &(size_t){ 0 }, path, ret_st, ret_fd);
+}
+
+int lowers_resolve(struct lowers *lowers, char path[static PATH_MAX], bool follow_last)
+{
+        unsigned n_followed = 0;
+        char done[PATH_MAX];
+        size_t length = 0;
+
+        for (const char *name = path; *name;) {
+                const char *end = strchrnul(name, '/'), *start = name, *slash = memrchr(done, '/', length);
+                const size_t size = end - name, parent_length = length;
+                _cleanup_close_ int fd = -EBADF;
+                struct stat st;
+                int r;
+
+                name = *end ? end + 1 : end;
+                if (path_dots(start, size) == 2)
+                        length = slash ? slash - done : 0;
+                if (path_dots(start, size) >= 0)
+                        continue;
+                if (length + 1 + size >= PATH_MAX)
+                        return error_set(-ENAMETOOLONG, "its path is longer than %d bytes", PATH_MAX - 1);
+
+                if (length > 0)
+                        done[length++] = '/';
+                *(char *) mempcpy(done + length, start, size) = '\0';
+                length += size;
+
+                r = *end || follow_last ? lowers_find(lowers, done, &st, &fd) : 0;
+                if (r > 0 && S_ISLNK(st.st_mode)) {
+                        r = path_follow(path, end, fd, "", &n_followed);
+                        length = path[0] == '/' ? 0 : parent_length;
+                        name = path;
+                }
+                if (r < 0)
+                        return r;
+        }
+
+        *(char *) mempcpy(path, done, length) = '\0';
+        return 0;
 }
 
 static int enter_directory(struct lowers *lowers, const char *path)

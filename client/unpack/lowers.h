@@ -2,6 +2,7 @@
 /* Looking up paths in a stack of trees as overlayfs would, without a mount. */
 #pragma once
 
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "unpack/unpack.h"
@@ -24,6 +25,12 @@ int lowers_find(struct lowers *lowers, const char *path, struct stat *ret_st, in
  */
 int lowers_find_from(struct lowers *lowers, size_t *index, const char *path, struct stat *ret_st,
                      int *ret_fd);
+
+/*
+ * Replaces a path by the clean one that it leads to, "" for the root, as if the stack were `/`. The last name
+ * is followed only with `follow_last`. What the path leads to need not exist.
+ */
+int lowers_resolve(struct lowers *lowers, char path[static PATH_MAX], bool follow_last);
 
 /* Calls `visit` with the names in each tree that has a part in a directory: whiteouts and repeats too. */
 int lowers_list(struct lowers *lowers, const char *path, int (*visit)(void *userdata, const char *name),

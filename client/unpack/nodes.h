@@ -68,6 +68,13 @@ struct node *node_next(const struct node *node, const struct node *top, bool des
 /* "." for the root. */
 const char *node_path(const struct node *node, char buffer[static PATH_MAX]);
 
+/* Notes a whiteout of the node, or an opaque marker in it. */
+static inline void node_hide(struct node *node, bool opaque)
+{
+        node->opaque |= opaque;
+        node->whiteout |= !opaque;
+}
+
 static inline bool node_on_disk(const struct node *node)
 {
         return node->kind >= NODE_DIRECTORY && node->kind <= NODE_SPECIAL;

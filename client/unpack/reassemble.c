@@ -206,7 +206,7 @@ static int node_matches(const struct reassembly *a, const struct reassembly_item
         uint32_t fingerprint;
         int r;
 
-        r = fd < 0 ? open_failure(fd) : inode_read(fd, inode);
+        r = fd < 0 ? open_failure(fd) : inode_read(fd, user_xattr, inode);
         if (r < 0)
                 return r;
 

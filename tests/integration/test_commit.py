@@ -138,7 +138,7 @@ def test_commit_keeps_links_xattrs_holes_and_the_root(store, tree, scratch):
     assert all((committed / name).stat().st_blocks < 100 for name in ("large-holes", "small-holes"))
 
     data = store.output("export", chain)
-    assert len(data) < 2 << 20
+    assert not any(member.issparse() for member in members(data).values())
     (scratch / "gnu").mkdir()
     subprocess.run(["tar", "-C", scratch / "gnu", "--xattrs", "--warning=no-timestamp", "-x"], input=data,
                    check=True)

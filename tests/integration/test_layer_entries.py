@@ -64,7 +64,7 @@ def test_opaque_root_ends_the_stack(store):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_whiteout_below_own_file_or_symlink_is_ignored(store, order):
+def test_whiteouts_in_a_directory_that_a_file_or_symlink_replaces(store, order):
     upper = [symlink("link", "real"), whiteout("link/x"), opaque("link"), file("f", "text"), whiteout("f/x")]
     root = mount_stack(store, [file("real/x"), file("link/x"), file("f/x")], upper[::order])
     assert names(root) == ["f", "link", "real", "real/x"]
@@ -172,7 +172,7 @@ def test_default_acl_does_not_reach_the_tars_own_files(store):
 
 def test_unstorable_xattrs_give_one_warning(store):
     upper = make_tar(
-        directory("d", pax_headers=with_xattrs(trusted_overlay_opaque=b"y", user_overlay_opaque=b"y")),
+        directory("d", pax_headers=with_xattrs(trusted_overlay_opaque=b"y", trusted_overlay_redirect=b"/x")),
         file("f", pax_headers=with_xattrs(com_apple_quarantine=b"1", user_huge=bytes(70000), user_fine=b"1")),
         symlink("link", "f", pax_headers=with_xattrs(user_note=b"1")))
     result = store.attempt("import", "--parent", import_stack(store, [file("d/old")]), "-", input=upper)

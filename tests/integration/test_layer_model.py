@@ -29,6 +29,18 @@ def without_below(tree, path):
     return {name: item for name, item in tree.items() if not name.startswith(path + "/" if path else "")}
 
 
+def follow(own, path):
+    """Where a path leads through a layer's own symlinks, None in a loop, and the first of them."""
+    done, rest, links = [], path.split("/") if path else [], []
+    while rest and len(links) <= 40:
+        done.append(rest.pop(0))
+        item = own.get("/".join(done)) or UNLISTED
+        if item[0] == "symlink":
+            links.append("/".join(done))
+            done, rest = done[:-1], item[3].split("/") + rest
+    return None if rest else "/".join(done), links[0] if links else None
+
+
 def random_layer(rng, below):
     """Returns entries, and their tree on `below`. A tree maps paths to (kind, mode, uid, data)."""
     entries, own, visible = [], {}, dict(below)
@@ -38,6 +50,12 @@ def random_layer(rng, below):
         if kind in ("whiteout", "opaque"):
             path = "" if kind == "opaque" and rng.random() < 0.05 else path
             entries.append(whiteout(path) if kind == "whiteout" else opaque(path))
+            parent, name = posixpath.split(path) if kind == "whiteout" else (path, None)
+            parent, link = follow(own, parent)
+            is_own = parent in own and (own[parent] or UNLISTED)[0] == "directory"
+            if parent is None or (not is_own and link in below and below[link][0] == "directory"):
+                continue
+            path = posixpath.join(parent, name) if name else parent
             visible = without_below(visible, path)
             if kind == "whiteout":
                 visible.pop(path, None)

@@ -21,8 +21,9 @@ LAMINA_API const char *lamina_kind_name(uint32_t kind);
 
 /* A file of the init layer, which lies between an active layer and its parent, and is in no diff. */
 struct lamina_init_file {
-        const char *path; /* inside the tree; missing directories are made */
-        uint64_t mode;    /* S_IFREG, S_IFDIR or S_IFLNK, and permission bits */
+        const char *path; /* inside the tree, whose symlinks it follows; missing directories are made */
+        uint64_t mode; /* S_IFREG, S_IFDIR or S_IFLNK, and permission bits; a bare S_IFDIR keeps the image's,
+                          or 0755 */
         const void *data; /* a file's content or a link's target */
         size_t size;
 };

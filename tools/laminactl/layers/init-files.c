@@ -127,7 +127,7 @@ int init_files_parse(const struct cli *cli, struct create_request *request)
                 const char *option;
                 mode_t mode;
         } kinds[] = {
-                { "init-dir", S_IFDIR | 0755 },
+                { "init-dir", S_IFDIR },
                 { "init-link", S_IFLNK | 0777 },
                 { "init-file", S_IFREG | 0644 },
         };

@@ -62,7 +62,7 @@ int create_request_parse(const struct cli *cli, struct create_request *ret)
 void create_request_add_directory(struct create_request *request, const char *path)
 {
         *ARRAY_APPEND(request->files, request->n_files) =
-                (struct lamina_init_file){ .path = format_string("%s", path), .mode = S_IFDIR | 0755 };
+                (struct lamina_init_file){ .path = format_string("%s", path), .mode = S_IFDIR };
         request->options.init_files = request->files;
         request->options.n_init_files = request->n_files;
 }
