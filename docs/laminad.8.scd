@@ -45,6 +45,14 @@ watchdog and socket activation.
 	*keyspace=*_NAME_
 		The set of layer names that this containerd sees.
 
+	*pull*
+		When containerd asks for the first missing layer of an image, pull all its
+		layers, with this process's logins and mirrors. If that fails, containerd
+		pulls them itself.
+
+	*plain-http=*_HOST_[:_PORT_]
+		With *pull*: that registry has no TLS. May be repeated.
+
 	*share=yes*|*no*
 		Whether to give containerd a layer that the store already has, so that
 		it downloads nothing. The default is yes, except to Docker.

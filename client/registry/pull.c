@@ -160,6 +160,8 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
 
         puller.endpoints = endpoints;
         r = resolve(&puller, &setup->reference, options->platform, &image);
+        if (r >= 0 && (options->flags & LAMINA_PULL_EPHEMERAL))
+                return install_layers(&install, image, ret);
         if (r >= 0)
                 r = manifest_add_tag(image, reference_format(&setup->reference, name));
         if (r >= 0 && options->tag)
@@ -188,7 +190,11 @@ int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull
         r = store_check(store);
         if (r >= 0)
                 r = options_read(&options, sizeof(options), given,
-                                 LAMINA_PULL_NO_SYNC | LAMINA_PULL_SQUASH_OWNERS);
+                                 LAMINA_PULL_NO_SYNC | LAMINA_PULL_SQUASH_OWNERS | LAMINA_PULL_EPHEMERAL);
+        if (r >= 0 && (options.flags & LAMINA_PULL_EPHEMERAL) &&
+            (!ret || options.tag || options.n_labels > 0 || options.loaded))
+                r = error_set(-EINVAL,
+                              "an ephemeral pull gives a handle, and no image to tag, label or report");
         if (r >= 0)
                 r = endpoint_setup_init(&setup, image, options.registry);
         if (r < 0)

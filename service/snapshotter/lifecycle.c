@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "log.h"
+#include "prefetch.h"
 #include "snapshots.h"
 
 /* A new snapshot, as Prepare or View asks for it. */
@@ -119,8 +120,15 @@ int snapshots_prepare(struct grpc_call *call, const void *message, void *userdat
                 return -1;
 
         chain_id = labels_get(&draft.labels, LABEL_CHAIN_ID);
-        if (chain_id && may_share(snapshots->settings, request->key))
+        if (!chain_id || !may_share(snapshots->settings, request->key))
+                return create(call, snapshots, &draft, 0);
+
+        /* Above a layer that containerd has unpacked, a pull would download and store that layer again. */
+        if (!snapshots->prefetcher)
                 imported = snapshots_get_imported(snapshots->native, chain_id);
+        else if (prefetcher_get(snapshots->prefetcher, call, &draft.labels, chain_id,
+                                draft.parent.id == 0 || draft.parent.source_id != 0, &imported) < 0)
+                return -1;
 
         return imported ? share(call, snapshots, &draft, imported) : create(call, snapshots, &draft, 0);
 }

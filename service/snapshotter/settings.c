@@ -11,6 +11,8 @@
 
 #include "common/cleanup.h"
 
+#define PLAIN_HTTP "plain-http="
+
 /* One of the comma-separated parts. */
 struct part {
         const char *text;
@@ -42,10 +44,26 @@ static bool part_skip(struct part *part, const char *prefix)
         return true;
 }
 
+/* Moves on to the next part, if there is one. */
+static bool part_next(struct part *part)
+{
+        if (!part->text[part->length])
+                return false;
+
+        part->text += part->length + 1;
+        part->length = strcspn(part->text, ",");
+        return true;
+}
+
 static const char *parse_setting(struct part part, struct settings *settings)
 {
         if (part_is(part, "volatile")) {
                 settings->is_volatile = true;
+        } else if (part_is(part, "pull")) {
+                settings->pull = true;
+        } else if (part_skip(&part, PLAIN_HTTP)) {
+                if (part.length == 0 || strcspn(part.text, ",/@ ") != part.length)
+                        return "plain-http takes HOST or HOST:PORT";
         } else if (part_skip(&part, "keyspace=")) {
                 if (settings->keyspace[0])
                         return "keyspace is given twice";
@@ -58,31 +76,43 @@ static const char *parse_setting(struct part part, struct settings *settings)
                         return "share is yes or no";
                 settings->sharing = part_is(part, "yes") ? SHARING_YES : SHARING_NO;
         } else {
-                return "the settings are keyspace=NAME, share=yes|no and volatile";
+                return "the settings are keyspace=NAME, pull, plain-http=HOST[:PORT], share=yes|no and volatile";
         }
         return NULL;
 }
 
 const char *settings_parse(const char *spec, struct settings *ret)
 {
-        struct settings settings = { .address.sun_family = AF_UNIX };
+        struct settings settings = { .address.sun_family = AF_UNIX, .spec = spec };
         struct part part = { spec, strcspn(spec, ",") };
 
         if (!part_copy(part, settings.address.sun_path, sizeof(settings.address.sun_path)))
                 return "a socket's path has 1 to 107 bytes";
 
-        while (part.text[part.length]) {
-                const char *reason;
+        while (part_next(&part)) {
+                const char *reason = parse_setting(part, &settings);
 
-                part.text += part.length + 1;
-                part.length = strcspn(part.text, ",");
-                reason = parse_setting(part, &settings);
                 if (reason)
                         return reason;
         }
+        if (settings.pull && settings.sharing == SHARING_NO)
+                return "pull gives containerd layers from the store, which share=no forbids";
+        if (!settings.pull && strstr(spec, "," PLAIN_HTTP))
+                return "plain-http is only for pull";
 
         *ret = settings;
         return NULL;
+}
+
+bool settings_is_plain_http(const struct settings *settings, const char *image)
+{
+        struct part part = { settings->spec, strcspn(settings->spec, ",") };
+
+        while (part_next(&part))
+                if (part_skip(&part, PLAIN_HTTP) && strncasecmp(image, part.text, part.length) == 0 &&
+                    image[part.length] == '/')
+                        return true;
+        return false;
 }
 
 /*

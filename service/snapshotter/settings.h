@@ -18,10 +18,15 @@ struct settings {
         char keyspace[LAMINA_KEYSPACE_MAX + 1]; /* empty for the default */
         enum sharing sharing;
         bool is_volatile;
+        bool pull;
+        const char *spec; /* borrowed; NULL for the defaults */
 };
 
 /* Returns NULL, or what is wrong with `spec`. */
 const char *settings_parse(const char *spec, struct settings *ret);
+
+/* Whether a plain-http setting names the registry of `image`, which is REGISTRY/REPOSITORY... */
+bool settings_is_plain_http(const struct settings *settings, const char *image);
 
 /* Names the keyspace after the socket, which must exist, unless it has a name. */
 int settings_complete(struct settings *settings);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * containerd's snapshot calls, in terms of layers. A snapshot is a pinned layer in the keyspace, and the
- * service remembers nothing between calls: that is why it may be killed at any time.
+ * service remembers nothing between calls that it could not do without: that is why it may be killed at any
+ * time.
  *
  * Functions that take a call set its status when they fail.
  */
@@ -24,6 +25,7 @@ struct snapshots {
         lamina_store *native; /* only for finding imported layers to share */
         const struct settings *settings;
         struct write_behind *write_behind;
+        struct prefetcher *prefetcher; /* NULL without the setting "pull" */
         bool metacopy_by_default;
         bool redirect_by_default;
 };

@@ -6,6 +6,7 @@
 
 #include "listener.h"
 #include "log.h"
+#include "prefetch.h"
 #include "settings.h"
 #include "snapshots.h"
 
@@ -108,6 +109,8 @@ static int open_snapshots(const char *root, const struct settings *settings, str
         snapshots_read_overlay_defaults(snapshots);
 
         r = write_behind_new(snapshots->store, &snapshots->write_behind);
+        if (r >= 0 && settings->pull)
+                r = prefetcher_new(snapshots->native, settings, &snapshots->prefetcher);
         return r < 0 ? log_error_errno(r, "cannot start the snapshotter") : 0;
 }
 
@@ -178,6 +181,7 @@ void snapshotter_stop(struct snapshotter *snapshotter)
 
         grpc_server_stop(snapshotter->server);
         closep(&snapshotter->listen_fd);
+        prefetcher_free(snapshotter->snapshots.prefetcher);
         write_behind_free(snapshotter->snapshots.write_behind);
         lamina_store_close(snapshotter->snapshots.native);
         lamina_store_close(snapshotter->snapshots.store);

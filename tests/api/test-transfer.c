@@ -111,6 +111,7 @@ static void test_wrong_arguments(void **state)
         const struct lamina_load_options load = { .struct_size = sizeof(load), .flags = UINT64_C(1) << 40 };
         const struct lamina_save_options save = { .struct_size = sizeof(save),
                                                   .flags = LAMINA_SAVE_GZIP | LAMINA_SAVE_ZSTD };
+        const struct lamina_pull_options pull = { sizeof(pull), .flags = LAMINA_PULL_EPHEMERAL };
 
         scratch_import(store, "base", NULL);
         assert_fails(lamina_load(store, -1, &load), -EINVAL, "unknown flags");
@@ -119,6 +120,7 @@ static void test_wrong_arguments(void **state)
         assert_fails(lamina_save(store, (const char *const[]){ "base", NULL }, -1, &save), -EINVAL, "two");
         assert_fails(lamina_save(store, (const char *const[]){ "base", NULL }, -1, NULL), -EBADF, "output");
         assert_fails(lamina_pull(store, NULL, NULL, NULL), -EINVAL, "not a valid image name");
+        assert_fails(lamina_pull(store, "localhost:1/app", &pull, NULL), -EINVAL, "ephemeral");
         assert_fails(lamina_push(store, "absent", NULL, NULL, NULL), -ENOENT, "absent");
 }
 

@@ -4,6 +4,8 @@ import contextlib
 import json
 import re
 import subprocess
+import tempfile
+from pathlib import Path
 
 from rpc import Channel, decode
 from snapshotter import connect, text
@@ -43,6 +45,14 @@ def box(*more_layers, **config):
 def archive(image, name):
     entry = image.entry(annotations={images.FULL_NAME: name})
     return images.pack(images.layout([entry], image.blobs))
+
+
+def publish(image, name, *options):
+    """Puts an image in a registry without TLS, and returns its name. `options` are for skopeo."""
+    with tempfile.TemporaryDirectory() as layout:
+        images.unfold(image.layout("image"), Path(layout))
+        images.skopeo("copy", "--dest-tls-verify=false", *options, f"oci:{layout}:image", f"docker://{name}")
+    return name
 
 
 class Images(Channel):
@@ -95,10 +105,10 @@ class Containerd:
 
 
 @contextlib.contextmanager
-def private_containerd(scratch, service, more_settings=""):
-    """`more_settings` go on from the manual's for Kubernetes. Its root is `scratch`/containerd."""
+def private_containerd(scratch, service):
+    """Has the manual's settings for Kubernetes. Its root is `scratch`/containerd."""
     socket = scratch / "containerd.sock"
-    settings = documented("Set-up") + documented("Kubernetes") + more_settings
+    settings = documented("Set-up") + documented("Kubernetes")
     (scratch / "config.toml").write_text(
         f"root = {json.dumps(str(scratch / 'containerd'))}\n"
         + settings.replace("/run/lamina-snapshotter.sock", str(service.socket))

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from engine import Images, archive, assert_empty_and_sound, box, documented, output, private_containerd
+from engine import Images, archive, assert_empty_and_sound, box, documented, output
+from engine import private_containerd, publish
 from support import images
 from support.registries import real_registry
 from support.system import DEADLINE, wait_until
@@ -24,8 +25,7 @@ def image(scratch):
     """Is in a registry, as IMAGE."""
     made = box()
     with real_registry(scratch / "registry", port=5000):
-        layout = images.unfold(made.layout("box"), scratch / "layout")
-        images.skopeo("copy", "--dest-tls-verify=false", f"oci:{layout}:box", f"docker://{IMAGE}")
+        publish(made, IMAGE)
         yield made
 
 
