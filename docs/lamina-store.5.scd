@@ -24,7 +24,8 @@ Numbers are little-endian, and checksums are XXH3-64.
 
 _lock_
 	Empty. Every client holds a shared open-file-description lock on byte 0, and client N also locks byte 16 + N.
-	The kernel drops these locks when a client dies, which is how the others notice.
+	The kernel drops these locks when a client dies, which is how the others notice. A client of a rootless store
+	also locks byte 2^30 + its pid, shared, so that it can be named from another user namespace.
 
 _records_
 	The superblock and a record for each entry; see *THE TABLE*.
@@ -147,6 +148,12 @@ The sector of slot 0 is the superblock. If both copies are valid, the one with t
 |  104
 :  256
 :  the segment's path
+|  360
+:  8
+:  the start of the nonce for which the next field was written; if that is another, the field does not count
+|  368
+:  24
+:  the device, inode and time of birth in nanoseconds of the store's directory. A directory that differs is a copy, whose mounts are dropped.
 |  504
 :  8
 :  checksum of all before it

@@ -24,6 +24,19 @@ static bool exists(int dir_fd, const char *path)
         return faccessat(dir_fd, path, F_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) == 0;
 }
 
+static int find_record(void *id, uint32_t index, enum table_finding finding, const struct table_row *row)
+{
+        (void) index;
+        return row->blob.data && row->id == *(slot_id *) id && finding != TABLE_DOUBTFUL ? -EEXIST : 0;
+}
+
+/* Then it is the segment that is wrong, which check_slots() reports. In doubt, the files stay too. */
+static bool has_record(const lamina_store *store, slot_id id)
+{
+        return id != 0 &&
+               table_scan(&store->table, slot_id_index(id), slot_id_index(id) + 1, find_record, &id) < 0;
+}
+
 /* An entry's files are made after its slot and deleted before it, and ids are not reused. Hence this order.
  */
 static bool is_orphan(struct listing *listing, const char *name, slot_id id)
@@ -38,7 +51,11 @@ static bool is_orphan(struct listing *listing, const char *name, slot_id id)
 
         if (slot_peek(check->store->segment, slot_id_index(id), &view) >= 0 && view.id == id)
                 return false;
-        return exists(check->store->root_fd, listing->path);
+
+        /* Any other opening would have cleared away what dead clients and a reboot left. */
+        if (id != 0 && check->store->read_only)
+                return false;
+        return exists(check->store->root_fd, listing->path) && !has_record(check->store, id);
 }
 
 static int refuse_any(struct walker *walker, int dir_fd, const char *name, unsigned type)

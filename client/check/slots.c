@@ -73,9 +73,11 @@ static const char *fault_of_record(const struct entry *entry, const struct evide
 {
         const struct table_row *row = evidence->row;
 
-        /* Only handles keep a removed leaf, and the disk has already forgotten it. */
+        /* The disk has forgotten a removed leaf, unless it was mounted since. */
         if ((entry->view.flags & SLOT_HIDDEN) && (entry->view.flags & SLOT_LEAF))
-                return row->blob.data ? "it was removed, but the disk still has its record" : NULL;
+                return row->blob.data && row->flags != entry->view.flags
+                               ? "it was removed, but the disk still has its record"
+                               : NULL;
 
         if (evidence->finding == TABLE_UNREADABLE)
                 return "its record on the disk is unreadable";
@@ -100,24 +102,71 @@ static int erase(lamina_store *store, slot_id id)
         return table_write(&store->table, &(struct table_row){ .id = id }, TABLE_MENDING);
 }
 
+/* Writing the record anew would begin with either copy, perhaps the only sound one. */
+static int mend_record(lamina_store *store, const struct entry *entry, const struct evidence *evidence)
+{
+        int r = 0;
+
+        if (evidence->finding == TABLE_ONE_COPY && evidence->row->id == entry->view.id &&
+            evidence->row->blob.data)
+                r = table_write(&store->table, evidence->row,
+                                TABLE_MENDING | TABLE_WHAT_DIFFERS | TABLE_AT_ONCE);
+        return r < 0 ? r : rewrite(store, entry->view.id);
+}
+
+/* The disk is the truth, so it is the segment that is wrong. Only a client that is alone can rebuild that. */
+static bool found_unknown_record(struct check *check, slot_id id, const struct evidence *evidence)
+{
+        if (!evidence->row->blob.data || evidence->row->id == id || evidence->finding == TABLE_DOUBTFUL)
+                return false;
+
+        if (check->certain)
+                atomic_store(store_variable(check->store, VARIABLE_TABLE_DIFFERS), 1);
+        check_found(
+                check, "record", NOT_MENDED,
+                "the disk has a record that the segment lacks (if the store was restored while in use, stop "
+                "all its clients, and the next one reads the disk anew)");
+        return true;
+}
+
 static void compare_used(struct check *check, const struct entry *entry, const struct evidence *evidence)
 {
         const char *fault = fault_of_record(entry, evidence);
 
-        if (fault)
-                check_found(check, "record", MEND(check, rewrite(check->store, entry->view.id)), "%s", fault);
+        if (!found_unknown_record(check, entry->view.id, evidence) && fault)
+                check_found(check, "record", MEND(check, mend_record(check->store, entry, evidence)), "%s",
+                            fault);
         compare_cells(check, entry->view.id, evidence);
 }
 
 static void compare_free(struct check *check, slot_id id, const struct evidence *evidence)
 {
-        if (evidence->row->blob.data || evidence->finding == TABLE_UNREADABLE)
+        if (!found_unknown_record(check, 0, evidence) &&
+            (evidence->row->blob.data || evidence->finding == TABLE_UNREADABLE))
                 check_found(check, "record",
                             check->orphans_stay ? NOT_MENDED : MEND(check, erase(check->store, id)),
-                            evidence->row->blob.data ? "the disk has a record that the segment lacks"
+                            evidence->row->blob.data ? "both copies of the mark of its removal are damaged"
                                                      : "a record that is not in use is unreadable");
         if (slot_id_index(id) < segment_n_slots(check->store->segment))
                 compare_cells(check, id, evidence);
+}
+
+/* A segment that was built for a rescue is no witness: it has what the disk has, less what a reboot made
+ * void. */
+static void report_damage(struct check *check, uint32_t index, enum table_finding finding)
+{
+        char subject[32];
+
+        (void) snprintf(subject, sizeof(subject), "slot %" PRIu32, index);
+        check->certain = true;
+        check->id = 0;
+        check->subject = subject;
+        if (finding != TABLE_UNUSED && finding != TABLE_SOUND)
+                check_found(check, "record", NOT_MENDED,
+                            finding == TABLE_ONE_COPY
+                                    ? "one copy of its record is damaged or old"
+                                    : "both copies of its record or of its tombstone are damaged");
+        check->subject = NULL;
 }
 
 struct second_look {
@@ -196,6 +245,10 @@ static int visit(void *userdata, uint32_t index, enum table_finding finding, con
         struct slot_view view;
 
         pass->next = index + 1;
+        if (pass->check->store->read_only) {
+                report_damage(pass->check, index, finding);
+                return 0;
+        }
         if (slot_peek(pass->check->store->segment, index, &view) < 0)
                 return examine_free(pass->check, index, &evidence);
 

@@ -188,12 +188,23 @@ int entry_bury(lamina_store *store, slot_id id)
         return entry_marks(store, id) & MARK_RECORD ? write_row(store, id, (struct bytes){ 0 }, 0, how) : 0;
 }
 
-/* Only handles keep a removed leaf, and they do not outlive the segment. A parent is needed after a reboot
- * too. */
+/*
+ * Handles do not outlive the segment, so a removed leaf needs a record only while it is mounted. A removed
+ * parent always does.
+ */
 static int write_version(lamina_store *store, slot_id id, struct bytes blob, unsigned flags, unsigned how)
 {
-        return (flags & SLOT_HIDDEN) && (flags & SLOT_LEAF) ? entry_bury(store, id)
-                                                            : write_row(store, id, blob, flags, how);
+        uint32_t n_handles, n_mounts;
+
+        if (!(flags & SLOT_HIDDEN) || !(flags & SLOT_LEAF))
+                return write_row(store, id, blob, flags, how);
+
+        hold_count(store->segment, id, &n_handles, &n_mounts);
+        if (n_mounts == 0)
+                return entry_bury(store, id);
+
+        /* The sectors under the tombstone still have it as not removed, so they change before that goes. */
+        return write_row(store, id, blob, flags, 0) ?: write_row(store, id, blob, flags, TABLE_MENDING);
 }
 
 int entry_save(lamina_store *store, slot_id id)

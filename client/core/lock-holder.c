@@ -8,9 +8,13 @@
 
 #include "base/text.h"
 #include "core/entry.h"
+#include "kernel/descriptors.h"
 #include "shm/inspect.h"
 
 #define NAMED_MAX 3
+
+/* In the lock file, far past the leases. */
+#define PID_OFFSET ((off_t) 1 << 30)
 
 const char *operation_name(enum operation operation)
 {
@@ -64,85 +68,85 @@ int store_segment_error(const lamina_store *store, int code)
         }
 }
 
-static bool read_small(int dir_fd, const char *path, char *buffer, size_t size)
+static bool read_small(const char *path, char *buffer, size_t size)
 {
-        _cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+        _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
         ssize_t n = fd < 0 ? -1 : read(fd, buffer, size - 1);
 
         buffer[n < 0 ? 0 : n] = '\0';
         return n > 0;
 }
 
-struct locked_file {
-        const char *name;
+struct holders {
         const char *kind; /* of the lock, as the kernel spells it */
-        struct stat st;
+        char *buffer;
+        size_t size, used;
+        struct stat file;
+        unsigned n;
+        int last_pid;
 };
 
-/* Open-file-description locks record no pid, but show in the fdinfo of whoever has the description. */
-static bool has_lock(int proc_fd, const char *pid, const struct locked_file *file)
+/* Returns 1 once there is no room for more. */
+static int add_holder(struct holders *holders, int pid)
 {
-        _cleanup_(closedirp) DIR *fds = NULL;
-        char path[2 * NAME_MAX + 16], text[1024];
+        char *end = holders->buffer + holders->used, path[32], command[32];
+        const size_t room = holders->size - holders->used;
 
-        (void) snprintf(path, sizeof(path), "/proc/%s/fd", pid);
-        fds = opendir(path);
+        (void) snprintf(path, sizeof(path), "/proc/%d/comm", pid);
+        read_small(path, command, sizeof(command));
+        command[strcspn(command, "\n")] = '\0';
 
-        for (const struct dirent *entry; fds && (entry = readdir(fds));) {
-                char link[PATH_MAX] = "";
-                struct stat st;
-
-                /* The name is looked at first, as a stat() of some other file might hang. */
-                if (readlinkat(dirfd(fds), entry->d_name, link, sizeof(link) - 1) < 0 ||
-                    strcmp(basename(link), file->name) != 0 ||
-                    fstatat(dirfd(fds), entry->d_name, &st, 0) < 0 || st.st_dev != file->st.st_dev ||
-                    st.st_ino != file->st.st_ino)
-                        continue;
-
-                (void) snprintf(path, sizeof(path), "%s/fdinfo/%s", pid, entry->d_name);
-                if (read_small(proc_fd, path, text, sizeof(text)) && strstr(text, file->kind))
-                        return true;
-        }
-        return false;
+        if (holders->n++ == NAMED_MAX)
+                holders->used += snprintf(end, room, " and others");
+        else
+                holders->used +=
+                        snprintf(end, room, "%spid %d (%s)", holders->used ? ", " : "", pid, command);
+        holders->last_pid = pid;
+        return holders->n > NAMED_MAX || holders->used >= holders->size;
 }
 
-static void name_holders(int fd, struct locked_file file, char *buffer, size_t size)
+/* Open-file-description locks record no pid, but show in the fdinfo of whoever has the description. */
+static int add_if_locking(void *userdata, int pid, int number, const char *path)
 {
-        _cleanup_(closedirp) DIR *proc = opendir("/proc");
-        unsigned n = 0;
-        size_t used = 0;
+        struct holders *holders = userdata;
+        char info[64], text[1024];
+        struct stat st;
 
-        text_copy(buffer, size, "a process that cannot be seen from here");
-        if (!proc || fstat(fd, &file.st) < 0)
-                return;
+        if (pid == holders->last_pid || stat(path, &st) < 0 || st.st_dev != holders->file.st_dev ||
+            st.st_ino != holders->file.st_ino)
+                return 0;
 
-        for (const struct dirent *entry; n <= NAMED_MAX && used < size && (entry = readdir(proc));) {
-                char path[NAME_MAX + 8], command[32];
+        (void) snprintf(info, sizeof(info), "/proc/%d/fdinfo/%d", pid, number);
+        return read_small(info, text, sizeof(text)) && strstr(text, holders->kind) ? add_holder(holders, pid)
+                                                                                   : 0;
+}
 
-                if (entry->d_name[0] < '1' || entry->d_name[0] > '9' ||
-                    !has_lock(dirfd(proc), entry->d_name, &file))
-                        continue;
+static void name_holders(int fd, const char *name, struct holders *holders)
+{
+        text_copy(holders->buffer, holders->size, "a process that cannot be seen from here");
+        if (fstat(fd, &holders->file) == 0)
+                (void) descriptors_each(name, add_if_locking, holders);
+}
 
-                (void) snprintf(path, sizeof(path), "%s/comm", entry->d_name);
-                read_small(dirfd(proc), path, command, sizeof(command));
-                command[strcspn(command, "\n")] = '\0';
+void lock_holder_show_pid(const lamina_store *store)
+{
+        struct flock lock = { .l_type = F_RDLCK, .l_start = PID_OFFSET + getpid(), .l_len = 1 };
 
-                if (n++ == NAMED_MAX)
-                        used += snprintf(buffer + used, size - used, " and others");
-                else
-                        used += snprintf(buffer + used, size - used, "%spid %s (%s)", used ? ", " : "",
-                                         entry->d_name, command);
-        }
+        (void) fcntl(store->lock_fd, F_OFD_SETLK, &lock);
 }
 
 void lock_holders_of_lock_file(const lamina_store *store, char *buffer, size_t size)
 {
-        name_holders(store->lock_fd, (struct locked_file){ .name = STORE_LOCK, .kind = "OFDLCK" }, buffer,
-                     size);
+        struct holders holders = { .kind = "OFDLCK", .buffer = buffer, .size = size };
+        struct flock shown = { .l_type = F_WRLCK, .l_start = PID_OFFSET };
+
+        name_holders(store->lock_fd, STORE_LOCK, &holders);
+        if (holders.n == 0 && fcntl(store->lock_fd, F_OFD_GETLK, &shown) == 0 && shown.l_type != F_UNLCK)
+                (void) add_holder(&holders, (int) (shown.l_start - PID_OFFSET));
 }
 
 void lock_holders_of_root(const lamina_store *store, char *buffer, size_t size)
 {
-        name_holders(store->root_fd, (struct locked_file){ .name = basename(store->root), .kind = "FLOCK" },
-                     buffer, size);
+        name_holders(store->root_fd, basename(store->root),
+                     &(struct holders){ .kind = "FLOCK", .buffer = buffer, .size = size });
 }

@@ -18,17 +18,26 @@
 
 #define USER_NAMESPACE_HOST UINT64_C(0xeffffffd)
 
+static uint64_t nsec_of(struct statx_timestamp time)
+{
+        return (uint64_t) time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
 int host_locate(int fd, struct file_location *ret)
 {
         struct statx st;
 
-        if (statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_UID | STATX_GID | STATX_MNT_ID_UNIQUE, &st) < 0)
+        if (statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID_UNIQUE, &st) < 0)
                 return error_errno(-errno, "cannot examine it");
 
         *ret = (struct file_location){
                 .device = makedev(st.stx_dev_major, st.stx_dev_minor),
                 .inode = st.stx_ino,
                 .mount = st.stx_mask & STATX_MNT_ID_UNIQUE ? st.stx_mnt_id : 0,
+                .birth_nsec = st.stx_mask & STATX_BTIME ? nsec_of(st.stx_btime) : 0,
+                .modified_nsec = nsec_of(st.stx_mtime),
+                .changed_nsec = nsec_of(st.stx_ctime),
+                .n_links = st.stx_nlink,
                 .uid = st.stx_uid,
                 .gid = st.stx_gid,
         };

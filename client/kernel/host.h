@@ -6,11 +6,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Where a directory is, as one system call tells. */
+/* Where a file is, and when it changed, as one system call tells. */
 struct file_location {
         uint64_t device;
         uint64_t inode;
-        uint64_t mount; /* never the same for two mounts of one boot; 0 before Linux 6.8 */
+        uint64_t mount;      /* never the same for two mounts of one boot; 0 before Linux 6.8 */
+        uint64_t birth_nsec; /* tells it from an earlier file with its inode number; 0 where unknown */
+        uint64_t modified_nsec;
+        uint64_t changed_nsec;
+        uint32_t n_links;
         uint32_t uid;
         uint32_t gid;
 };

@@ -152,6 +152,22 @@ static int make_mountpoint(struct mounting *mounting, lamina_mountpoint **ret)
         return 0;
 }
 
+/* The disk has forgotten a removed writable layer, so a rebuild would delete its files under the mount. */
+static int record_if_removed(const struct mounting *mounting)
+{
+        const slot_id layer = mounting->layer.view.id;
+        int r;
+
+        if (entry_marks(mounting->store, layer) & MARK_RECORD)
+                return 0;
+
+        entry_mark(mounting->store, layer, MARK_WRITING, 0);
+        r = entry_save(mounting->store, layer);
+        if (r >= 0)
+                entry_mark(mounting->store, layer, 0, MARK_WRITING);
+        return r;
+}
+
 /* A detached mount ends with its descriptor. So it is recorded while still detached, and no kill can leak it.
  */
 static int mount_owned(struct mounting *mounting, lamina_mountpoint **ret)
@@ -181,7 +197,8 @@ static int mount_owned(struct mounting *mounting, lamina_mountpoint **ret)
                 return store_segment_error(store, r);
         CRASH_POINT("mount-recorded");
 
-        if (mounting->fd >= 0 && mounting->path[0])
+        r = record_if_removed(mounting);
+        if (r >= 0 && mounting->fd >= 0 && mounting->path[0])
                 r = attach(mounting);
         if (r >= 0 && ret)
                 r = make_mountpoint(mounting, ret);

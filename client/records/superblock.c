@@ -22,6 +22,9 @@ static void swap_order(struct superblock *superblock)
         superblock->generation_floor = htole64(superblock->generation_floor);
         superblock->id_map = htole64(superblock->id_map);
         superblock->filesystem_instance = htole64(superblock->filesystem_instance);
+        superblock->home_device = htole64(superblock->home_device);
+        superblock->home_inode = htole64(superblock->home_inode);
+        superblock->home_birth_nsec = htole64(superblock->home_birth_nsec);
 }
 
 int superblock_read(int table_fd, struct superblock *ret)
@@ -61,6 +64,11 @@ int superblock_read(int table_fd, struct superblock *ret)
 int superblock_write(int table_fd, struct superblock *superblock)
 {
         struct superblock copy;
+        unsigned first;
+
+        /* The only sound copy must not be the one that a power cut tears. */
+        first = pread_all(table_fd, &copy, sizeof(copy), table_offset(0, 1)) != sizeof(copy) ||
+                !checksum_holds(&copy);
 
         superblock->sequence++;
         copy = *superblock;
@@ -68,7 +76,7 @@ int superblock_write(int table_fd, struct superblock *superblock)
         checksum_seal(&copy);
 
         for (unsigned i = 0; i < 2; i++) {
-                int r = pwrite_all(table_fd, &copy, sizeof(copy), table_offset(0, i));
+                int r = pwrite_all(table_fd, &copy, sizeof(copy), table_offset(0, first ^ i));
 
                 if (r >= 0 && fdatasync(table_fd) < 0)
                         r = -errno;

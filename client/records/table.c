@@ -101,6 +101,8 @@ int table_reserve(struct table *table, slot_id id)
         uint64_t size = atomic_load(table->size);
         int r;
 
+        if (table->read_only)
+                return 0;
         if (needed > size) {
                 r = grow(table, needed);
                 return r < 0 ? error_errno(r, "cannot grow the table of records") : 0;
@@ -204,6 +206,24 @@ static struct tombstone tombstone_of(slot_id id)
                        : (struct tombstone){ stored, htole64(checksum(&stored, sizeof(stored))) };
 }
 
+static bool disk_has(int fd, const void *data, size_t size, uint64_t offset)
+{
+        char found[SECTOR_SIZE];
+
+        return pread_all(fd, found, size, offset) == (ssize_t) size && memcmp(found, data, size) == 0;
+}
+
+static void spare_right_copies(int fd, struct change *change)
+{
+        for (unsigned copy = 0; copy < 2; copy++) {
+                if (disk_has(fd, &change->sector, SECTOR_SIZE, table_offset(change->index, copy)))
+                        change->sectors &= ~(1U << copy);
+                if (disk_has(fd, &change->tombstone, sizeof(change->tombstone),
+                             tombstone_offset(change->index, copy)))
+                        change->tombstones &= ~(1U << copy);
+        }
+}
+
 int table_write(struct table *table, const struct table_row *row, unsigned how)
 {
         bool live = row->blob.data, in_turn = live && !(how & (TABLE_UNFLUSHED | TABLE_AT_ONCE));
@@ -215,6 +235,9 @@ int table_write(struct table *table, const struct table_row *row, unsigned how)
         };
         int r;
 
+        if (table->read_only)
+                return 0;
+
         if (table_overflows(row->blob)) {
                 r = overflow_write(table->root_fd, row->id, row->blob, !(how & TABLE_UNFLUSHED));
                 if (r < 0)
@@ -222,6 +245,8 @@ int table_write(struct table *table, const struct table_row *row, unsigned how)
         }
         if (live)
                 encode(row, &change.sector);
+        if (how & TABLE_WHAT_DIFFERS)
+                spare_right_copies(table->fd, &change);
 
         /* The copy that goes first alternates: it is the one that the last version may not have reached. */
         if (in_turn)

@@ -15,6 +15,7 @@ struct table {
         struct segment *segment;
         _Atomic uint64_t *size; /* shared: the file is known to be at least this long */
         struct flusher flusher;
+        bool read_only; /* writes are passed over, so that a segment can be built all the same */
 };
 
 /* One version of a slot's record. Without a blob, a tombstone, of which only the id counts. */
@@ -29,6 +30,8 @@ struct table_row {
 #define TABLE_UNFLUSHED 0x1
 #define TABLE_AT_ONCE 0x2 /* both copies in one flush, where no earlier version need survive */
 #define TABLE_MENDING 0x4 /* also take back a record's tombstone, or clear the sectors under a tombstone */
+#define TABLE_WHAT_DIFFERS                                                                                   \
+        0x8 /* leave each copy alone that is right already, so that no power cut can tear it */
 
 /* Makes the file, with `superblock`, whole or not at all. */
 int table_create(int root_fd, struct superblock *superblock);

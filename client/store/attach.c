@@ -12,8 +12,10 @@
 #include "shm/crash.h"
 #include "shm/domain.h"
 #include "shm/wait.h"
+#include "store/find-segment.h"
 #include "store/initialise.h"
 #include "store/rebuild.h"
+#include "store/restored.h"
 
 struct attempt {
         lamina_store *store;
@@ -21,6 +23,7 @@ struct attempt {
         struct file_location place;
         uint64_t pid_namespace;
         struct superblock superblock;
+        bool stale_while_idle; /* the segment is to be rebuilt, unless another client has joined it by now */
 };
 
 int store_lock(lamina_store *store, short type)
@@ -30,6 +33,13 @@ int store_lock(lamina_store *store, short type)
         if (fcntl(store->lock_fd, F_OFD_SETLK, &lock) == 0)
                 return 0;
         return errno == EAGAIN || errno == EACCES ? -EAGAIN : error_errno(-errno, "cannot lock it");
+}
+
+bool store_has_clients(int lock_fd)
+{
+        struct flock leases = { .l_type = F_WRLCK, .l_start = LEASE_OFFSET };
+
+        return fcntl(lock_fd, F_OFD_GETLK, &leases) == 0 && leases.l_type != F_UNLCK;
 }
 
 static int refuse_namespace(void)
@@ -52,6 +62,9 @@ int store_join(lamina_store *store, uint64_t pid_namespace)
         if (r < 0)
                 return store_segment_error(store, r);
 
+        if (store->rootless)
+                lock_holder_show_pid(store);
+
         r = domain_join(store->segment, pid_namespace);
         if (r >= 0)
                 return 0;
@@ -60,37 +73,6 @@ int store_join(lamina_store *store, uint64_t pid_namespace)
         return r == -EXDEV
                        ? refuse_namespace()
                        : error_set(r, "a client in another PID namespace is stopped while it holds a lock");
-}
-
-static bool is_of_place(const struct segment *segment, const struct file_location *place)
-{
-        const struct identity *identity = (const struct identity *) segment_identity(segment);
-
-        return identity->device == place->device && identity->inode == place->inode;
-}
-
-/* The directory may be open to all, so a file there counts only if it is the store's owner's. */
-static int map_named(const struct superblock *superblock, const struct file_location *place,
-                     struct segment **ret)
-{
-        _cleanup_close_ int fd = open(superblock->segment_path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-        struct stat st;
-
-        if (fd < 0)
-                return errno == EMFILE || errno == ENFILE || errno == ENOMEM ? -errno : -ESTALE;
-        if (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) ||
-            (st.st_uid != place->uid && st.st_uid != 0 && st.st_uid != geteuid()))
-                return -ESTALE;
-
-        return segment_map(TAKE_FD(fd), true, ret);
-}
-
-void store_unlink_segment(const struct superblock *superblock, const struct file_location *place)
-{
-        _cleanup_(segment_freep) struct segment *segment = NULL;
-
-        if (map_named(superblock, place, &segment) < 0 || is_of_place(segment, place))
-                (void) unlink(superblock->segment_path);
 }
 
 /* A segment outlives the unmounting of the store's filesystem, but what was not flushed may not have. */
@@ -128,32 +110,65 @@ static int open_files(struct attempt *attempt)
                                     : 0;
 }
 
+/* Gives -ESTALE, and says why, unless there is a segment of this very store. */
+static int find_segment(const struct attempt *attempt, struct segment **ret)
+{
+        const struct superblock *superblock = &attempt->superblock;
+        int r;
+
+        /* logind deletes a user's runtime files at logout, whatever is still running. */
+        r = segment_find_by_name(superblock, &attempt->place, ret);
+        if (r == -ESTALE && store_has_clients(attempt->store->lock_fd))
+                r = segment_find_in_clients(superblock, &attempt->place, ret);
+
+        if (r == -EPROTO || (r >= 0 && !segment_abi_matches(*ret)))
+                return error_set(-ESTALE, "its segment is of another libc, word size or release");
+        if (r < 0 && r != -ESTALE)
+                return error_errno(r, "cannot map its segment %s", superblock->segment_path);
+        if (r < 0 || !identity_is_of_place(identity_of(*ret), &attempt->place) ||
+            was_remounted(attempt, identity_of(*ret)))
+                return error_set(-ESTALE, "its segment %s is deleted or out of reach",
+                                 superblock->segment_path);
+        return 0;
+}
+
+/* Gives -ESTALE, and says why, if the table is not the one that the segment was kept in step with. */
+static int check_table(struct attempt *attempt, struct segment *segment)
+{
+        const uint64_t known = identity_of(segment)->table;
+        const lamina_store *store = attempt->store;
+        struct file_location table;
+        int r;
+
+        r = host_locate(store->table.fd, &table);
+        if (r < 0)
+                return r;
+        if (known != 0 && known != identity_of_table(&table))
+                return error_set(-ESTALE, "its files were replaced, as by a restore");
+
+        attempt->stale_while_idle = restored_is_possible(segment, &table) &&
+                                    !store_has_clients(store->lock_fd) &&
+                                    restored_is_certain(store, segment, &table);
+        return attempt->stale_while_idle ? error_set(-ESTALE, "its files were changed from outside") : 0;
+}
+
 /* Gives -ESTALE, and says why, where the store or its segment must be built first. */
 static int join_existing(struct attempt *attempt)
 {
         _cleanup_(segment_freep) struct segment *segment = NULL;
-        const struct superblock *superblock = &attempt->superblock;
         lamina_store *store = attempt->store;
-        const struct identity *identity;
         int r;
 
+        attempt->stale_while_idle = false;
         r = open_files(attempt);
         if (r < 0)
                 return r == -ENOENT || r == -EBADMSG ? -ESTALE : r;
 
-        r = map_named(superblock, &attempt->place, &segment);
-        if (r == -EPROTO || (r >= 0 && !segment_abi_matches(segment)))
-                return error_set(-ESTALE, "its segment is of another libc, word size or release");
-        if (r < 0 && r != -ESTALE)
-                return error_errno(r, "cannot map its segment %s", superblock->segment_path);
+        r = find_segment(attempt, &segment) ?: check_table(attempt, segment);
+        if (r < 0)
+                return r;
 
-        identity = r < 0 ? NULL : (const struct identity *) segment_identity(segment);
-        if (!identity || memcmp(identity->nonce, superblock->segment_nonce, sizeof(identity->nonce)) != 0 ||
-            !is_of_place(segment, &attempt->place) || was_remounted(attempt, identity))
-                return error_set(-ESTALE, "its segment %s is deleted or out of reach",
-                                 superblock->segment_path);
-
-        store->segment_path = strdup(superblock->segment_path);
+        store->segment_path = strdup(attempt->superblock.segment_path);
         if (!store->segment_path)
                 return error_oom();
 
@@ -192,13 +207,6 @@ static int build_alone(struct attempt *attempt)
         return store_rebuild(store, &attempt->superblock, &attempt->place, attempt->pid_namespace);
 }
 
-static bool has_clients(const lamina_store *store)
-{
-        struct flock leases = { .l_type = F_WRLCK, .l_start = LEASE_OFFSET };
-
-        return fcntl(store->lock_fd, F_OFD_GETLK, &leases) == 0 && leases.l_type != F_UNLCK;
-}
-
 static int refuse_busy(const lamina_store *store)
 {
         struct saved_error cause;
@@ -206,7 +214,9 @@ static int refuse_busy(const lamina_store *store)
 
         error_save(&cause);
         lock_holders_of_lock_file(store, holders, sizeof(holders));
-        return error_set(-EBUSY, "%s, and the store is in use by %s", cause.message, holders);
+        return error_set(-EBUSY,
+                         "%s, and the store is in use by %s (it opens again once all its clients have ended)",
+                         cause.message, holders);
 }
 
 static int refuse_destroyed(void)
@@ -243,13 +253,13 @@ static int try_attach(struct attempt *attempt)
 
         /* While we hold the shared lock nobody is building, so any lease is of a client of the lost segment.
          */
-        in_use = has_clients(store);
+        in_use = store_has_clients(store->lock_fd);
         r = in_use ? -EAGAIN : store_lock(store, F_WRLCK);
         if (r < 0) {
                 (void) store_lock(store, F_UNLCK);
                 if (must_yield_to_host(attempt))
                         return refuse_namespace();
-                return in_use ? refuse_busy(store) : r;
+                return in_use && !attempt->stale_while_idle ? refuse_busy(store) : r;
         }
 
         r = build_alone(attempt);

@@ -15,6 +15,7 @@
 #include "store/attach.h"
 #include "store/initialise.h"
 #include "store/owners.h"
+#include "store/restored.h"
 
 #define DEFAULT_TIMEOUT_USEC (30 * USEC_PER_SEC)
 
@@ -128,6 +129,7 @@ void store_close_directly(lamina_store *store)
 
         if (!store->forked) {
                 (void) delete_thread_drain(store);
+                restored_note_table(store);
                 client_detach(store->segment, true);
         }
 }

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "base/io.h"
+#include "base/tree.h"
 #include "content/content.h"
 #include "core/directory.h"
 #include "core/entry.h"
@@ -23,6 +24,7 @@
 struct restorer {
         lamina_store *store;
         bool rebooted;
+        bool copied;
         uint64_t highest;
         bool has_doubts;
 };
@@ -62,7 +64,7 @@ static int install(lamina_store *store, const struct table_row *row, const struc
         return 0;
 }
 
-/* Installs a record that differs from the disk's, and writes it there. */
+/* Installs a record that differs from the disk's, and writes it there, one copy after the other. */
 static int install_changed(lamina_store *store, struct table_row row, const struct record *record)
 {
         _cleanup_free_ void *blob = NULL;
@@ -79,8 +81,7 @@ static int install_changed(lamina_store *store, struct table_row row, const stru
                 return r;
 
         /* On a full disk a large record cannot be written. The next change to it, or sweep, tries again. */
-        if (table_write(&store->table, &row,
-                        TABLE_MENDING | (table_overflows(row.blob) ? TABLE_AT_ONCE : TABLE_UNFLUSHED)) < 0) {
+        if (table_write(&store->table, &row, TABLE_MENDING) < 0) {
                 entry_mark(store, row.id, MARK_WRITING, 0);
                 slot_abandon(store->segment, row.id);
         }
@@ -95,6 +96,12 @@ static void name_as_found(struct record *record, slot_id id, char name[static 32
         record->name = name;
 }
 
+/* A removed parent has, and another may have that name by now. */
+static bool has_given_up_name(const struct table_row *row, const struct record *record)
+{
+        return (row->flags & SLOT_HIDDEN) && record->space == SPACE_NAME;
+}
+
 static int restore_entry(lamina_store *store, const struct table_row *row, struct record *record,
                          bool changed)
 {
@@ -105,8 +112,7 @@ static int restore_entry(lamina_store *store, const struct table_row *row, struc
         if (r < 0)
                 return store_segment_error(store, r);
 
-        /* A removed parent gave up its name, which another may have by now. */
-        if ((row->flags & SLOT_HIDDEN) && record->space == SPACE_NAME) {
+        if (has_given_up_name(row, record)) {
                 record->space = SPACE_NONE;
                 changed = true;
         }
@@ -118,18 +124,27 @@ static int restore_entry(lamina_store *store, const struct table_row *row, struc
                 struct record renamed = *record;
 
                 name_as_found(&renamed, row->id, name);
+                (void) fdatasync(store->table.fd); /* for a copy that was just mended */
                 r = install_changed(store, *row, &renamed);
         }
         return r < 0 ? store_segment_error(store, r) : 0;
+}
+
+/* Whoever copied the store while this was mounted inside it may have copied what the mount showed, too. */
+static void remove_copied_mount(const lamina_store *store, const struct record *mount)
+{
+        if (mount->mount.in_store && mount->path && strstr(mount->path, "/" LAYER_MOUNT) && !store->read_only)
+                (void) tree_remove(store->layers_fd, mount->path, UINT64_MAX);
 }
 
 static int restore_row(void *userdata, uint32_t index, enum table_finding finding,
                        const struct table_row *row)
 {
         struct restorer *restorer = userdata;
+        const bool is_mount = (row->flags & SLOT_TYPE_MASK) == RECORD_MOUNT;
         lamina_store *store = restorer->store;
         struct record record;
-        bool distrust;
+        bool live, distrust;
 
         (void) index;
         restorer->highest = MAX(restorer->highest, slot_id_generation(row->id));
@@ -139,19 +154,27 @@ static int restore_row(void *userdata, uint32_t index, enum table_finding findin
                 return 0;
         }
 
-        /* Mending is worth a try, but no reason not to open the store. */
-        if (finding == TABLE_ONE_COPY)
-                (void) table_write(&store->table, row, TABLE_UNFLUSHED | TABLE_MENDING);
+        live = row->blob.data && record_decode(row->blob.data, row->blob.size, row->blob.size, &record) >= 0;
+        distrust = live && restorer->rebooted &&
+                   (record.flags & (RECORD_UNSYNCED | RECORD_UNVERIFIED)) == RECORD_UNSYNCED;
 
-        if (!row->blob.data || record_decode(row->blob.data, row->blob.size, row->blob.size, &record) < 0)
+        /* Worth a try, but no reason not to open the store. Both copies must be sound before either changes.
+         */
+        if (finding == TABLE_ONE_COPY)
+                (void) table_write(&store->table, row,
+                                   TABLE_MENDING | TABLE_WHAT_DIFFERS |
+                                           (distrust || (live && has_given_up_name(row, &record))
+                                                    ? TABLE_AT_ONCE
+                                                    : TABLE_UNFLUSHED));
+        if (!live)
                 return 0;
         CRASH_POINT("record-restoring");
 
-        if (restorer->rebooted && (record.flags & RECORD_VOLATILE))
+        if (restorer->copied && is_mount)
+                remove_copied_mount(store, &record);
+        if ((restorer->rebooted && (record.flags & RECORD_VOLATILE)) || (restorer->copied && is_mount))
                 return table_write(&store->table, &(struct table_row){ .id = row->id }, TABLE_UNFLUSHED);
 
-        distrust = restorer->rebooted &&
-                   (record.flags & (RECORD_UNSYNCED | RECORD_UNVERIFIED)) == RECORD_UNSYNCED;
         if (distrust)
                 record.flags |= RECORD_UNVERIFIED;
         return restore_entry(store, row, &record, distrust);
@@ -352,9 +375,9 @@ void rebuild_drop_stale_overflow(lamina_store *store)
         overflow_prune(store->root_fd, is_current_overflow, store);
 }
 
-int rebuild_entries(lamina_store *store, bool rebooted, uint64_t *ret_highest)
+int rebuild_entries(lamina_store *store, bool rebooted, bool copied, uint64_t *ret_highest)
 {
-        struct restorer restorer = { .store = store, .rebooted = rebooted };
+        struct restorer restorer = { .store = store, .rebooted = rebooted, .copied = copied };
         struct slot_view view;
         int r;
 

@@ -12,11 +12,61 @@
 #include "shm/crash.h"
 #include "shm/domain.h"
 #include "store/attach.h"
+#include "store/find-segment.h"
 #include "store/rebuild-entries.h"
+
+static void set_home(struct superblock *superblock, const struct file_location *place)
+{
+        superblock->home_device = place->device;
+        superblock->home_inode = place->inode;
+        superblock->home_birth_nsec = place->birth_nsec;
+}
+
+static bool is_other_directory(const struct superblock *superblock, const struct file_location *place)
+{
+        return superblock->home_inode != place->inode ||
+               (superblock->home_birth_nsec != 0 && superblock->home_birth_nsec != place->birth_nsec);
+}
+
+/* A snapshot of the filesystem differs only in its device. So may the store itself, but only after a reboot.
+ */
+static bool is_copy(const struct superblock *superblock, const struct file_location *place)
+{
+        return is_other_directory(superblock, place) || superblock->home_device != place->device;
+}
+
+/* Finds out where the store was, and unlinks its last segment, unless that is the original's of a copy. */
+static void leave_old_segment(struct superblock *superblock, const struct file_location *place)
+{
+        _cleanup_(segment_freep) struct segment *segment = NULL;
+        const struct identity *old =
+                segment_find_by_name(superblock, place, &segment) < 0 ? NULL : identity_of(segment);
+
+        if (superblock->home_inode == 0 ||
+            memcmp(superblock->home_nonce, superblock->segment_nonce, sizeof(superblock->home_nonce)) != 0)
+                set_home(superblock,
+                         old ? &(struct file_location){ .device = old->device, .inode = old->inode } : place);
+
+        if (!old || identity_is_of_place(old, place))
+                (void) unlink(superblock->segment_path);
+}
+
+static int become_another_store(lamina_store *store, struct superblock *superblock,
+                                const struct file_location *table)
+{
+        if (table->n_links > 1)
+                return error_set(-EMLINK, "it is a copy whose files are hard links, so a change would reach "
+                                          "the original too (copy it with cp -a)");
+        if (getentropy(superblock->store_id, sizeof(superblock->store_id)) < 0)
+                return error_errno(-errno, "cannot choose an id");
+
+        hex_format(superblock->store_id, sizeof(superblock->store_id), store->id);
+        return 0;
+}
 
 /* The superblock names the file before it exists, so that whoever follows a dead builder can remove it. */
 static int choose_segment(lamina_store *store, struct superblock *superblock,
-                          const struct file_location *place)
+                          const struct file_location *place, const struct file_location *table)
 {
         char directory[sizeof(superblock->segment_path) - 64], nonce[17];
         int r;
@@ -25,10 +75,16 @@ static int choose_segment(lamina_store *store, struct superblock *superblock,
         if (r < 0)
                 return r;
 
-        store_unlink_segment(superblock, place);
+        leave_old_segment(superblock, place);
+        r = is_other_directory(superblock, place) ? become_another_store(store, superblock, table) : 0;
+        if (r < 0)
+                return r;
 
         if (getentropy(superblock->segment_nonce, sizeof(superblock->segment_nonce)) < 0)
                 return error_errno(-errno, "cannot choose a name for its segment");
+
+        /* A copy keeps its original's home until its mounts are dropped, in case we die before that. */
+        memcpy(superblock->home_nonce, superblock->segment_nonce, sizeof(superblock->home_nonce));
 
         hex_format(superblock->segment_nonce, 8, nonce);
         memset(superblock->segment_path, 0, sizeof(superblock->segment_path));
@@ -44,9 +100,12 @@ static int choose_segment(lamina_store *store, struct superblock *superblock,
 }
 
 static int create_segment(lamina_store *store, const struct superblock *superblock,
-                          const struct file_location *place)
+                          const struct file_location *place, const struct file_location *table)
 {
-        struct identity identity = { .device = place->device, .inode = place->inode, .mount = place->mount };
+        struct identity identity = { .device = place->device,
+                                     .inode = place->inode,
+                                     .mount = place->mount,
+                                     .table = identity_of_table(table) };
         int fd, r;
 
         memcpy(identity.nonce, superblock->segment_nonce, sizeof(identity.nonce));
@@ -82,7 +141,7 @@ static int fill_segment(lamina_store *store, struct superblock *superblock, cons
                    (instance != 0 && superblock->filesystem_instance != 0 &&
                     instance != superblock->filesystem_instance);
 
-        r = rebuild_entries(store, rebooted, &highest);
+        r = rebuild_entries(store, rebooted, is_copy(superblock, place), &highest);
         if (r < 0)
                 return r;
 
@@ -97,6 +156,7 @@ static int fill_segment(lamina_store *store, struct superblock *superblock, cons
         if (highest != 0 || memcmp(superblock->boot_id, (uint8_t[16]){ 0 }, sizeof(boot_id)) != 0)
                 superblock->generation_floor = highest + GENERATION_STRIDE;
 
+        set_home(superblock, place);
         memcpy(superblock->boot_id, boot_id, sizeof(boot_id));
         if (rebooted || instance != 0)
                 superblock->filesystem_instance = instance;
@@ -106,16 +166,17 @@ static int fill_segment(lamina_store *store, struct superblock *superblock, cons
 int store_rebuild(lamina_store *store, struct superblock *superblock, const struct file_location *place,
                   uint64_t pid_namespace)
 {
+        struct file_location table;
         int r;
 
         if (pid_namespace == PID_NAMESPACE_HOST)
                 superblock->flags |= SUPERBLOCK_HOST;
 
-        r = choose_segment(store, superblock, place);
+        r = host_locate(store->table.fd, &table) ?: choose_segment(store, superblock, place, &table);
         if (r < 0)
                 return r;
 
-        r = create_segment(store, superblock, place);
+        r = create_segment(store, superblock, place, &table);
         if (r >= 0)
                 r = store_join(store, pid_namespace);
         if (r >= 0)

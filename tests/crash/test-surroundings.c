@@ -29,15 +29,15 @@ static void require_state(struct world *world, const char *expected)
 static void segment_deleted_under_a_client(struct world *world)
 {
         lamina_store *second = NULL;
-        char holder[32];
 
         world_delete_segment(world);
 
-        /* Those who have it go on, and nobody builds a second one beside them. */
+        /* Those who have it go on, and a newcomer gets it from them and builds no second one. */
         assert_ok(create_with(world->store, "db", "base", 0));
-        (void) snprintf(holder, sizeof(holder), "in use by pid %d (", getpid());
-        assert_fails(lamina_store_open(world->root, NULL, &second), -EBUSY, holder);
-        assert_ok(remove_ref(world->store, "web", 0));
+        assert_ok(lamina_store_open(world->root, NULL, &second));
+        assert_ok(remove_ref(second, "web", 0));
+        lamina_store_close(second);
+        assert_fails(remove_ref(world->store, "web", 0), -ENOENT, "no layer");
         assert_ok(mount_ref(world->store, "db", LAMINA_MOUNT_PERSIST, NULL));
 
         world_close(world);

@@ -204,16 +204,15 @@ def test_the_removed_displace_nobody_when_all_tombstones_are_damaged(filled):
     assert findings(filled, "--deep") == []
 
 
-def test_a_removed_record_that_comes_back(filled):
+def test_a_removed_record_that_comes_back_is_the_truth(filled):
     filled.run("create", "gone")
     table = (filled.root / "records").read_bytes()
     filled.run("rm", "gone")
     with open(filled.root / "records", "r+b") as file:
         file.write(table)
     overwrite(filled, 100, [0, 1], GARBAGE)
-    mends(filled, "record", "record")
-    lose_segment(filled)
-    assert "gone" not in filled.names()
+    mends(filled, "record")
+    assert "gone" in filled.names()
 
 
 TREE_DAMAGE = {
