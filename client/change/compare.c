@@ -120,9 +120,9 @@ static int sort_as_tar(struct walk *walk, size_t length, struct listing *listing
         return 0;
 }
 
-static int read_inode(struct walk *walk, int fd)
+static int read_inode(struct walk *walk, struct lower_file *file)
 {
-        int r = inode_read(fd, walk->set->user_xattr, &walk->inode);
+        int r = lowers_read(walk->top, file, &walk->inode);
 
         if (r >= 0 && walk->inode.indirect)
                 r = error_set(-EOPNOTSUPP, "it was written through a mount with redirect_dir or metacopy on");
@@ -133,15 +133,15 @@ static int report_withheld(struct walk *walk, struct level *level)
 {
         const char separator = TAKE_VALUE(walk->path[level->length], '\0');
         struct change change = { .kind = LAMINA_CHANGE_ADDED, .path = walk->path, .inode = &walk->inode };
-        _cleanup_close_ int fd = -EBADF;
+        LOWER_FILE(file);
         struct stat st;
         int r;
 
-        r = lowers_find(walk->top, walk->path, &st, &fd);
+        r = lowers_find(walk->top, walk->path, &st, &file);
         if (r > 0) {
                 change.mode = st.st_mode;
-                change.fd = fd;
-                r = read_inode(walk, fd) ?: walk->visit(walk->userdata, &change);
+                change.fd = file.fd;
+                r = read_inode(walk, &file) ?: walk->visit(walk->userdata, &change);
         }
 
         walk->path[level->length] = separator;
@@ -149,22 +149,25 @@ static int report_withheld(struct walk *walk, struct level *level)
         return r;
 }
 
-static int report(struct walk *walk, const struct change *change)
+/* `file` is NULL for a deletion. */
+static int report(struct walk *walk, struct change *change, struct lower_file *file)
 {
         int r = 0;
 
         for (size_t i = 0; r >= 0 && walk->init && i < walk->depth; i++)
                 if (walk->levels[i].withheld)
                         r = report_withheld(walk, &walk->levels[i]);
-        if (r >= 0 && change->inode)
-                r = read_inode(walk, change->fd);
+        if (r >= 0 && file) {
+                r = read_inode(walk, file);
+                change->fd = file->fd;
+        }
         return r < 0 ? r : walk->visit(walk->userdata, change);
 }
 
 /* What the top trees have at `path`. */
 struct found {
         struct stat st;
-        int fd;
+        struct lower_file file;
         bool exists;
         bool untouched; /* they have neither it nor its whiteout, but for an unchanged init file */
         enum init_match init;
@@ -172,7 +175,7 @@ struct found {
 
 static void found_done(struct found *found)
 {
-        closep(&found->fd);
+        lower_file_done(&found->file);
 }
 
 static int find_in_top(struct walk *walk, bool in_base, struct found *found)
@@ -181,19 +184,19 @@ static int find_in_top(struct walk *walk, bool in_base, struct found *found)
         struct stat below;
         int r;
 
-        r = lowers_find_from(walk->top, &index, walk->path, &found->st, &found->fd);
+        r = lowers_find_from(walk->top, &index, walk->path, &found->st, &found->file);
         found->exists = r > 0;
         if (r <= 0 || index > 0 || !walk->init)
                 return r;
 
-        r = init_files_match(walk->init, walk->path, found->fd, &found->st);
+        r = init_files_match(walk->init, walk->path, found->file.fd, &found->st);
         if (r < 0)
                 return error_prefix(r, "file \"/%s\"", walk->path);
 
         index = 1;
         if (r == INIT_UNCHANGED) {
-                closep(&found->fd);
-                r = lowers_find_from(walk->top, &index, walk->path, &found->st, &found->fd);
+                lower_file_done(&found->file);
+                r = lowers_find_from(walk->top, &index, walk->path, &found->st, &found->file);
                 found->exists = r > 0;
                 found->untouched = index >= walk->set->top.n_paths;
                 return r;
@@ -214,7 +217,7 @@ static int find_in_top(struct walk *walk, bool in_base, struct found *found)
 static int visit_path(struct walk *walk, enum relation parent, struct level *child)
 {
         const bool base_matters = parent == MERGED || (parent == REPLACING && walk->style == COMPARE_LIST);
-        _cleanup_(found_done) struct found found = { .fd = -EBADF };
+        _cleanup_(found_done) struct found found = { .file.fd = -EBADF };
         struct stat old;
         int r, existed;
 
@@ -226,10 +229,12 @@ static int visit_path(struct walk *walk, enum relation parent, struct level *chi
         if (!found.exists && (!existed || (found.untouched && parent == MERGED)))
                 return 0;
         if (!found.exists)
-                return report(walk, &(struct change){ .kind = LAMINA_CHANGE_DELETED,
-                                                      .path = walk->path,
-                                                      .mode = old.st_mode,
-                                                      .fd = -EBADF });
+                return report(walk,
+                              &(struct change){ .kind = LAMINA_CHANGE_DELETED,
+                                                .path = walk->path,
+                                                .mode = old.st_mode,
+                                                .fd = -EBADF },
+                              NULL);
 
         *child = (struct level){ .relation = NEW, .withheld = found.init == INIT_DIRECTORY };
         if (child->withheld)
@@ -242,9 +247,11 @@ static int visit_path(struct walk *walk, enum relation parent, struct level *chi
                 child->relation = r > 0 ? REPLACING : MERGED;
         }
 
-        r = report(walk, &(struct change){ existed ? LAMINA_CHANGE_CHANGED : LAMINA_CHANGE_ADDED, walk->path,
-                                           found.st.st_mode, child->relation == REPLACING, found.fd,
-                                           &walk->inode, found.init });
+        r = report(walk,
+                   &(struct change){ existed ? LAMINA_CHANGE_CHANGED : LAMINA_CHANGE_ADDED, walk->path,
+                                     found.st.st_mode, child->relation == REPLACING, -EBADF, &walk->inode,
+                                     found.init },
+                   &found.file);
         return r < 0 ? r : S_ISDIR(found.st.st_mode);
 }
 
@@ -314,26 +321,24 @@ static bool same_attributes(const struct tar_entry *a, const struct tar_entry *b
 static int visit_root(struct walk *walk, bool replaces)
 {
         _cleanup_(inode_free) struct inode old = { .entry.mode = S_IFDIR | 0755 };
-        _cleanup_close_ int fd = -EBADF, old_fd = -EBADF;
+        LOWER_FILE(file);
         struct stat st;
         int r;
 
-        r = lowers_find(walk->base, walk->path, &st, &old_fd);
-        if (r > 0)
-                r = inode_read(old_fd, walk->set->user_xattr, &old);
+        r = lowers_describe(walk->base, walk->path, &old);
         if (r >= 0)
-                r = lowers_find(walk->top, walk->path, &st, &fd);
+                r = lowers_find(walk->top, walk->path, &st, &file);
         if (r <= 0)
                 return r;
 
-        r = read_inode(walk, fd);
+        r = read_inode(walk, &file);
         if (r < 0)
                 return r;
         if (!replaces && !walk->inode.nested && same_attributes(&walk->inode.entry, &old.entry))
                 return 0;
 
         return walk->visit(walk->userdata, &(struct change){ LAMINA_CHANGE_CHANGED, walk->path, st.st_mode,
-                                                             replaces, fd, &walk->inode, INIT_NONE });
+                                                             replaces, file.fd, &walk->inode, INIT_NONE });
 }
 
 int changes_compare(const struct change_set *set, enum compare_style style,

@@ -163,7 +163,8 @@ static int pack_file(struct pack *pack, const struct change *change, struct tar_
         if (r < 0)
                 return r;
 
-        if (fstat(fd, &after) == 0 &&
+        /* A data file has times of its own, and never changes. */
+        if (!change->inode->redirect[0] && fstat(fd, &after) == 0 &&
             (after.st_size != before->st_size || after.st_mtim.tv_sec != before->st_mtim.tv_sec ||
              after.st_mtim.tv_nsec != before->st_mtim.tv_nsec))
                 omissions_add(&pack->report->changed, "\"/%s\"", change->path);

@@ -5,19 +5,15 @@
 #include <sys/xattr.h>
 
 #include "base/text.h"
+#include "unpack/lowers.h"
 
 int cover_read_root(const lamina_store *store, const char *lower, struct inode *below)
 {
-        _cleanup_close_ int fd = -EBADF;
+        const struct lower_trees trees = { store->layers_fd, &lower, lower != NULL };
+        _cleanup_(lowers_freep) struct lowers *lowers = NULL;
+        const int r = lowers_new(&trees, store->rootless, &lowers) ?: lowers_describe(lowers, ".", below);
 
-        if (!lower)
-                return 0;
-
-        fd = openat(store->layers_fd, lower, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (fd < 0)
-                return error_errno(-errno, "cannot find its parent's files in %s/" STORE_LAYERS "/%s",
-                                   store->root, lower);
-        return inode_read(fd, store->rootless, below);
+        return r < 0 ? error_prefix(r, "cannot find its parent's files in %s/" STORE_LAYERS, store->root) : 0;
 }
 
 int cover_apply(const struct inode *below, int fd)

@@ -159,14 +159,11 @@ static int add_file(struct init_layer *init, const struct lamina_init_file *file
 
 static int finish_directory(struct init_layer *init, const struct made_directory *made)
 {
-        _cleanup_close_ int fd = directory_open(init->root_fd, made->path), below_fd = -EBADF;
+        _cleanup_close_ int fd = directory_open(init->root_fd, made->path);
         _cleanup_(inode_free) struct inode below = { 0 };
-        struct stat st;
         int r;
 
-        r = fd < 0 ? error_errno(fd, "cannot open it") : lowers_find(init->below, made->path, &st, &below_fd);
-        if (r > 0)
-                r = inode_read(below_fd, init->store->rootless, &below);
+        r = fd < 0 ? error_errno(fd, "cannot open it") : lowers_describe(init->below, made->path, &below);
         if (r >= 0)
                 r = cover_apply(&below, fd);
         if (r >= 0 && made->mode != 0 && fchmod(fd, made->mode) < 0)

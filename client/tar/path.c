@@ -42,18 +42,12 @@ int path_dots(const char *name, size_t length)
         return length <= 2 && strspn(name, ".") >= length ? (int) length : -1;
 }
 
-int path_follow(char path[static PATH_MAX], const char *rest, int dir_fd, const char *name,
-                unsigned *n_followed)
+int path_follow(char path[static PATH_MAX], const char *rest, const char *target, unsigned *n_followed)
 {
-        char target[PATH_MAX];
-        ssize_t n;
+        const size_t n = strlen(target);
 
         if (++*n_followed > SYMLINKS_MAX)
                 return error_set(-EBADMSG, "its path goes through a loop of symlinks");
-
-        n = readlinkat(dir_fd, name, target, sizeof(target) - 1);
-        if (n < 0)
-                return error_errno(-errno, "cannot read a symlink in its path");
         if (n + strlen(rest) >= PATH_MAX)
                 return error_set(-ENAMETOOLONG, "its path is longer than %d bytes", PATH_MAX - 1);
 

@@ -19,9 +19,7 @@ int path_clean(const char *path, char buffer[static PATH_MAX]);
 int path_dots(const char *name, size_t length);
 
 /*
- * Makes `path` the target of the symlink `name` in `dir_fd`, followed by `rest`, which is the end of `path`.
- * The result is not clean: what a ".." in it means depends on the symlinks before it. `n_followed` starts at
- * 0.
+ * Makes `path` a symlink's target, followed by `rest`, which is the end of `path`. The result is not clean:
+ * what a ".." in it means depends on the symlinks before it. `n_followed` starts at 0.
  */
-int path_follow(char path[static PATH_MAX], const char *rest, int dir_fd, const char *name,
-                unsigned *n_followed);
+int path_follow(char path[static PATH_MAX], const char *rest, const char *target, unsigned *n_followed);

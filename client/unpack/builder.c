@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "unpack/inode.h"
 #include "unpack/reassembly-record.h"
+#include "unpack/shared-tree.h"
 
 #define CREATE_FLAGS (O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC)
 
@@ -43,11 +44,14 @@ int builder_init(struct builder *builder, int layer_fd, const struct unpack_opti
         if (r >= 0 &&
             (fchown(builder->root_fd, builder->uid, builder->gid) < 0 || fchmod(builder->root_fd, 0700) < 0))
                 r = -errno;
-        return r < 0 ? error_errno(r, "cannot take over the layer's tree") : 0;
+        if (r < 0)
+                return error_errno(r, "cannot take over the layer's tree");
+        return options->data_files ? shared_tree_new(builder, &builder->shared) : 0;
 }
 
 void builder_free(struct builder *builder)
 {
+        shared_tree_freep(&builder->shared);
         closep(&builder->root_fd);
         closep(&builder->open_directory_fd);
 }
@@ -83,7 +87,7 @@ static int open_directory(struct builder *builder, const struct node *node)
         char path[PATH_MAX];
         int fd;
 
-        if (!node->parent)
+        if (!node->parent || builder->shared)
                 return builder->root_fd;
         if (node == builder->open_directory)
                 return builder->open_directory_fd;
@@ -117,7 +121,7 @@ int builder_make_directory(struct builder *builder, struct node *node)
                 fd = open_directory(builder, missing->parent);
                 if (fd < 0)
                         return fd;
-                if (mkdirat(fd, missing->name, 0700) < 0)
+                if (!builder->shared && mkdirat(fd, missing->name, 0700) < 0)
                         return error_errno(-errno, "cannot create the directory \"%s\"",
                                            node_path(missing, path));
 
@@ -134,6 +138,26 @@ int builder_open_directory(struct builder *builder, struct node *node)
         return r < 0 ? r : open_directory(builder, node);
 }
 
+int builder_read_link(struct builder *builder, struct node *symlink, char buffer[static PATH_MAX])
+{
+        const int fd = open_directory(builder, symlink->parent);
+
+        if (builder->shared)
+                return shared_tree_read_link(builder, symlink, buffer);
+        return fd < 0 ? fd : inode_read_link(fd, symlink->name, buffer);
+}
+
+static int add_shared_file(struct builder *builder, struct node *node, const struct tar_entry *entry)
+{
+        _cleanup_close_ int fd = -EBADF;
+
+        if (!shared_tree_must_try(entry))
+                return shared_tree_add(builder, node, entry, false);
+
+        fd = builder_create_file(builder, node, entry);
+        return fd < 0 ? fd : builder_set_attributes(builder, node, entry, fd) ?: shared_tree_add(builder, node, entry, true);
+}
+
 int builder_add_file(struct builder *builder, struct node *node, const struct tar_entry *entry)
 {
         int r = builder_make_directory(builder, node->parent);
@@ -142,9 +166,10 @@ int builder_add_file(struct builder *builder, struct node *node, const struct ta
                 return r;
 
         node->kind = NODE_FILE;
+        node->number = entry->size > 0 ? ++builder->n_files : 0;
         builder->size += entry->size;
         builder->inodes++;
-        return 0;
+        return builder->shared ? add_shared_file(builder, node, entry) : 0;
 }
 
 int builder_create_file(struct builder *builder, const struct node *node, const struct tar_entry *entry)
@@ -160,6 +185,7 @@ int builder_create_file(struct builder *builder, const struct node *node, const 
 
 int builder_make_special(struct builder *builder, struct node *node, const struct tar_entry *entry)
 {
+        const bool on_disk = !builder->shared || shared_tree_must_try(entry);
         const int fd = builder_open_directory(builder, node->parent);
         char path[PATH_MAX];
         int r;
@@ -169,7 +195,9 @@ int builder_make_special(struct builder *builder, struct node *node, const struc
         if (S_ISLNK(entry->mode) && entry->link[0] == '\0')
                 return error_set(-EBADMSG, "it is a symlink with no target");
 
-        if (S_ISLNK(entry->mode))
+        if (!on_disk)
+                r = 0;
+        else if (S_ISLNK(entry->mode))
                 r = symlinkat(entry->link, fd, node->name);
         else
                 r = mknodat(fd, node->name, entry->mode & (S_IFMT | 0777), entry->device);
@@ -185,9 +213,11 @@ int builder_make_special(struct builder *builder, struct node *node, const struc
 
         node->kind = S_ISLNK(entry->mode) ? NODE_SYMLINK : NODE_SPECIAL;
         builder->inodes++;
-        if (S_ISLNK(entry->mode) && strlen(entry->link) > INLINE_LINK_MAX)
+        if (on_disk && S_ISLNK(entry->mode) && strlen(entry->link) > INLINE_LINK_MAX)
                 builder_count(builder, fd, node->name);
-        return builder_set_attributes(builder, node, entry, fd);
+
+        r = on_disk ? builder_set_attributes(builder, node, entry, fd) : 0;
+        return r < 0 || !builder->shared ? r : shared_tree_add(builder, node, entry, on_disk);
 }
 
 int builder_make_link(struct builder *builder, struct node *node, struct node *target)
@@ -206,6 +236,8 @@ int builder_make_link(struct builder *builder, struct node *node, struct node *t
                 node->link = target->link;
         if (!node_on_disk(target))
                 return 0;
+        if (builder->shared)
+                return shared_tree_link(builder, node, target);
 
         if (target->parent != node->parent) {
                 opened = directory_open(builder->root_fd, node_path(target->parent, path));
@@ -224,13 +256,13 @@ int builder_make_whiteout(struct builder *builder, struct node *node)
 
         if (fd < 0)
                 return fd;
-        if (mknodat(fd, node->name, S_IFCHR, 0) < 0)
+        if (!builder->shared && mknodat(fd, node->name, S_IFCHR, 0) < 0)
                 return error_errno(-errno, "cannot create its whiteout");
 
         node->kind = NODE_SPECIAL;
         node->fingerprint = fingerprint_status(&whiteout, !builder->options.user_xattr);
         builder->inodes++;
-        return 0;
+        return builder->shared ? shared_tree_add(builder, node, &whiteout, false) : 0;
 }
 
 /* Copies the file that the O_PATH descriptor `from` holds, holes as holes. */
@@ -258,24 +290,24 @@ static int copy_content(int from, int to, uint64_t size)
         return r < 0 || ftruncate(to, (off_t) size) == 0 ? r : error_errno(-errno, "cannot copy it");
 }
 
-int builder_make_copy(struct builder *builder, struct node *node, int fd)
+int builder_make_copy(struct builder *builder, struct node *node, const struct inode *inode, int fd)
 {
-        _cleanup_(inode_free) struct inode inode = { 0 };
+        const struct tar_entry *entry = &inode->entry;
         _cleanup_close_ int copy = -EBADF;
         int r;
 
-        r = inode_read(fd, builder->options.user_xattr, &inode);
-        if (r < 0)
-                return r;
-        if (!S_ISREG(inode.entry.mode))
-                return builder_make_special(builder, node, &inode.entry);
+        if (!S_ISREG(entry->mode))
+                return builder_make_special(builder, node, entry);
 
-        copy = builder_add_file(builder, node, &inode.entry)
-                       ?: builder_create_file(builder, node, &inode.entry);
-        r = copy < 0 ? copy : copy_content(fd, copy, inode.entry.size);
+        r = builder_add_file(builder, node, entry);
+        if (r < 0 || builder->shared)
+                return r < 0 || entry->size == 0 ? r : shared_tree_copy(builder, node, fd, entry->size);
+
+        copy = builder_create_file(builder, node, entry);
+        r = copy < 0 ? copy : entry->size > 0 ? copy_content(fd, copy, entry->size) : 0;
         if (r >= 0)
                 builder_count(builder, copy, "");
-        return r < 0 ? r : builder_set_attributes(builder, node, &inode.entry, copy);
+        return r < 0 ? r : builder_set_attributes(builder, node, entry, copy);
 }
 
 /* Takes a file out of the tree. One with other links is copied, or they would count a link too many. */
@@ -332,18 +364,12 @@ static int remove_from_disk(struct builder *builder, const struct node *node)
         return 0;
 }
 
-static struct node *first_leaf(struct node *node)
-{
-        while (node->kind == NODE_DIRECTORY && node->children)
-                node = node->children;
-        return node;
-}
-
 int builder_remove(struct builder *builder, struct node *top)
 {
-        for (struct node *node = first_leaf(top);;
-             node = node->sibling ? first_leaf(node->sibling) : node->parent) {
-                int r = node_on_disk(node) ? remove_from_disk(builder, node) : 0;
+        for (struct node *node = node_first_leaf(top);; node = node_next_up(node)) {
+                int r = !node_on_disk(node)
+                                ? 0
+                                : (builder->shared ? shared_tree_remove : remove_from_disk)(builder, node);
 
                 if (r < 0)
                         return r;

@@ -12,10 +12,10 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "dedup/data-files.h"
 #include "tar/path.h"
 #include "unpack/small-files.h"
 
-#define HOLE_UNIT (16 << 10)     /* the shortest aligned run of zeros that becomes a hole */
 #define WRITEBACK_MIN (64 << 10) /* smaller files are cheaper to leave to the one flush at the end */
 #define WRITEBACK_STEP (8 << 20)
 #define FRAMING_ALLOWANCE (1 << 20) /* what headers and padding may have beyond the size limit */
@@ -26,7 +26,6 @@ struct extraction {
         struct builder *builder;
         struct small_files *small_files;
         struct tar_reader *reader;
-        uint64_t n_files;
         uint64_t file_bytes, framing_bytes;
         bool has_private; /* some name in the tree has the whiteout prefix */
 };
@@ -87,10 +86,11 @@ static int resolve(struct extraction *x, char path[static PATH_MAX], struct node
                 name = *end ? end + 1 : end;
 
                 if (*end && node->kind == NODE_SYMLINK && node->parent->kind == NODE_DIRECTORY) {
+                        char target[PATH_MAX];
+
                         *first_link = *first_link ?: node;
-                        r = builder_open_directory(x->builder, node->parent);
-                        if (r >= 0)
-                                r = path_follow(path, end, r, node->name, &n_followed);
+                        r = builder_read_link(x->builder, node, target)
+                                    ?: path_follow(path, end, target, &n_followed);
                         if (r < 0)
                                 return r;
                         node = path[0] == '/' ? root : node->parent;
@@ -180,28 +180,6 @@ static int extract_directory(struct extraction *x, struct node *node, const stru
         return 0;
 }
 
-/* Writes all but the aligned runs of zeros, and moves `*end` to where the written data ends. */
-static int write_sparsely(int fd, const char *data, size_t size, uint64_t offset, uint64_t *end)
-{
-        size_t start = 0;
-
-        for (size_t at = 0, length; start < size; at += length) {
-                length = MIN(size - at, HOLE_UNIT - (offset + at) % HOLE_UNIT);
-                if (!is_zeros(data + at, length))
-                        continue;
-
-                if (at > start) {
-                        int r = pwrite_all(fd, data + start, at - start, offset + start);
-
-                        if (r < 0)
-                                return error_errno(r, "cannot write it");
-                        *end = offset + at;
-                }
-                start = at + length;
-        }
-        return 0;
-}
-
 static int record_content(struct extraction *x, const struct tar_extent *extent)
 {
         const struct reassembly_item item = { .type = ITEM_CONTENT, .a = extent->offset, .b = extent->size };
@@ -219,10 +197,10 @@ static int write_content(struct extraction *x, const struct tar_entry *entry, in
 
         XXH3_64bits_reset(&checksum);
         while ((n = tar_read(x->reader, &data, &offset)) > 0) {
-                int r = write_sparsely(fd, data, n, offset, &end);
+                int r = pwrite_sparsely(fd, data, n, offset, &end);
 
                 if (r < 0)
-                        return r;
+                        return error_errno(r, "cannot write it");
                 XXH3_64bits_update(&checksum, data, n);
 
                 if (writeback && end - flushed >= WRITEBACK_STEP) {
@@ -244,13 +222,40 @@ static int write_content(struct extraction *x, const struct tar_entry *entry, in
         return 0;
 }
 
+static int share_content(struct extraction *x, const struct node *node, uint64_t size, uint64_t *ret_checksum)
+{
+        struct data_files *files = x->builder->options.data_files;
+        XXH3_state_t checksum;
+        const void *data;
+        uint64_t offset;
+        ssize_t n = 0;
+        int r;
+
+        XXH3_64bits_reset(&checksum);
+        r = data_files_begin(files, node->number, size);
+        while (r >= 0 && (n = tar_read(x->reader, &data, &offset)) > 0) {
+                XXH3_64bits_update(&checksum, data, n);
+                r = data_files_write(files, data, n, offset);
+        }
+        if (r < 0 || n < 0)
+                return r < 0 ? r : (int) n;
+
+        *ret_checksum = XXH3_64bits_digest(&checksum);
+        return data_files_end(files);
+}
+
 static int make_file_now(struct extraction *x, struct node *node, const struct tar_entry *entry,
                          uint64_t *ret_checksum)
 {
-        _cleanup_close_ int fd =
-                builder_add_file(x->builder, node, entry) ?: builder_create_file(x->builder, node, entry);
-        int r = fd < 0 ? fd : write_content(x, entry, fd, ret_checksum);
+        _cleanup_close_ int fd = -EBADF;
+        int r;
 
+        r = builder_add_file(x->builder, node, entry);
+        if (r < 0 || x->builder->shared)
+                return r < 0 || entry->size == 0 ? r : share_content(x, node, entry->size, ret_checksum);
+
+        fd = builder_create_file(x->builder, node, entry);
+        r = fd < 0 ? fd : write_content(x, entry, fd, ret_checksum);
         if (r >= 0)
                 r = builder_set_attributes(x->builder, node, entry, fd);
         if (r >= 0)
@@ -286,12 +291,11 @@ static int record_file(struct extraction *x, struct node *node, const struct tar
                        uint64_t checksum)
 {
         char path[PATH_MAX];
-        const struct reassembly_item start = { ITEM_FILE, ++x->n_files, 0, node_path(node, path),
+        const struct reassembly_item start = { ITEM_FILE, node->number, 0, node_path(node, path),
                                                node->path_length };
         const struct reassembly_item end = { .type = ITEM_FILE_END, .a = checksum };
         int r;
 
-        node->number = start.a;
         r = reassembly_write(x->unpack->record, &start);
         if (r >= 0 && !entry->sparse)
                 r = record_content(x, &(struct tar_extent){ 0, entry->size });

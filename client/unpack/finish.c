@@ -6,6 +6,7 @@
 #include "unpack/extract.h"
 #include "unpack/inode.h"
 #include "unpack/lowers.h"
+#include "unpack/shared-tree.h"
 
 #define NODES_PER_REPORT 512
 
@@ -24,7 +25,7 @@ struct finish {
 static int make_lower_link(struct finish *f, struct node *node)
 {
         struct node *target = node->link;
-        _cleanup_close_ int fd = -EBADF;
+        LOWER_FILE(file);
         char path[PATH_MAX];
         struct stat st;
         int r;
@@ -34,7 +35,7 @@ static int make_lower_link(struct finish *f, struct node *node)
                 return builder_make_link(f->builder, node, target->link);
 
         node_path(target, path);
-        r = lowers_resolve(f->lowers, path, false) ?: lowers_find(f->lowers, path, &st, &fd);
+        r = lowers_resolve(f->lowers, path, false) ?: lowers_find(f->lowers, path, &st, &file);
         if (r < 0)
                 return r;
         if (r == 0)
@@ -46,7 +47,8 @@ static int make_lower_link(struct finish *f, struct node *node)
                 return error_set(-EBADMSG, "it is a hardlink to the directory \"%s\"", path);
 
         target->link = node;
-        return builder_make_copy(f->builder, node, fd);
+        return lowers_read(f->lowers, &file, &f->inode)
+                       ?: builder_make_copy(f->builder, node, &f->inode, file.fd);
 }
 
 /*
@@ -102,8 +104,6 @@ static int complete_node(struct finish *f, struct node *node)
 static int describe_directory(struct finish *f, const struct node *node, struct tar_entry *ret)
 {
         const struct listed_directory *listed = node->listed;
-        _cleanup_close_ int fd = -EBADF;
-        struct stat st;
         int r;
 
         if (listed) {
@@ -120,13 +120,10 @@ static int describe_directory(struct finish *f, const struct node *node, struct 
         }
 
         *ret = (struct tar_entry){ .mode = S_IFDIR | 0755 };
-        r = node->covered || node->whiteout ? 0 : lowers_find(f->lowers, f->path, &st, &fd);
-        if (r <= 0 || !S_ISDIR(st.st_mode))
-                return r;
-
-        r = inode_read(fd, f->builder->options.user_xattr, &f->inode);
-        *ret = f->inode.entry;
-        return r;
+        r = node->covered || node->whiteout ? 0 : lowers_describe(f->lowers, f->path, &f->inode);
+        if (r > 0 && S_ISDIR(f->inode.st.st_mode))
+                *ret = f->inode.entry;
+        return r < 0 ? r : 0;
 }
 
 static int close_directory(struct finish *f, struct node *node)
@@ -138,8 +135,8 @@ static int close_directory(struct finish *f, struct node *node)
         int fd, r;
 
         r = describe_directory(f, node, &entry);
-        if (r < 0)
-                return r;
+        if (r < 0 || f->builder->shared)
+                return r < 0 ? r : shared_tree_close_directory(f->builder, node, &entry, marked);
 
         fd = builder_open_directory(f->builder, node);
         if (fd < 0)
@@ -187,6 +184,29 @@ static int visit_all(struct finish *f, int (*visit)(struct finish *f, struct nod
         return 0;
 }
 
+/* An image takes a directory after those in it. It has a checksum, so the record needs no fingerprints. */
+static int close_image(struct finish *f)
+{
+        uint64_t visited = 0;
+
+        for (struct node *node = node_first_leaf(f->unpack->tree.root); node; node = node_next_up(node)) {
+                int r;
+
+                if (node->kind != NODE_DIRECTORY)
+                        continue;
+
+                node_path(node, f->path);
+                r = close_directory(f, node);
+                if (r < 0)
+                        return error_prefix(r, "entry \"%s\"", f->path);
+
+                r = ++visited % NODES_PER_REPORT == 0 ? unpack_report(f->unpack) : 0;
+                if (r < 0)
+                        return r;
+        }
+        return shared_tree_finish(f->builder);
+}
+
 int unpack_finish(struct unpack *unpack, const struct lower_trees *lowers, struct unpack_result *ret)
 {
         static const struct lower_trees none;
@@ -198,7 +218,7 @@ int unpack_finish(struct unpack *unpack, const struct lower_trees *lowers, struc
         if (r >= 0)
                 r = settle_linked_whiteouts(&f) ?: visit_all(&f, complete_node);
         if (r >= 0)
-                r = visit_all(&f, close_node);
+                r = f.builder->shared ? close_image(&f) : visit_all(&f, close_node);
         if (r >= 0)
                 r = reassembly_writer_finish(unpack->record);
 

@@ -148,8 +148,6 @@ static int read_xattrs(const char *path, bool user_xattr, struct inode *inode)
         struct tar_xattr *xattrs;
         ssize_t n;
 
-        inode->names.size = inode->values.size = inode->xattrs.size = 0;
-        inode->indirect = inode->nested = false;
         n = fetch_xattr(path, NULL, &inode->names);
         if (n <= 0)
                 return n == -EOPNOTSUPP ? 0 : (int) n;
@@ -186,14 +184,9 @@ static int read_xattrs(const char *path, bool user_xattr, struct inode *inode)
         return 0;
 }
 
-int inode_read(int fd, bool user_xattr, struct inode *inode)
+void inode_reset(struct inode *inode)
 {
         const struct stat *st = &inode->st;
-        char path[FD_PATH_SIZE];
-        int r;
-
-        if (fstat(fd, &inode->st) < 0)
-                return error_errno(-errno, "cannot examine it");
 
         inode->entry = (struct tar_entry){
                 .mode = st->st_mode,
@@ -204,13 +197,34 @@ int inode_read(int fd, bool user_xattr, struct inode *inode)
                 .mtime = st->st_mtim,
                 .atime = st->st_mtim,
         };
+        inode->names.size = inode->values.size = inode->xattrs.size = 0;
+        inode->indirect = inode->nested = false;
+        inode->redirect[0] = '\0';
+}
 
-        if (S_ISLNK(st->st_mode)) {
-                ssize_t n = readlinkat(fd, "", inode->link, sizeof(inode->link) - 1);
+int inode_read_link(int dir_fd, const char *name, char buffer[static PATH_MAX])
+{
+        const ssize_t n = readlinkat(dir_fd, name, buffer, PATH_MAX - 1);
 
-                if (n < 0)
-                        return error_errno(-errno, "cannot read its target");
-                inode->link[n] = '\0';
+        if (n < 0)
+                return error_errno(-errno, "cannot read a symlink's target");
+        buffer[n] = '\0';
+        return 0;
+}
+
+int inode_read(int fd, bool user_xattr, struct inode *inode)
+{
+        char path[FD_PATH_SIZE];
+        int r;
+
+        if (fstat(fd, &inode->st) < 0)
+                return error_errno(-errno, "cannot examine it");
+        inode_reset(inode);
+
+        if (S_ISLNK(inode->st.st_mode)) {
+                r = inode_read_link(fd, "", inode->link);
+                if (r < 0)
+                        return r;
                 inode->entry.link = inode->link;
         }
 

@@ -15,6 +15,7 @@ struct inode {
         struct tar_entry entry; /* with no path; xattrs are sorted, and without overlayfs's and SELinux's */
         bool indirect;          /* overlayfs takes its content from another path or layer */
         bool nested;            /* it has a marker of an overlayfs that was mounted on top of ours */
+        char redirect[48];      /* where a stub's content is, from the store's data/; else empty */
         char link[PATH_MAX];
         struct buffer names, values, xattrs;
 };
@@ -25,6 +26,12 @@ int inode_open(int dir_fd, const char *path);
 /* Fills `inode`, which starts as zeros and may be reused, from any descriptor. */
 int inode_read(int fd, bool user_xattr, struct inode *inode);
 void inode_free(struct inode *inode);
+
+/* Makes it a file with the status in `inode->st`, and with no target or attributes. */
+void inode_reset(struct inode *inode);
+
+/* Reads the symlink `name` in `dir_fd`, or with "" the one that the O_PATH descriptor holds. */
+int inode_read_link(int dir_fd, const char *name, char buffer[static PATH_MAX]);
 
 /* Opens for reading the very file that an O_PATH descriptor holds, whatever has its name by now. */
 int inode_reopen(int fd);

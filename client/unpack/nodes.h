@@ -28,17 +28,21 @@ struct node {
         struct node *parent, *children, *sibling;
         struct node *next_in_bucket;
         union {
-                uint64_t number;                 /* a file: its number in the record, or 0 */
+                uint64_t number; /* a file: its number in the record, or 0; see shared-tree.c */
                 struct listed_directory *listed; /* a directory: NULL unless the tar lists it */
                 struct node *link;               /* a lower link: its target; that target: its copy */
         };
-        uint32_t fingerprint;
+        union {
+                uint32_t fingerprint;
+                uint32_t nid; /* in the shared form */
+        };
         uint16_t path_length;
         uint16_t depth;
         uint8_t kind;
         bool whiteout : 1; /* what the lower layers have here is hidden */
         bool opaque : 1;   /* what they have below here is hidden */
         bool covered : 1;  /* an ancestor hides it already */
+        uint8_t type : 4;  /* in the shared form, its DT_ type */
         char name[];
 };
 
@@ -64,6 +68,20 @@ int nodes_lookup(struct nodes *tree, const char *path, struct node **ret);
 
 /* Walks parents before their children, and ends with NULL once all below `top` is done. */
 struct node *node_next(const struct node *node, const struct node *top, bool descend);
+
+/* The first of the nodes from `node` down, in a walk that takes a directory after what is in it. */
+static inline struct node *node_first_leaf(struct node *node)
+{
+        while (node->kind == NODE_DIRECTORY && node->children)
+                node = node->children;
+        return node;
+}
+
+/* The next in such a walk, or NULL after the root. */
+static inline struct node *node_next_up(const struct node *node)
+{
+        return node->sibling ? node_first_leaf(node->sibling) : node->parent;
+}
 
 /* "." for the root. */
 const char *node_path(const struct node *node, char buffer[static PATH_MAX]);

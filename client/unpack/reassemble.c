@@ -52,6 +52,20 @@ static void reassembly_close(struct reassembly *a)
         free(a->buffer);
 }
 
+/* In the shared form every file is found by its number, as only displaced ones are in a directory. */
+static int reassembly_open_shared(struct reassembly *a, int dir_fd, int data_fd)
+{
+        *a = (struct reassembly){
+                .tree_fd = -ENOENT,
+                .displaced_fd = directory_open(data_fd, "."),
+                .buffer = malloc(COPY_SIZE),
+        };
+
+        if (a->displaced_fd < 0)
+                return error_prefix(open_failure(a->displaced_fd), "the directory of data files");
+        return a->buffer ? reassembly_reader_new(dir_fd, &a->record) : error_oom();
+}
+
 static int reassembly_open(struct reassembly *a, int dir_fd)
 {
         *a = (struct reassembly){
@@ -83,7 +97,7 @@ static int open_content(const struct reassembly *a, uint64_t number, const char 
                 (void) snprintf(name, sizeof(name), "%" PRIu64, number);
                 fd = inode_open(a->displaced_fd, name);
         }
-        if (fd == -ENOENT)
+        if (fd == -ENOENT && a->tree_fd >= 0)
                 fd = inode_open(a->tree_fd, path);
         if (fd < 0 || fstat(fd, &st) < 0)
                 return open_failure(fd < 0 ? fd : -errno);
@@ -166,18 +180,29 @@ static int write_tar(struct reassembly *a, struct sink *sink)
         }
 }
 
-int reassemble(int dir_fd, struct sink *sink)
+static int write_in_batches(struct reassembly *a, struct sink *sink)
 {
         _cleanup_(compressor_freep) struct compressor *batches = NULL;
-        _cleanup_(reassembly_close) struct reassembly a;
         int r;
 
-        r = reassembly_open(&a, dir_fd);
+        r = compressor_new(COMPRESSION_NONE, sink, &batches);
         if (r >= 0)
-                r = compressor_new(COMPRESSION_NONE, sink, &batches);
-        if (r >= 0)
-                r = write_tar(&a, compressor_sink(batches));
+                r = write_tar(a, compressor_sink(batches));
         return r < 0 ? r : compressor_finish(batches);
+}
+
+int reassemble(int dir_fd, struct sink *sink)
+{
+        _cleanup_(reassembly_close) struct reassembly a;
+
+        return reassembly_open(&a, dir_fd) ?: write_in_batches(&a, sink);
+}
+
+int reassemble_shared(int dir_fd, int data_fd, struct sink *sink)
+{
+        _cleanup_(reassembly_close) struct reassembly a;
+
+        return reassembly_open_shared(&a, dir_fd, data_fd) ?: write_in_batches(&a, sink);
 }
 
 static int count_name(void *count, const char *name)
@@ -254,22 +279,19 @@ static int hash_bytes(struct sink *sink, const void *data, size_t size)
         return 0;
 }
 
-int reassemble_verify(int dir_fd, const struct digest *diff_id, bool user_xattr)
+static int verify_tar(struct reassembly *a, const struct digest *diff_id)
 {
         _cleanup_(hasher_freep) struct hasher *hasher = NULL;
-        _cleanup_(reassembly_close) struct reassembly a;
         struct hashing_sink hashing = { .sink.write = hash_bytes };
         struct digest found;
         int r;
 
-        r = reassembly_open(&a, dir_fd);
-        if (r >= 0)
-                r = hasher_new(&hasher);
+        r = hasher_new(&hasher);
         if (r < 0)
                 return r;
 
         hashing.hasher = hasher;
-        r = write_tar(&a, &hashing.sink);
+        r = write_tar(a, &hashing.sink);
         if (r >= 0)
                 r = hasher_finish(hasher, &found);
         if (r < 0)
@@ -277,6 +299,19 @@ int reassemble_verify(int dir_fd, const struct digest *diff_id, bool user_xattr)
         if (!digest_equal(&found, diff_id))
                 return error_set(-EBADMSG, "its tar now has the digest %s, not %s", DIGEST_TEXT(&found),
                                  DIGEST_TEXT(diff_id));
+        return 0;
+}
 
-        return verify_nodes(&a, user_xattr);
+int reassemble_verify(int dir_fd, const struct digest *diff_id, bool user_xattr)
+{
+        _cleanup_(reassembly_close) struct reassembly a;
+
+        return reassembly_open(&a, dir_fd) ?: verify_tar(&a, diff_id) ?: verify_nodes(&a, user_xattr);
+}
+
+int reassemble_verify_shared(int dir_fd, int data_fd, const struct digest *diff_id)
+{
+        _cleanup_(reassembly_close) struct reassembly a;
+
+        return reassembly_open_shared(&a, dir_fd, data_fd) ?: verify_tar(&a, diff_id);
 }

@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "base/thread.h"
+#include "dedup/data-files.h"
 
 #define BATCHES 3
 #define BATCH_FILES 64
@@ -36,9 +37,15 @@ struct small_files {
 static int write_file(struct builder *builder, struct node *node, const struct tar_entry *entry,
                       const char *content)
 {
-        _cleanup_close_ int fd = builder_create_file(builder, node, entry);
+        _cleanup_close_ int fd = -EBADF;
         int r;
 
+        if (builder->shared)
+                return entry->size > 0 ? data_files_add(builder->options.data_files, node->number, content,
+                                                        entry->size)
+                                       : 0;
+
+        fd = builder_create_file(builder, node, entry);
         if (fd < 0)
                 return fd;
 

@@ -3,7 +3,8 @@
  * Turning a layer tar into a directory that overlayfs can stack, and back. Knows nothing of the store.
  *
  * A layer's directory holds the tree in `fs`, and in `tar` the reassembly record: all that the tar had
- * beside its files' contents. Failures set the error message; the caller deletes what is left.
+ * beside its files' contents. In the shared form, a metadata image and data files
+ * stand for the tree. Failures set the error message; the caller deletes what is left.
  */
 #pragma once
 
@@ -13,11 +14,17 @@
 #include "base/stream.h"
 #include "records/format.h"
 
+struct data_files;
+
 struct unpack_options {
         bool user_xattr;    /* overlayfs's markers are user.overlay.*, not trusted.overlay.* */
         bool squash_owners; /* an owner that this user namespace does not map becomes root */
         bool will_flush;    /* the caller flushes afterwards, so starting writeback early pays */
         uint64_t max_size;  /* of the unpacked files; 0 for no limit */
+
+        /* For the shared form: where the files' contents go, and the id under which mounts will find them. */
+        struct data_files *data_files;
+        uint64_t shared_as;
 
         /*
          * Called on the caller's thread, at least every 200 ms, with the bytes read from the source. A
@@ -34,7 +41,8 @@ struct unpack_options {
         void *userdata;
 };
 
-/* The trees below a layer, the topmost first, as paths from `dir_fd`. */
+/* The trees below a layer, the topmost first, as paths from `dir_fd`: directories, and files SHARED_METADATA.
+ */
 struct lower_trees {
         int dir_fd;
         const char *const *paths;
@@ -70,3 +78,7 @@ int reassemble(int dir_fd, struct sink *sink);
 
 /* Gives -EBADMSG, and names the place, unless the directory still holds the layer `diff_id`. */
 int reassemble_verify(int dir_fd, const struct digest *diff_id, bool user_xattr);
+
+/* The same two for the shared form, whose data files are in `data_fd`. They do not read the image. */
+int reassemble_shared(int dir_fd, int data_fd, struct sink *sink);
+int reassemble_verify_shared(int dir_fd, int data_fd, const struct digest *diff_id);

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * Writing a layer's data files, data/ID/N. One whose content the store already has becomes a hard link to
+ * that file, so the kernel's link count is the reference count. A donor is compared byte for byte before it
+ * is linked: neither a wrong hint nor a damaged donor can put wrong content into a layer.
+ */
+#pragma once
+
+#include "dedup/donors.h"
+
+#define DATA_PATH_SIZE 48
+
+/* "/ID/N", which is a stub's redirect. Without its first byte it is a path from the store's data/. */
+char *data_path(uint64_t layer, uint64_t number, char buffer[static DATA_PATH_SIZE]);
+
+#define DATA_PATH(layer, number) data_path(layer, number, (char[DATA_PATH_SIZE]){ 0 })
+
+/* Its name in its layer's directory. */
+#define DATA_NAME(number) (DATA_PATH(0, number) + sizeof("/0"))
+
+struct data_files;
+
+/* Makes the directory of `layer`. With `will_flush`, writeback of large files starts early. */
+int data_files_new(const struct donor_index *index, uint64_t layer, bool will_flush, struct data_files **ret);
+void data_files_freep(struct data_files **files);
+
+/* Adds a file that is in memory. Numbers count from 1. Several threads may call this at once. */
+int data_files_add(struct data_files *files, uint64_t number, const void *content, size_t size);
+
+/* Adds a file piece by piece, in the order of offsets. What is left out is zeros. For one thread only. */
+int data_files_begin(struct data_files *files, uint64_t number, uint64_t size);
+int data_files_write(struct data_files *files, const void *data, size_t size, uint64_t offset);
+int data_files_end(struct data_files *files);
+
+/* The size of a file that has been added, or 0 for the number 0. Not while another thread adds one. */
+uint64_t data_files_size(const struct data_files *files, uint64_t number);
+
+/* Shares what others have added meanwhile, writes the table, and gives the disk that the files take. */
+int data_files_finish(struct data_files *files, int dir_fd, const char *table, uint64_t *ret_bytes);
+
+/* Gives a file a name in the directory `dir_fd`, in one step, in place of what had it. Sets no message. */
+int data_file_replace(int fd, int scratch_fd, int dir_fd, const char *name);
