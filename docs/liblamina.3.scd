@@ -227,6 +227,11 @@ int *lamina_push*(lamina_store \*_store_, const char \*_ref_, const char \*_imag
 	Download an image from an OCI registry, and upload one. Layers that the
 	destination already has are skipped. _ret_ and _ret_digest_ may be NULL; the
 	latter needs *LAMINA_DIGEST_SIZE* bytes.
+	A push sends the manifest that the image came as if it can, and warns if not.
+
+int *lamina_push_index*(lamina_store \*_store_, const char \*const \*_refs_, const char \*_image_, const struct lamina_push_options \*_options_, char \*_ret_digest_)
+	Pushes the NULL-terminated _refs_, each for another platform, and an index of
+	them as _image_. _ret_digest_ gets the index's digest.
 
 int *lamina_image_create*(lamina_store \*_store_, lamina_layer \*_top_, const void \*_config_, size_t _config_size_, uint64_t _flags_, uint64_t \*_ret_id_)
 	Makes the image that has _config_ and the imported layer _top_, or finds it if
@@ -239,13 +244,33 @@ int *lamina_image_create*(lamina_store \*_store_, lamina_layer \*_top_, const vo
 int *lamina_image_stat*(lamina_store \*_store_, const char \*_ref_, struct lamina_image_info \*_info_)++
 int *lamina_image_stat_id*(lamina_store \*_store_, uint64_t _id_, struct lamina_image_info \*_info_)++
 int *lamina_image_next*(lamina_store \*_store_, uint64_t \*_cursor_, struct lamina_image_info \*_info_)
-	Describe an image, and iterate over all.
+	Describe an image, and iterate over all. _manifest_digest_ and _index_digest_
+	say what the image came as: under the name _ref_, or else the last time.
 
 int *lamina_image_config*(lamina_store \*_store_, uint64_t _id_, char \*\*_ret_, size_t \*_ret_size_)
 	An image's config, byte for byte and with a NUL after it, for *free*(3).
 
+int *lamina_layer_config*(lamina_store \*_store_, uint64_t _id_, char \*\*_ret_, size_t \*_ret_size_)
+	The config of the image that a layer was made from, even if that image has been
+	removed; for an imported layer, of the image whose top it is. Gives *-ENODATA*
+	if there is none, *-ENOTUNIQ* if several images qualify, and *-ESTALE* if the
+	config is lost.
+
+int *lamina_image_platform*(lamina_store \*_store_, uint64_t _id_, char \*_ret_)
+	Writes the OS/ARCHITECTURE[/VARIANT] that the config states, or an empty
+	string. _ret_ needs *LAMINA_PLATFORM_SIZE* bytes.
+
+int *lamina_image_manifest*(lamina_store \*_store_, const char \*_digest_, char \*\*_ret_, size_t \*_ret_size_)
+	The manifest or index with that digest, of whichever image came as it, byte for
+	byte and with a NUL after it, for *free*(3).
+
+int *lamina_image_add_manifest*(lamina_store \*_store_, uint64_t _id_, const void \*_manifest_, size_t _size_, const struct lamina_manifest_options \*_options_)
+	Keeps a manifest that an image came as, for a program that fetches images by
+	itself. The options give its index, its repository, and tags to set for it.
+
 int *lamina_tag*(lamina_store \*_store_, const char \*_ref_, const char \*_name_)
-	Makes _name_ a tag of the image _ref_. An existing tag moves in one step.
+	Makes _name_ a tag of the image _ref_. An existing tag, in any spelling, moves
+	in one step. A layer that is the top of several images gives *-ENOTUNIQ*.
 
 int *lamina_get_tags*(lamina_store \*_store_, uint64_t _id_, char \*\*\*_ret_)++
 int *lamina_tag_next*(lamina_store \*_store_, uint64_t \*_cursor_, struct lamina_tag_info \*_info_)

@@ -3,6 +3,8 @@
 #include "layer/image.h"
 #include "base/sized.h"
 #include "core/resolve.h"
+#include "layer/base-image.h"
+#include "layer/image-documents.h"
 #include "layer/tag.h"
 #include "remote/remote.h"
 
@@ -33,6 +35,80 @@ int lamina_image_config(lamina_store *store, uint64_t id, char **ret, size_t *re
                 return r;
         return store->remote ? remote_image_config(store, id, ret, ret_size)
                              : image_read_config(store, id, ret, ret_size);
+}
+
+int lamina_layer_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size)
+{
+        slot_id image, keeper;
+        struct entry layer;
+        NO_CANCEL();
+        int r;
+
+        r = ret ? store_check(store) : error_set(-EINVAL, "the place for the config is NULL");
+        if (r >= 0)
+                r = resolve_id(store, id, true, &layer) ?: base_image_find(store, id, &image, &keeper);
+        if (r < 0)
+                return r;
+        if (image == 0)
+                return error_set(-ENODATA, "\"%s\" was not made from an image", layer.record.name);
+        if (!store->remote)
+                return base_config_read_found(store, image, keeper, ret, ret_size);
+
+        /* A service of the first release knows only this way. */
+        r = remote_image_config(store, image, ret, ret_size);
+        return r == -ENOENT ? remote_layer_config(store, id, ret, ret_size) : r;
+}
+
+int lamina_image_platform(lamina_store *store, uint64_t id, char *ret)
+{
+        struct entry image;
+        NO_CANCEL();
+        int r;
+
+        r = ret ? image_find(store, id, &image) : error_set(-EINVAL, "the place for the platform is NULL");
+        if (r < 0)
+                return r;
+        return store->remote ? remote_image_platform(store, id, ret) : image_read_platform(store, id, ret);
+}
+
+int lamina_image_add_manifest(lamina_store *store, uint64_t id, const void *manifest, size_t size,
+                              const struct lamina_manifest_options *given)
+{
+        struct lamina_manifest_options options;
+        NO_CANCEL();
+        int r;
+
+        r = manifest ? store_check(store) : error_set(-EINVAL, "the manifest is NULL");
+        if (r >= 0)
+                r = options_read(&options, sizeof(options), given, 0);
+        if (r < 0)
+                return r;
+
+        return store->remote ? remote_image_add_manifest(store, id, manifest, size, &options)
+                             : image_add_manifest(store, id, (struct bytes){ manifest, size }, &options);
+}
+
+int lamina_image_manifest(lamina_store *store, const char *digest, char **ret, size_t *ret_size)
+{
+        struct digest parsed;
+        uint64_t cursor = 0;
+        slot_id image;
+        NO_CANCEL();
+        int r;
+
+        r = ret ? store_check(store) : error_set(-EINVAL, "the place for the manifest is NULL");
+        if (r < 0)
+                return r;
+        if (!digest || !digest_parse(digest, &parsed))
+                return error_set(-EINVAL, "a digest is \"sha256:\" and 64 lower-case hex digits");
+
+        r = error_set(-ENOENT, "no image came as %s", digest);
+        while (r < 0 && (image = image_document_next_holder(store, &parsed, &cursor)) != 0) {
+                if (store->remote)
+                        return remote_image_manifest(store, digest, ret, ret_size);
+                r = image_document_read(store, image, &parsed, ret, ret_size);
+        }
+        return r;
 }
 
 int lamina_tag(lamina_store *store, const char *ref, const char *name)

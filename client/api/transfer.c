@@ -106,8 +106,12 @@ int transfer_add_image(lamina_store *store, lamina_layer *top, struct bytes conf
 int transfer_tag(lamina_store *store, const struct new_image *image, const struct digest *config_digest,
                  const char *name)
 {
-        return store->remote ? lamina_tag(store, DIGEST_TEXT(config_digest), name)
-                             : tag_set(store, image->id, name);
+        struct provenance latest;
+
+        if (store->remote)
+                return lamina_tag(store, DIGEST_TEXT(config_digest), name);
+        return provenance_of(store, image->id, 0, NULL, &latest)
+                       ?: tag_set_with(store, image->id, name, &latest);
 }
 
 void transfer_expect_use(lamina_layer *top)

@@ -6,12 +6,13 @@
 #include "base/epoch.h"
 #include "base/producer.h"
 #include "base/text.h"
-#include "change/config.h"
 #include "change/lineage.h"
 #include "change/pack.h"
 #include "core/entry.h"
 #include "core/handle.h"
 #include "import/import.h"
+#include "layer/base-image.h"
+#include "layer/image-config.h"
 #include "layer/image.h"
 #include "layer/tag.h"
 
@@ -40,7 +41,7 @@ static int check_options(const lamina_store *store, const struct lamina_commit_o
                 return error_set(-EINVAL, "a commit cannot both flatten and squash onto a layer");
         if (options->comment && !text_is_utf8(options->comment))
                 return error_set(-EINVAL, "the comment is not UTF-8");
-        return options->tag ? tag_check_usable(store, options->tag) : 0;
+        return options->tag ? tag_check(store, options->tag, NULL) : 0;
 }
 
 static int find_ancestor(const struct lineage *lineage, const char *ref, size_t *ret)
@@ -83,47 +84,20 @@ static int choose_parent(struct commit *commit)
         return r == -ENOENT ? error_set(r, "the layer below is gone") : r;
 }
 
-/* For a layer that was created from a ChainID, or whose image is gone: the newest on its nearest ancestor. */
-static slot_id guess_image(const struct lineage *lineage)
-{
-        uint64_t newest_usec = 0;
-        struct entry image;
-        slot_id newest = 0;
-
-        for (size_t i = 0; newest == 0 && i < lineage->n_layers; i++) {
-                for (uint32_t cursor = 0;
-                     lineage->layers[i].imported &&
-                     entry_next_landmark(lineage->store, lineage->layers[i].id, &cursor, &image);) {
-                        if (entry_type(&image) == RECORD_IMAGE && entry_shows(&image) &&
-                            image.record.created_usec >= newest_usec) {
-                                newest_usec = image.record.created_usec;
-                                newest = image.view.id;
-                        }
-                }
-        }
-        return newest;
-}
-
-static int read_config(struct commit *commit, uint64_t image_id)
-{
-        return image_read_config(commit->lineage.store, image_id, &commit->old_config,
-                                 &commit->old_config_size);
-}
-
 static int read_old_config(struct commit *commit)
 {
-        slot_id image;
+        const struct lineage *lineage = &commit->lineage;
         int r;
 
         if (commit->options.image_id != 0)
-                return read_config(commit, commit->options.image_id);
+                return image_read_config(lineage->store, commit->options.image_id, &commit->old_config,
+                                         &commit->old_config_size);
 
-        r = commit->lineage.image_id != 0 ? read_config(commit, commit->lineage.image_id) : -ENOENT;
-        if (r != -ENOENT)
-                return r;
-
-        image = guess_image(&commit->lineage);
-        return image != 0 ? read_config(commit, image) : 0;
+        r = base_config_read(lineage->store, lineage->layers[0].id, &commit->old_config,
+                             &commit->old_config_size);
+        if (r == -ENOTUNIQ || r == -ESTALE)
+                return error_prefix(r, "its config is unknown (name the image to extend with --image)");
+        return r;
 }
 
 static int produce(void *userdata, struct sink *sink)

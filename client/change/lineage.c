@@ -63,7 +63,6 @@ int lineage_load(lamina_layer *layer, const char *verb, struct lineage *lineage)
                 return r;
 
         lineage->store = layer->store;
-        lineage->image_id = info.image_id;
         lineage->kind = info.kind;
         text_copy(lineage->name, sizeof(lineage->name), info.name);
 

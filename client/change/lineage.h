@@ -21,7 +21,6 @@ struct lineage {
         const char **trees;     /* one for each of those */
         struct stack committed; /* the trees of the committed ones */
         struct upper upper;     /* of an active layer */
-        uint64_t image_id;      /* that the layer was created from, or 0 */
         uint32_t kind;
         char name[LAMINA_NAME_MAX + 1];
 };

@@ -4,6 +4,7 @@
 #include "core/directory.h"
 #include "core/entry.h"
 #include "core/event.h"
+#include "core/kept-config.h"
 #include "core/mount-entry.h"
 #include "core/reap.h"
 #include "records/checksum.h"
@@ -47,6 +48,12 @@ static int retire(lamina_store *store, slot_id id)
 
         if (loaded >= 0 && entry_type(&entry) == RECORD_MOUNT) {
                 r = mount_entry_detach(store, &entry, LAMINA_UNMOUNT_LAZY);
+                if (r < 0)
+                        return r;
+        }
+
+        if (loaded >= 0 && entry_type(&entry) == RECORD_IMAGE) {
+                r = kept_config_bequeath(store, &entry);
                 if (r < 0)
                         return r;
         }

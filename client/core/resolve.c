@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "core/docker-names.h"
+#include "core/provenance.h"
 
 #define PREFIX_DIGITS_MIN 12
 
@@ -30,14 +31,19 @@ static bool find(const lamina_store *store, enum name_space space, const char *k
         return entry_find(store, space, keyspace, name, entry) >= 0 && entry_shows(entry);
 }
 
-static bool find_short_form(const lamina_store *store, const char *ref, struct entry *entry)
+static bool find_spelling(const lamina_store *store, const char *ref, unsigned n_spellings,
+                          struct entry *entry)
 {
-        struct docker_names forms;
+        struct spellings spellings;
 
-        docker_names_of(ref, &forms);
-        for (size_t i = 0; i < forms.n; i++)
-                if (find(store, SPACE_NAME, NULL, forms.names[i], entry) && entry_type(entry) == RECORD_TAG)
+        spellings_init(&spellings, ref);
+        for (unsigned i = 0; i < n_spellings; i++) {
+                const char *name = spellings_get(&spellings, i);
+
+                if (name && strcmp(name, ref) != 0 && find(store, SPACE_NAME, NULL, name, entry) &&
+                    entry_type(entry) == RECORD_TAG)
                         return true;
+        }
         return false;
 }
 
@@ -45,7 +51,7 @@ int name_check_hides_no_tag(const lamina_store *store, const char *name)
 {
         struct entry tag;
 
-        if (!store->keyspace[0] && find_short_form(store, name, &tag))
+        if (!store->keyspace[0] && find_spelling(store, name, SPELLINGS_USUAL, &tag))
                 return error_set(-EEXIST, "that name would hide the tag \"%s\"", tag.record.name);
         return 0;
 }
@@ -94,7 +100,10 @@ static int find_any(const lamina_store *store, const char *ref, struct entry *en
         if (store->keyspace[0])
                 return -ENOENT;
 
-        return find_short_form(store, ref, entry) ? 0 : find_prefix(store, ref, entry);
+        if (find_spelling(store, ref, SPELLINGS_ALL, entry) ||
+            entry_peek(store, provenance_find_image(store, ref), entry) >= 0)
+                return 0;
+        return find_prefix(store, ref, entry);
 }
 
 static bool follow(const lamina_store *store, struct entry *entry, enum record_type type)

@@ -16,24 +16,10 @@
 static const struct {
         const char *name, *media_type;
 } compressions[] = {
-        { "none", MEDIA_OCI_LAYER },
-        { "gzip", MEDIA_OCI_LAYER "+gzip" },
-        { "zstd", MEDIA_OCI_LAYER "+zstd" },
+        [ENCODING_PLAIN] = { "none", MEDIA_OCI_LAYER },
+        [ENCODING_GZIP] = { "gzip", MEDIA_OCI_LAYER "+gzip" },
+        [ENCODING_ZSTD] = { "zstd", MEDIA_OCI_LAYER "+zstd" },
 };
-
-static const char *compression_of(const struct manifest_layer *layer)
-{
-        size_t length = layer->media_type ? strlen(layer->media_type) : 0;
-
-        if (digest_equal(&layer->blob.digest, &layer->diff_id))
-                return compressions[0].name;
-
-        /* The types of OCI and of Docker both end with the name. */
-        for (size_t i = 1; i < ELEMENTSOF(compressions) && length > 4; i++)
-                if (strcmp(layer->media_type + length - 4, compressions[i].name) == 0)
-                        return compressions[i].name;
-        return NULL;
-}
 
 static size_t read_text(int fd, char text[static HINTS_SIZE_MAX + 1])
 {
@@ -47,12 +33,13 @@ static size_t read_text(int fd, char text[static HINTS_SIZE_MAX + 1])
 void blob_hints_add(lamina_layer *layer, const struct manifest_layer *seen_as, const char *repository,
                     bool verified)
 {
-        const char *compression = compression_of(seen_as);
+        const enum layer_encoding encoding = manifest_layer_encoding(seen_as);
         char text[HINTS_SIZE_MAX + 1], line[sizeof(struct blob_hint) + 128];
         _cleanup_close_ int fd = -EBADF;
         size_t size, length = 0;
 
-        if (!compression || !seen_as->blob.has_digest || seen_as->blob.size == BLOB_SIZE_UNKNOWN)
+        if (encoding == ENCODING_UNKNOWN || !seen_as->blob.has_digest ||
+            seen_as->blob.size == BLOB_SIZE_UNKNOWN)
                 return;
 
         fd = transfer_open_hints(layer, O_RDWR | O_CREAT | O_APPEND);
@@ -60,9 +47,10 @@ void blob_hints_add(lamina_layer *layer, const struct manifest_layer *seen_as, c
 
         /* A verified line also stands for one that was only told. */
         for (int level = 1; level >= (int) verified; level--) {
-                length = snprintf(line, sizeof(line), "%s %" PRIu64 " %s %s %s\n",
-                                  DIGEST_TEXT(&seen_as->blob.digest), seen_as->blob.size, compression,
-                                  level ? "verified" : "told", repository ?: "-");
+                length =
+                        snprintf(line, sizeof(line), "%s %" PRIu64 " %s %s %s\n",
+                                 DIGEST_TEXT(&seen_as->blob.digest), seen_as->blob.size,
+                                 compressions[encoding].name, level ? "verified" : "told", repository ?: "-");
                 if (fd < 0 || length >= sizeof(line) || memmem(text, size, line, length))
                         return;
         }

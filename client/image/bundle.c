@@ -14,6 +14,8 @@
 #include "image/spool.h"
 #include "tar/path.h"
 
+#define FLAT_MANIFEST_SUFFIX ".manifest.json"
+
 struct member {
         const char *path;
         const char *link; /* NULL unless it is a symlink */
@@ -175,18 +177,30 @@ static void member_reader_free(struct blob_reader *reader)
         free(reader);
 }
 
+static const char *path_of(const struct bundle *bundle, const struct blob *blob,
+                           char buffer[static BLOB_PATH_SIZE + sizeof(FLAT_MANIFEST_SUFFIX)])
+{
+        if (blob->path)
+                return blob->path;
+
+        blob_path_format(&blob->digest, buffer);
+        if (bundle->is_flat && blob->kind == BLOB_MANIFEST)
+                (void) stpcpy(strchr(buffer, '\0'), FLAT_MANIFEST_SUFFIX);
+        return bundle->is_flat ? buffer + strlen(BLOB_DIRECTORY) : buffer;
+}
+
 static int bundle_open(struct origin *origin, const struct blob *blob, struct blob_reader **ret)
 {
         const struct bundle *bundle = (struct bundle *) origin;
         _cleanup_free_ struct member_reader *reader = calloc(1, sizeof(*reader));
-        char path[PATH_MAX], by_digest[BLOB_PATH_SIZE];
+        char path[PATH_MAX], by_digest[BLOB_PATH_SIZE + sizeof(FLAT_MANIFEST_SUFFIX)];
         int r;
 
         if (!reader)
                 return error_oom();
         reader->own_fd = -EBADF;
 
-        r = clean_path(blob->path ? blob->path : blob_path_format(&blob->digest, by_digest), path);
+        r = clean_path(path_of(bundle, blob, by_digest), path);
         if (r >= 0)
                 r = bundle->is_directory ? open_in_directory(bundle, path, reader)
                                          : open_in_tar(bundle, path, reader);
@@ -221,6 +235,13 @@ int bundle_read_json(struct bundle *bundle, const char *path, json_t **ret)
         int r = blob_read_json(&bundle->origin, &blob, ret);
 
         return r < 0 ? error_prefix(r, "%s", path) : 0;
+}
+
+bool bundle_is_dir_format(const json_t *manifest)
+{
+        return json_is_integer(json_member(manifest, "schemaVersion")) &&
+               (json_member(json_member(manifest, "config"), "digest") ||
+                json_member(manifest, "manifests") || json_member(manifest, "fsLayers"));
 }
 
 void bundle_init(struct bundle *bundle, struct observer *observer)

@@ -16,6 +16,7 @@ struct bundle {
         int fd; /* borrowed */
         bool is_directory;
         bool follow_links; /* out of a directory */
+        bool is_flat;      /* blobs lie at its top, as in the "dir" format */
 
         void *members; /* a search tree */
         size_t n_members;
@@ -31,3 +32,6 @@ int bundle_add(struct bundle *bundle, const char *path, const struct tar_entry *
 
 bool bundle_has_file(struct bundle *bundle, const char *path);
 int bundle_read_json(struct bundle *bundle, const char *path, json_t **ret);
+
+/* Whether a manifest.json is that of skopeo's "dir" format. */
+bool bundle_is_dir_format(const json_t *manifest);

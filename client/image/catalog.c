@@ -3,13 +3,25 @@
 
 #include <string.h>
 
+#include "core/docker-names.h"
+#include "core/provenance.h"
 #include "core/resolve.h"
+
+static int check_digest(const struct manifest *image, const char *name)
+{
+        const struct provenance provenance = { image->original.blob.digest, image->index.blob.digest };
+        struct digest digest;
+
+        if (docker_name_digest(name, &digest) && !provenance_has(&provenance, &digest))
+                return error_set(-EINVAL, "the archive's manifest has another digest");
+        return 0;
+}
 
 int catalog_add_tag(const struct catalog *catalog, struct manifest *image, const char *name)
 {
         if (!name || !*name)
                 return 0;
-        if (name_check(name) >= 0)
+        if (name_check(name) >= 0 && check_digest(image, name) >= 0)
                 return manifest_add_tag(image, name);
 
         observer_warn(catalog->bundle->origin.observer, "\"%.200s\" cannot be a tag, and is left out: %s",
@@ -49,6 +61,22 @@ static int check_layout_version(struct bundle *bundle)
         return 0;
 }
 
+/* In skopeo's "dir" format, manifest.json is the manifest or the index of one image, which has no name. */
+static int read_dir_format(struct catalog *catalog)
+{
+        const struct blob file = { .kind = BLOB_MANIFEST,
+                                   .size = BLOB_SIZE_UNKNOWN,
+                                   .path = FILE_DOCKER_MANIFEST };
+        _cleanup_document_ struct document root = { 0 };
+
+        if (catalog->only)
+                return 0;
+
+        catalog->bundle->is_flat = true;
+        return document_read(&root, &catalog->bundle->origin, &file)
+                       ?: chooser_resolve(&catalog->chooser, &root, &catalog->images);
+}
+
 static int read_either(struct catalog *catalog)
 {
         _cleanup_json_ json_t *index = NULL, *docker = NULL;
@@ -75,7 +103,10 @@ static int read_either(struct catalog *catalog)
                 if (!has_docker)
                         return error_set(-EBADMSG, FILE_OCI_INDEX " lists no manifest");
                 r = bundle_read_json(bundle, FILE_DOCKER_MANIFEST, &docker);
-                return r < 0 ? r : catalog_read_docker(catalog, docker);
+                if (r < 0)
+                        return r;
+                return bundle_is_dir_format(docker) ? read_dir_format(catalog)
+                                                    : catalog_read_docker(catalog, docker);
         }
 
         /* Beside an index it only adds names, and may as well be some other program's file. */

@@ -7,15 +7,21 @@
 #include "base/error.h"
 #include "image/bounds.h"
 
+struct candidate {
+        struct blob manifest;
+        struct blob index; /* the outermost above it, if any */
+};
+
 /* What a walk over the indexes has found so far. */
 struct search {
         struct chooser *chooser;
-        struct blob best; /* of those that fit, the first with the best fit */
+        struct blob index;     /* the outermost that is being walked */
+        struct candidate best; /* of those that fit, the first with the best fit */
         unsigned best_fit;
-        struct blob other; /* one that does not fit */
+        struct candidate other; /* one that does not fit */
         size_t n_others;
-        char offered[512];   /* their platforms */
-        struct blob missing; /* the first that an archive lists but does not hold */
+        char offered[512];        /* their platforms */
+        struct candidate missing; /* the first that an archive lists but does not hold */
         bool missing_fits;
 };
 
@@ -25,7 +31,7 @@ int chooser_init(struct chooser *chooser, struct origin *origin, const char *pla
         return platform_parse(platform, &chooser->wanted);
 }
 
-bool document_is_index(const json_t *document)
+static bool is_index(const json_t *document)
 {
         return json_is_array(json_member(document, "manifests"));
 }
@@ -35,11 +41,13 @@ static bool is_one_of(const char *type, const char *oci, const char *docker)
         return type && (strcmp(type, oci) == 0 || strcmp(type, docker) == 0);
 }
 
-static bool may_lead_to_image(const json_t *descriptor, const struct platform *platform)
+bool descriptor_may_lead_to_image(const json_t *descriptor)
 {
         const char *type = json_member_text(descriptor, "mediaType");
+        struct platform platform;
 
-        if (strcmp(platform->os, "unknown") == 0 && strcmp(platform->architecture, "unknown") == 0)
+        platform_from_json(json_member(descriptor, "platform"), &platform);
+        if (strcmp(platform.os, "unknown") == 0 && strcmp(platform.architecture, "unknown") == 0)
                 return false;
         if (json_member(json_member(descriptor, "annotations"), "vnd.docker.reference.type"))
                 return false;
@@ -55,11 +63,11 @@ static void note_image(struct search *search, const struct blob *blob, const str
         size_t used = strlen(search->offered);
 
         if (fit > search->best_fit) {
-                search->best = *blob;
+                search->best = (struct candidate){ *blob, search->index };
                 search->best_fit = fit;
         } else if (fit == 0 &&
-                   !(search->n_others > 0 && digest_equal(&search->other.digest, &blob->digest))) {
-                search->other = *blob;
+                   !(search->n_others > 0 && digest_equal(&search->other.manifest.digest, &blob->digest))) {
+                search->other = (struct candidate){ *blob, search->index };
                 search->n_others++;
                 (void) snprintf(search->offered + used, sizeof(search->offered) - used, "%s%s",
                                 used ? ", " : "", PLATFORM_TEXT(platform));
@@ -70,8 +78,8 @@ static void note_missing(struct search *search, const struct blob *blob, const s
 {
         bool fits = platform_fit(&search->chooser->wanted, platform) > 0;
 
-        if (!search->missing.has_digest || (fits && !search->missing_fits)) {
-                search->missing = *blob;
+        if (!search->missing.manifest.has_digest || (fits && !search->missing_fits)) {
+                search->missing = (struct candidate){ *blob, search->index };
                 search->missing_fits = fits;
         }
 }
@@ -130,7 +138,7 @@ static int visit(struct search *search, const json_t *descriptor, unsigned depth
         int r;
 
         platform_from_json(json_member(descriptor, "platform"), &stated);
-        if (!may_lead_to_image(descriptor, &stated))
+        if (!descriptor_may_lead_to_image(descriptor))
                 return 0;
         if (++search->chooser->n_visited > MANIFESTS_MAX)
                 return error_set(-E2BIG, "the indexes list more than the limit of %d manifests",
@@ -153,8 +161,14 @@ static int visit(struct search *search, const json_t *descriptor, unsigned depth
         }
 
         r = blob_read_json(origin, &blob, &document);
-        if (r >= 0 && document_is_index(document))
-                return visit_all(search, json_member(document, "manifests"), depth + 1);
+        if (r >= 0 && is_index(document)) {
+                const struct blob outer = search->index;
+
+                search->index = depth == 1 ? blob : outer;
+                r = visit_all(search, json_member(document, "manifests"), depth + 1);
+                search->index = outer;
+                return r;
+        }
         if (r >= 0)
                 r = visit_manifest(search, &blob, document, &stated);
         return r < 0 ? error_prefix(r, "manifest %s", BLOB_NAME(&blob)) : 0;
@@ -173,19 +187,34 @@ static int visit_all(struct search *search, const json_t *descriptors, unsigned 
         return r;
 }
 
-static int read_image(struct origin *origin, const struct blob *blob, struct manifest **ret)
+static void move_document(struct document *to, struct document *from)
 {
+        document_done(to);
+        *to = *from;
+        *from = (struct document){ 0 };
+}
+
+static int read_image(struct origin *origin, const struct candidate *candidate, struct manifest **ret)
+{
+        _cleanup_document_ struct document original = { 0 };
+        _cleanup_manifest_ struct manifest *image = NULL;
         _cleanup_json_ json_t *document = NULL;
         int r;
 
-        r = blob_read_json(origin, blob, &document);
+        r = document_read(&original, origin, &candidate->manifest) ?: document_parse(&original, &document);
         if (r >= 0)
-                r = manifest_parse(origin, document, ret);
+                r = manifest_parse(origin, document, &image);
         if (r < 0)
-                return error_prefix(r, "manifest %s", BLOB_NAME(blob));
+                return error_prefix(r, "manifest %s", BLOB_NAME(&candidate->manifest));
+        move_document(&image->original, &original);
 
-        (*ret)->digest = blob->digest;
-        (*ret)->has_digest = true;
+        /* In a registry the outermost index is the one that the name led to. */
+        if (candidate->index.has_digest && origin->has)
+                r = document_read(&image->index, origin, &candidate->index);
+        if (r < 0)
+                return error_prefix(r, "manifest %s", BLOB_NAME(&candidate->index));
+
+        *ret = TAKE_PTR(image);
         return 0;
 }
 
@@ -211,13 +240,35 @@ int chooser_pick(struct chooser *chooser, const json_t *descriptors, struct mani
                 return error_set(-ENOEXEC,
                                  "there is no image for %s, only for %s (choose one with --platform)",
                                  PLATFORM_TEXT(&chooser->wanted), search.offered);
-        if (search.missing.has_digest && chooser->strict && !search.missing_fits)
+        if (search.missing.manifest.has_digest && chooser->strict && !search.missing_fits)
                 return error_set(-ENOEXEC, "there is no image for %s", PLATFORM_TEXT(&chooser->wanted));
 
         /* Reading it either names the missing file, or succeeds, as the store may have the layers. */
-        if (search.missing.has_digest)
+        if (search.missing.manifest.has_digest)
                 return read_image(chooser->origin, &search.missing, ret);
         return error_set(-EMEDIUMTYPE, "the index lists no container image");
+}
+
+int chooser_resolve(struct chooser *chooser, struct document *root, struct manifest **ret)
+{
+        _cleanup_json_ json_t *document = NULL;
+        int r;
+
+        r = document_parse(root, &document);
+        if (r >= 0 && is_index(document)) {
+                r = chooser_pick(chooser, json_member(document, "manifests"), ret);
+                if (r >= 0)
+                        move_document(&(*ret)->index, root);
+                return r;
+        }
+
+        if (r >= 0)
+                r = manifest_parse(chooser->origin, document, ret);
+        if (r < 0)
+                return error_prefix(r, "its manifest");
+
+        move_document(&(*ret)->original, root);
+        return chooser_accept(chooser, *ret);
 }
 
 int chooser_accept(const struct chooser *chooser, const struct manifest *manifest)

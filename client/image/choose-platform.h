@@ -20,8 +20,11 @@ int chooser_init(struct chooser *chooser, struct origin *origin, const char *pla
  */
 int chooser_pick(struct chooser *chooser, const json_t *descriptors, struct manifest **ret);
 
+/* Finds the image at or below `root`, a manifest or an index, which the image takes over. */
+int chooser_resolve(struct chooser *chooser, struct document *root, struct manifest **ret);
+
 /* Judges an image that had no rivals. If it is for another platform: -ENOEXEC when strict, else a warning. */
 int chooser_accept(const struct chooser *chooser, const struct manifest *manifest);
 
-/* Whether a document is an index rather than a manifest. */
-bool document_is_index(const json_t *document);
+/* Whether an entry of an index may be an image or an index, and not an attestation or the like. */
+bool descriptor_may_lead_to_image(const json_t *descriptor);

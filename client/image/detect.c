@@ -46,12 +46,13 @@ static bool is_image_file(const char *path)
  */
 static bool may_be_image_file(const char *path, const struct tar_entry *entry)
 {
-        static const char *const patterns[] = { "*.json",   "*.tar",   "*.tar.*",      "*.tgz",
-                                                "sha256:*", "blobs/*", "repositories", NULL };
+        static const char *const patterns[] = { "*.json",      "*.tar",   "*.tar.*",      "*.tgz",
+                                                "sha256:*",    "blobs/*", "repositories", "version",
+                                                "signature-*", NULL };
 
         if (S_ISDIR(entry->mode))
                 return !*path || after_hex(path) || strcmp(path, "blobs") == 0 || text_after(path, "blobs/");
-        return matches(path, patterns);
+        return matches(path, patterns) || after_hex(path);
 }
 
 static bool is_system_file(const char *path, const struct tar_entry *entry)
@@ -101,6 +102,12 @@ static int has_docker_manifest(struct bundle *bundle, bool alone)
         r = bundle_read_json(bundle, FILE_DOCKER_MANIFEST, &manifest);
         if (r < 0)
                 return r == -ECANCELED || r == -ENOMEM || r == -ELIBACC ? r : 0;
+
+        if (bundle_is_dir_format(manifest)) {
+                config = text_after(json_member_text(json_member(manifest, "config"), "digest") ?: "",
+                                    DIGEST_PREFIX);
+                return bundle_has_file(bundle, "version") || (config && bundle_has_file(bundle, config));
+        }
 
         config = json_member_text(sym_json_array_get(manifest, 0), "Config");
         return config && (alone || bundle_has_file(bundle, config));

@@ -2,6 +2,7 @@
 #include "image/install.h"
 
 #include "api/transfer.h"
+#include "layer/image-config.h"
 #include "layer/tag.h"
 #include "records/labels.h"
 
@@ -11,12 +12,26 @@ struct placed {
         struct new_image stored;
 };
 
+/* The manifest that a tag came with. */
+static const struct manifest *variant_of(const struct manifest *image, const char *tag)
+{
+        for (const struct manifest *variant = image->variants; variant; variant = variant->next)
+                if (manifest_has_tag(variant, tag))
+                        return variant;
+        return image;
+}
+
 static int check_tags(const lamina_store *store, const struct manifest *image)
 {
         int r = 0;
 
-        for (size_t i = 0; i < image->n_tags && r >= 0; i++)
-                r = tag_check_usable(store, image->tags[i]);
+        for (size_t i = 0; i < image->n_tags && r >= 0; i++) {
+                const struct manifest *variant = variant_of(image, image->tags[i]);
+
+                r = tag_check(
+                        store, image->tags[i],
+                        &(struct provenance){ variant->original.blob.digest, variant->index.blob.digest });
+        }
         return r;
 }
 
@@ -38,26 +53,68 @@ static int create(const struct install *install, struct placed *placed)
                        : 0;
 }
 
-static int tag(lamina_store *store, const struct placed *placed)
+static int keep_manifest(const struct install *install, const struct placed *placed,
+                         const struct manifest *variant)
+{
+        const struct manifest *image = placed->image;
+        _cleanup_free_ const char **tags = calloc(image->n_tags + 1, sizeof(*tags));
+        size_t n = 0;
+
+        if (!tags)
+                return error_oom();
+
+        for (size_t i = 0; i < image->n_tags; i++)
+                if (variant_of(image, image->tags[i]) == variant)
+                        tags[n++] = image->tags[i];
+
+        return lamina_image_add_manifest(install->store, placed->stored.id, variant->original.text,
+                                         variant->original.blob.size,
+                                         &(struct lamina_manifest_options){
+                                                 .struct_size = sizeof(struct lamina_manifest_options),
+                                                 .index = variant->index.text,
+                                                 .index_size = variant->index.blob.size,
+                                                 .repository = install->repository,
+                                                 .tags = tags,
+                                         });
+}
+
+static int tag(const struct install *install, const struct placed *placed)
 {
         const struct manifest *image = placed->image;
         int r = 0;
 
+        if (image->original.text) {
+                for (const struct manifest *variant = image->variants; variant && r >= 0;
+                     variant = variant->next)
+                        r = keep_manifest(install, placed, variant);
+                if (r >= 0)
+                        r = keep_manifest(install, placed, image);
+                if (r != -EOPNOTSUPP)
+                        return r;
+
+                observer_warn(install->origin->observer,
+                              "the service is too old to keep the image's manifest (restart it)");
+                r = 0;
+        }
+
         for (size_t i = 0; i < image->n_tags && r >= 0; i++)
-                r = transfer_tag(store, &placed->stored, &image->config_digest, image->tags[i]);
+                r = transfer_tag(install->store, &placed->stored, &image->config_digest, image->tags[i]);
         return r;
 }
 
 static void announce(const struct install *install, const struct placed *placed)
 {
         const struct manifest *image = placed->image;
+        char platform[LAMINA_PLATFORM_SIZE];
         const struct lamina_loaded loaded = {
                 .struct_size = sizeof(loaded),
                 .image_id = placed->stored.id,
                 .layer_id = placed->top ? lamina_layer_id(placed->top) : 0,
                 .chain_id = placed->top ? lamina_layer_chain_id(placed->top) : "",
                 .digest = DIGEST_TEXT(&image->config_digest),
-                .manifest_digest = image->has_digest ? DIGEST_TEXT(&image->digest) : "",
+                .manifest_digest = DOCUMENT_DIGEST(&image->original),
+                .index_digest = DOCUMENT_DIGEST(&image->index),
+                .platform = config_platform((struct bytes){ image->config, image->config_size }, platform),
                 .tags = image->tags ? (const char *const *) image->tags : (const char *const[]){ NULL },
         };
 
@@ -79,7 +136,7 @@ static int place(const struct install *install, struct placed *all, size_t n)
         for (size_t i = 0; i < n && r >= 0; i++)
                 r = create(install, &all[i]);
         for (size_t i = 0; i < n && r >= 0; i++)
-                r = tag(install->store, &all[i]);
+                r = tag(install, &all[i]);
         for (size_t i = 0; i < n && r >= 0; i++)
                 announce(install, &all[i]);
         return r;

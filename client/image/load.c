@@ -24,6 +24,10 @@ static void announce_layer(lamina_store *store, const lamina_layer *layer,
         struct lamina_image_info image = { .struct_size = sizeof(image) };
         bool tagged = options->tag && lamina_image_stat(store, options->tag, &image) >= 0 &&
                       image.layer_id == lamina_layer_id(layer);
+        char platform[LAMINA_PLATFORM_SIZE] = "";
+
+        if (tagged)
+                (void) lamina_image_platform(store, image.id, platform);
 
         options->loaded(options->userdata, &(struct lamina_loaded){
                                                    .struct_size = sizeof(struct lamina_loaded),
@@ -32,6 +36,8 @@ static void announce_layer(lamina_store *store, const lamina_layer *layer,
                                                    .chain_id = lamina_layer_chain_id(layer),
                                                    .digest = tagged ? image.digest : "",
                                                    .manifest_digest = "",
+                                                   .index_digest = "",
+                                                   .platform = platform,
                                                    .tags = (const char *const[]){ options->tag, NULL },
                                            });
 }

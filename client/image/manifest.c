@@ -7,6 +7,7 @@
 #include "image/bounds.h"
 #include "image/reference.h"
 
+/* NOLINTNEXTLINE(misc-no-recursion): a variant has none of its own */
 void manifest_freep(struct manifest **manifest)
 {
         while (*manifest) {
@@ -18,6 +19,9 @@ void manifest_freep(struct manifest **manifest)
                 free(first->tags);
                 free(first->layers);
                 free(first->config);
+                document_done(&first->original);
+                document_done(&first->index);
+                manifest_freep(&first->variants);
                 json_unref(first->document);
                 free(first);
         }
@@ -154,36 +158,48 @@ int manifest_parse(struct origin *origin, json_t *document, struct manifest **re
         return 0;
 }
 
-int manifest_format(const struct manifest *manifest, char **ret, struct blob *ret_blob)
+int manifest_adopt_original(struct manifest *manifest, struct document *original)
 {
-        const struct blob config = { .digest = manifest->config_digest, .size = manifest->config_size };
-        _cleanup_json_ json_t *layers = sym_json_array(), *document = NULL;
-        struct blob blob = { .kind = BLOB_MANIFEST, .has_digest = true };
-        _cleanup_free_ char *text = NULL;
-        size_t size = 0;
+        _cleanup_free_ struct manifest_layer *layers = calloc(manifest->n_layers + 1, sizeof(*layers));
+        _cleanup_json_ json_t *document = NULL;
+        const json_t *descriptors;
         int r;
 
+        r = layers ? document_parse(original, &document) : error_oom();
+        if (r < 0)
+                return r;
+
+        descriptors = json_member(document, "layers");
+        if (sym_json_array_size(descriptors) != manifest->n_layers)
+                return error_set(-EBADMSG, "its manifest has %zu layers, not %zu",
+                                 sym_json_array_size(descriptors), manifest->n_layers);
+
         for (size_t i = 0; i < manifest->n_layers; i++) {
-                r = json_append(layers, blob_to_descriptor(&manifest->layers[i].blob,
-                                                           manifest->layers[i].media_type));
+                layers[i].diff_id = manifest->layers[i].diff_id;
+                r = parse_layer(sym_json_array_get(descriptors, i), &layers[i]);
                 if (r < 0)
-                        return r;
+                        return error_prefix(r, "layer %zu of its manifest", i + 1);
         }
 
-        document = sym_json_pack("{si ss so sO}", "schemaVersion", 2, "mediaType", MEDIA_OCI_MANIFEST,
-                                 "config", blob_to_descriptor(&config, MEDIA_OCI_CONFIG), "layers", layers);
-        r = json_format(document, &text, &size);
-        if (r < 0)
-                return r;
-
-        r = digest_compute(text, size, &blob.digest);
-        if (r < 0)
-                return r;
-
-        blob.size = size;
-        *ret = TAKE_PTR(text);
-        *ret_blob = blob;
+        free(manifest->layers);
+        manifest->layers = TAKE_PTR(layers);
+        manifest->document = TAKE_PTR(document);
+        manifest->original = *original;
+        *original = (struct document){ 0 };
         return 0;
+}
+
+enum layer_encoding manifest_layer_encoding(const struct manifest_layer *layer)
+{
+        /* The types of OCI and of Docker both end with the name. */
+        const size_t length = layer->media_type ? strlen(layer->media_type) : 0;
+        const char *ending = length > 4 ? layer->media_type + length - 4 : "";
+
+        if (digest_equal(&layer->blob.digest, &layer->diff_id))
+                return ENCODING_PLAIN;
+        if (strcmp(ending, "gzip") == 0)
+                return ENCODING_GZIP;
+        return strcmp(ending, "zstd") == 0 ? ENCODING_ZSTD : ENCODING_UNKNOWN;
 }
 
 size_t manifest_first_like(const struct manifest *manifest, size_t index)
@@ -195,7 +211,7 @@ size_t manifest_first_like(const struct manifest *manifest, size_t index)
         return first;
 }
 
-static bool manifest_has_tag(const struct manifest *manifest, const char *tag)
+bool manifest_has_tag(const struct manifest *manifest, const char *tag)
 {
         for (size_t i = 0; i < manifest->n_tags; i++)
                 if (reference_same(manifest->tags[i], tag))
@@ -238,6 +254,11 @@ int manifest_list_add(struct manifest **list, struct manifest **manifest)
 
         for (size_t i = 0; i < (*manifest)->n_tags && r >= 0; i++)
                 r = manifest_add_tag(*list, (*manifest)->tags[i]);
+
+        if ((*manifest)->original.text) {
+                (*manifest)->next = (*list)->variants;
+                (*list)->variants = TAKE_PTR(*manifest);
+        }
         manifest_freep(manifest);
         return r;
 }

@@ -2,7 +2,7 @@
 /* An image on its way into or out of a store: its config, its layers' blobs and its tags. */
 #pragma once
 
-#include "image/blob.h"
+#include "image/document.h"
 #include "image/platform.h"
 
 struct manifest_layer {
@@ -11,10 +11,20 @@ struct manifest_layer {
         const char *media_type; /* borrowed; NULL where none is stated */
 };
 
+/* How a blob holds a layer's tar. */
+enum layer_encoding {
+        ENCODING_PLAIN,
+        ENCODING_GZIP,
+        ENCODING_ZSTD,
+        ENCODING_UNKNOWN,
+};
+
+enum layer_encoding manifest_layer_encoding(const struct manifest_layer *layer);
+
 struct manifest {
-        json_t *document; /* what the borrowed strings point into; may be NULL */
-        struct digest digest;
-        bool has_digest;
+        json_t *document;         /* what the borrowed strings point into; may be NULL */
+        struct document original; /* the manifest that it came as */
+        struct document index;    /* that led to it; of nested ones the outermost */
 
         char *config;
         size_t config_size;
@@ -27,7 +37,8 @@ struct manifest {
         char **tags; /* NULL-terminated, or NULL */
         size_t n_tags;
 
-        struct manifest *next; /* the next image of the same archive */
+        struct manifest *next;     /* the next image of the same archive */
+        struct manifest *variants; /* a list of this image as other manifests, each with some of its tags */
 };
 
 /* Frees the images that follow, too. */
@@ -46,14 +57,16 @@ int manifest_read_config(struct manifest *manifest, struct origin *origin, const
  */
 int manifest_parse(struct origin *origin, json_t *document, struct manifest **ret);
 
-/* Writes an OCI image manifest. Every layer has a digest, a size and a media type. */
-int manifest_format(const struct manifest *manifest, char **ret, struct blob *ret_blob);
+/* Takes over the manifest that a stored image came as, and reads its layers' blobs from it. */
+int manifest_adopt_original(struct manifest *manifest, struct document *original);
 
 /* The position of the lowest layer with the same DiffID as the one at `index`. */
 size_t manifest_first_like(const struct manifest *manifest, size_t index);
 
+bool manifest_has_tag(const struct manifest *manifest, const char *tag);
+
 /* Ignores a tag that the image already has, in any form. */
 int manifest_add_tag(struct manifest *manifest, const char *tag);
 
-/* Moves `manifest` to the end of a list, or only its tags if the list has that image. */
+/* Moves `manifest` to the end of a list, or if the list has that image, its tags and itself as a variant. */
 int manifest_list_add(struct manifest **list, struct manifest **manifest);

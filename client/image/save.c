@@ -7,7 +7,9 @@
 #include "api/transfer.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "core/docker-names.h"
 #include "image/catalog.h"
+#include "image/manifest-writer.h"
 #include "image/reference.h"
 #include "image/stored.h"
 #include "tar/compress.h"
@@ -130,26 +132,62 @@ static int add_to_docker(struct saver *saver, const struct manifest *image)
                                                         "RepoTags", tags, "Layers", layers));
 }
 
-static int write_image(struct saver *saver, const struct stored_image *stored)
+/* A name with a digest is true only of those very bytes. */
+static int add_names(struct saver *saver, const struct manifest *image, const struct document *manifest)
 {
-        struct manifest *image = stored->manifest;
-        _cleanup_free_ char *text = NULL;
-        char path[BLOB_PATH_SIZE];
-        struct blob blob;
+        bool listed = false;
         int r = 0;
 
-        for (size_t i = 0; i < image->n_layers && r >= 0; i++)
-                r = write_layer(saver, stored->layers[i], &image->layers[i]);
+        for (size_t i = 0; i < image->n_tags && r >= 0; i++) {
+                struct digest digest;
+
+                if (docker_name_digest(image->tags[i], &digest) &&
+                    !digest_equal(&digest, &manifest->blob.digest)) {
+                        observer_warn(
+                                saver->observer,
+                                "the name \"%s\" is left out, since the archive's manifest has another digest",
+                                image->tags[i]);
+                        continue;
+                }
+
+                r = add_to_index(saver, &manifest->blob, image->tags[i]);
+                listed = true;
+        }
+        return r < 0 || listed ? r : add_to_index(saver, &manifest->blob, NULL);
+}
+
+static int write_image(struct saver *saver, const struct stored_image *stored)
+{
+        const struct manifest *image = stored->manifest;
+        _cleanup_free_ struct manifest_layer *layers = calloc(image->n_layers + 1, sizeof(*layers));
+        _cleanup_document_ struct document manifest = { 0 };
+        char path[BLOB_PATH_SIZE];
+        int r = layers ? 0 : error_oom();
+
+        for (size_t i = 0; i < image->n_layers && r >= 0; i++) {
+                layers[i].diff_id = image->layers[i].diff_id;
+                r = write_layer(saver, stored->layers[i], &layers[i]);
+        }
         if (r >= 0)
                 r = write_file(saver, blob_path_format(&image->config_digest, path), image->config,
                                image->config_size);
-        if (r >= 0)
-                r = manifest_format(image, &text, &blob);
-        if (r >= 0)
-                r = write_file(saver, blob_path_format(&blob.digest, path), text, blob.size);
 
-        for (size_t i = 0; (i == 0 || i < image->n_tags) && r >= 0; i++)
-                r = add_to_index(saver, &blob, image->n_tags > 0 ? image->tags[i] : NULL);
+        /* skopeo and umoci read no other types in a layout. */
+        if (r >= 0)
+                r = manifest_write(image, layers, DIALECT_OCI, &manifest);
+        if (r >= 0)
+                r = write_file(saver, blob_path_format(&manifest.blob.digest, path), manifest.text,
+                               manifest.blob.size);
+        if (r < 0)
+                return r;
+
+        if (image->original.text && !digest_equal(&image->original.blob.digest, &manifest.blob.digest))
+                observer_warn(
+                        saver->observer,
+                        "the manifest's digest has changed from %s to %s, since an archive has plain layers and OCI's media types",
+                        DOCUMENT_DIGEST(&image->original), DOCUMENT_DIGEST(&manifest));
+
+        r = add_names(saver, image, &manifest);
         return r < 0 || !saver->docker ? r : add_to_docker(saver, image);
 }
 
@@ -183,14 +221,17 @@ static int write_archive(struct sink *sink, struct observer *observer, bool for_
 }
 
 /* Opens `ref` as the next of `images`, or only adds its tags if that image is among them. */
-static int add_image(lamina_store *store, const char *ref, struct stored_image *images, size_t *n)
+static int add_image(lamina_store *store, const char *ref, struct observer *observer,
+                     struct stored_image *images, size_t *n)
 {
         struct stored_image *image = &images[(*n)++];
         int r;
 
-        r = stored_image_open(image, store, ref);
+        r = stored_image_open(image, store, ref, observer);
         for (struct stored_image *other = images; r >= 0 && other < image; other++)
-                if (digest_equal(&other->manifest->config_digest, &image->manifest->config_digest)) {
+                if (digest_equal(&other->manifest->config_digest, &image->manifest->config_digest) &&
+                    digest_equal(&other->manifest->original.blob.digest,
+                                 &image->manifest->original.blob.digest)) {
                         for (size_t i = 0; i < image->manifest->n_tags && r >= 0; i++)
                                 r = manifest_add_tag(other->manifest, image->manifest->tags[i]);
                         stored_image_done(&images[--*n]);
@@ -211,7 +252,7 @@ static int save_images(lamina_store *store, const char *const *refs, size_t n_re
 
         /* All are held before the first byte is written. */
         for (size_t i = 0; i < n_refs && r >= 0; i++)
-                r = add_image(store, refs[i], images, &n);
+                r = add_image(store, refs[i], observer, images, &n);
         if (r >= 0)
                 r = write_archive(sink, observer, for_docker, images, n);
 

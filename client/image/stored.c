@@ -5,7 +5,17 @@
 
 #include "api/transfer.h"
 #include "base/error.h"
-#include "image/reference.h"
+#include "core/provenance.h"
+#include "layer/base-image.h"
+#include "layer/image-config.h"
+
+/* What a ref names. Each may be 0. */
+struct named {
+        slot_id tag;
+        slot_id image;
+        slot_id top;
+        struct provenance provenance;
+};
 
 void stored_image_done(struct stored_image *image)
 {
@@ -13,6 +23,9 @@ void stored_image_done(struct stored_image *image)
                 transfer_releasep(&image->layers[i - 1]);
         free(TAKE_PTR(image->layers));
         manifest_freep(&image->manifest);
+
+        while (image->n_sources > 0)
+                free(image->sources[--image->n_sources]);
 }
 
 /* `top` is 0 for an image with no layers. */
@@ -45,107 +58,140 @@ static int hold_layers(struct stored_image *image, lamina_store *store, uint64_t
         return 0;
 }
 
-static int make_minimal_config(struct manifest *manifest)
+/* import and commit print a ChainID, so that is what scripts have at hand. */
+static int find(const lamina_store *store, const char *ref, struct named *ret)
 {
-        _cleanup_json_ json_t *diff_ids = sym_json_array(), *config = NULL;
-        struct platform host;
+        struct resolved found;
         int r;
 
-        r = platform_parse(NULL, &host);
-        for (size_t i = 0; i < manifest->n_layers && r >= 0; i++)
-                r = json_append(diff_ids, sym_json_string(DIGEST_TEXT(&manifest->layers[i].diff_id)));
-        if (r < 0)
-                return r;
+        do {
+                r = resolve(store, ref, &found);
+                if (r >= 0 && found.image == 0)
+                        r = base_image_on(store, found.layer, &found.image);
+                if (r < 0)
+                        return r;
 
-        config = sym_json_pack("{ss ss s{} s{ss sO}}", "architecture", host.architecture, "os", host.os,
-                               "config", "rootfs", "type", "layers", "diff_ids", diff_ids);
-        return json_format(config, &manifest->config, &manifest->config_size);
+                *ret = (struct named){ .tag = found.tag, .image = found.image, .top = found.layer };
+                r = found.image ? provenance_of(store, found.image, found.tag, ref, &ret->provenance) : 0;
+        } while (r == -ENOENT);
+        return r;
 }
 
-static int take_tags(struct stored_image *image, lamina_store *store, uint64_t id, const char *ref)
+static int take_tags(struct stored_image *image, lamina_store *store, const struct named *named)
 {
         _cleanup_free_ char **tags = NULL;
-        const char *named = NULL;
+        struct entry tag;
         int r;
 
-        r = lamina_get_tags(store, id, &tags);
-        if (r < 0)
-                return r;
+        image->named_by_tag = named->tag != 0 && entry_peek(store, named->tag, &tag) >= 0;
+        if (image->named_by_tag)
+                return manifest_add_tag(image->manifest, tag.record.name);
 
-        for (char **tag = tags; *tag; tag++)
-                if (strcmp(*tag, ref) == 0 || (!named && reference_same(*tag, ref)))
-                        named = *tag;
-
-        image->named_by_tag = named != NULL;
-        if (named)
-                return manifest_add_tag(image->manifest, named);
-
-        for (char **tag = tags; *tag && r >= 0; tag++)
-                r = manifest_add_tag(image->manifest, *tag);
+        r = lamina_get_tags(store, named->image, &tags);
+        for (size_t i = 0; r >= 0 && tags[i]; i++)
+                r = manifest_add_tag(image->manifest, tags[i]);
         return r;
 }
 
-/* import and commit print a ChainID, so that is what scripts have at hand. 0 if no image has this top. */
-static int find_image_of_layer(lamina_store *store, uint64_t layer_id, uint64_t *ret)
+static int take_sources(struct stored_image *image, const lamina_store *store, const struct named *named)
 {
-        struct lamina_image_info info = { .struct_size = sizeof(info) };
-        uint64_t cursor = 0, found = 0;
-        int r;
+        ENTRY(entry);
 
-        while ((r = lamina_image_next(store, &cursor, &info)) > 0) {
-                if (info.layer_id != layer_id)
+        if (entry_load(store, named->image, &entry) < 0)
+                return 0;
+
+        for (const struct provenance_item *item = NULL; (item = provenance_next(&entry.record, item));) {
+                if (image->n_sources == ELEMENTSOF(image->sources) || !item->repository[0] ||
+                    !digest_equal(&item->provenance.manifest, &named->provenance.manifest))
                         continue;
-                if (found != 0)
-                        return error_set(
-                                -ENOTUNIQ,
-                                "several images have this top layer (name one by its tag or digest)");
-                found = info.id;
+
+                image->sources[image->n_sources] = strdup(item->repository);
+                if (!image->sources[image->n_sources++])
+                        return error_oom();
         }
-
-        *ret = found;
-        return r;
-}
-
-static int resolve(lamina_store *store, const char *ref, uint64_t *ret_image, uint64_t *ret_top)
-{
-        struct lamina_image_info image = { .struct_size = sizeof(image) };
-        struct lamina_info layer = { .struct_size = sizeof(layer) };
-        int r;
-
-        r = lamina_stat(store, ref, &layer);
-        if (r >= 0) {
-                *ret_top = layer.id;
-                *ret_image = layer.image_id;
-                return layer.image_id != 0 ? 0 : find_image_of_layer(store, layer.id, ret_image);
-        }
-
-        KEEP_ERROR();
-        if (lamina_image_stat(store, ref, &image) < 0)
-                return r;
-
-        *ret_top = image.layer_id;
-        *ret_image = image.id;
         return 0;
 }
 
-int stored_image_open(struct stored_image *image, lamina_store *store, const char *ref)
+static int read_document(lamina_store *store, const char *digest, struct document *document)
 {
-        uint64_t id = 0, top = 0;
+        char *text = NULL;
+        size_t size = 0;
+
+        if (!*digest)
+                return 0;
+        return lamina_image_manifest(store, digest, &text, &size)
+                       ?: document_adopt(document, text, size, NULL);
+}
+
+/* The image is whole without them, and this may be the way to rescue it. */
+static void take_documents(struct manifest *manifest, lamina_store *store,
+                           const struct provenance *provenance, struct observer *observer)
+{
+        _cleanup_document_ struct document original = { 0 };
+        int r;
+
+        r = read_document(store, PROVENANCE_TEXT(&provenance->manifest), &original);
+        if (r >= 0 && original.text)
+                r = manifest_adopt_original(manifest, &original);
+        if (r >= 0)
+                r = read_document(store, PROVENANCE_TEXT(&provenance->index), &manifest->index);
+        if (r < 0)
+                observer_warn(observer, "the image may not keep its digest: %s", lamina_last_error());
+}
+
+static int read_image(struct stored_image *image, lamina_store *store, const struct named *named,
+                      struct observer *observer)
+{
+        struct manifest *manifest = image->manifest;
+        int r;
+
+        r = lamina_image_config(store, named->image, &manifest->config, &manifest->config_size);
+        if (r >= 0)
+                r = take_tags(image, store, named);
+        if (r >= 0)
+                r = take_sources(image, store, named);
+        if (r >= 0)
+                take_documents(manifest, store, &named->provenance, observer);
+        return r;
+}
+
+static int make_config(struct manifest *manifest, lamina_store *store, slot_id top)
+{
+        _cleanup_free_ char *base = NULL;
+        size_t size = 0;
+        int r;
+
+        r = lamina_layer_config(store, top, &base, &size);
+        if (r < 0 && r != -ENODATA)
+                return r;
+        return config_for_layer(store, top, (struct bytes){ base, size }, &manifest->config,
+                                &manifest->config_size);
+}
+
+int stored_image_open(struct stored_image *image, lamina_store *store, const char *ref,
+                      struct observer *observer)
+{
+        _cleanup_json_ json_t *config = NULL;
         struct manifest *manifest;
+        struct named named;
         int r;
 
         r = json_library_load();
         if (r >= 0)
-                r = resolve(store, ref, &id, &top);
+                r = find(store, ref, &named);
         if (r >= 0)
-                r = hold_layers(image, store, top);
+                r = hold_layers(image, store, named.top);
         if (r < 0)
                 return r;
 
         manifest = image->manifest;
-        r = id != 0 ? lamina_image_config(store, id, &manifest->config, &manifest->config_size)
-                    : make_minimal_config(manifest);
-        if (r >= 0 && id != 0)
-                r = take_tags(image, store, id, ref);
-        return r < 0 ? r : digest_compute(manifest->config, manifest->config_size, &manifest->config_digest);
+        r = named.image ? read_image(image, store, &named, observer)
+                        : make_config(manifest, store, named.top);
+        if (r < 0)
+                return r;
+
+        /* The store takes any bytes for a config. */
+        (void) json_parse(manifest->config, manifest->config_size, &config);
+        platform_from_json(config, &manifest->platform);
+        return digest_compute(manifest->config, manifest->config_size, &manifest->config_digest);
 }

@@ -5,13 +5,16 @@
 #include "image/manifest.h"
 
 struct stored_image {
-        struct manifest *manifest; /* its layers' blobs are for the caller to fill in */
+        struct manifest *manifest; /* its layers' blobs are those of its original, if it has one */
         lamina_layer **layers;     /* a handle for each, the lowest first */
         bool named_by_tag;         /* which is then its one tag; otherwise it has all of them */
+        char *sources[8];          /* repositories that its original came from */
+        size_t n_sources;
 };
 
-/* An imported layer gives the image whose top it is, or a minimal one if there is none. */
-int stored_image_open(struct stored_image *image, lamina_store *store, const char *ref);
+/* An imported layer gives the image that lamina_tag() would name, but none is added to the store. */
+int stored_image_open(struct stored_image *image, lamina_store *store, const char *ref,
+                      struct observer *observer);
 
 /* Accepts a zeroed struct, and one that failed to open. */
 void stored_image_done(struct stored_image *image);

@@ -4,12 +4,23 @@
 
 #include "core/handle.h"
 #include "import/import.h"
+#include "layer/base-image.h"
 #include "layer/image.h"
 #include "layer/tag.h"
 
 struct input {
         struct source *source;
         lamina_layer *parent;
+};
+
+struct parent {
+        lamina_layer *layer; /* NULL for none, and for an image without layers */
+        struct digest chain_id;
+        bool is_image; /* as it was named */
+        struct base_note note;
+        lamina_layer *image;
+        char *config;
+        size_t config_size;
 };
 
 static int open_source(void *userdata, struct source **ret)
@@ -39,22 +50,70 @@ static int measure_input(int fd, uint64_t *ret)
         return 0;
 }
 
-static int hold_parent(lamina_store *store, const char *ref, lamina_layer **ret, struct digest *ret_chain_id)
+static void parent_done(struct parent *parent)
 {
-        int r = handle_get(store, ref, ret);
+        handle_releasep(&parent->image);
+        handle_releasep(&parent->layer);
+        free(parent->config);
+}
 
-        if (r < 0)
-                return r == -ENOENT ? error_prefix(r, "unknown parent") : r;
-        if (!digest_parse((*ret)->chain_id, ret_chain_id))
+static int hold_parent(lamina_store *store, const char *ref, struct parent *parent)
+{
+        struct resolved found;
+        int r;
+
+        do {
+                handle_releasep(&parent->image);
+                r = resolve(store, ref, &found);
+                if (r < 0)
+                        return r == -ENOENT ? error_prefix(r, "unknown parent") : r;
+
+                parent->is_image = found.image != 0;
+                parent->note = base_image_choose(store, &found);
+                r = parent->note.image ? handle_take(store, parent->note.image, HOLD_HIDDEN, &parent->image)
+                                       : 0;
+                if (r >= 0 && found.layer != 0)
+                        r = handle_take(store, found.layer, found.image ? HOLD_HIDDEN : HOLD_VISIBLE,
+                                        &parent->layer);
+        } while (r == -ENOENT);
+
+        if (r >= 0 && parent->layer && !digest_parse(parent->layer->chain_id, &parent->chain_id))
                 return error_set(-EINVAL, "its parent \"%s\" has no ChainID (commit it first)", ref);
-        return 0;
+        return r;
+}
+
+static int read_parent_config(lamina_store *store, const char *ref, struct parent *parent)
+{
+        int r = parent->image
+                        ? image_read_config(store, parent->image->id, &parent->config, &parent->config_size)
+                        : base_config_read(store, parent->layer->id, &parent->config, &parent->config_size);
+
+        return r < 0 ? error_prefix(r, "its parent \"%s\"", ref) : 0;
+}
+
+/* Gives the parent's settings to the tag's image, or notes them for an image that is made later. */
+static int inherit(lamina_store *store, lamina_layer *layer, const struct parent *parent,
+                   const struct lamina_import_options *options)
+{
+        _cleanup_handle_ lamina_layer *image = NULL;
+
+        if (options->tag)
+                return image_derive(store, layer, (struct bytes){ parent->config, parent->config_size },
+                                    &image)
+                               ?: tag_set(store, image->id, options->tag);
+
+        /* This is how the layers of an image with a config of its own come in. */
+        if (!parent->is_image && (options->flags & LAMINA_IMPORT_EPHEMERAL))
+                return 0;
+        return base_image_note(store, layer->id, parent->note);
 }
 
 int import_source(lamina_store *store, struct source *source, uint64_t total,
                   const struct lamina_import_options *options, lamina_layer **ret)
 {
-        _cleanup_handle_ lamina_layer *parent = NULL, *layer = NULL, *image = NULL;
-        struct digest diff_id, parent_chain_id;
+        _cleanup_(parent_done) struct parent parent = { 0 };
+        _cleanup_handle_ lamina_layer *layer = NULL;
+        struct digest diff_id;
         struct input input = { .source = source };
         struct import_request request = {
                 .flags = options->flags | (options->tag ? LAMINA_IMPORT_EPHEMERAL : 0),
@@ -63,7 +122,6 @@ int import_source(lamina_store *store, struct source *source, uint64_t total,
                 .max_size = options->max_size,
                 .total = total,
                 .diff_id = options->diff_id ? &diff_id : NULL,
-                .parent_chain_id = options->parent ? &parent_chain_id : NULL,
                 .open_source = open_source,
                 .get_parent = get_parent,
                 .userdata = &input,
@@ -77,19 +135,20 @@ int import_source(lamina_store *store, struct source *source, uint64_t total,
                 return error_set(-EINVAL, "the expected DiffID \"%.128s\" is not \"sha256:\" and 64 digits",
                                  options->diff_id);
 
-        r = options->tag ? tag_check_usable(store, options->tag) : 0;
+        r = options->tag ? tag_check(store, options->tag, NULL) : 0;
         if (r >= 0 && options->parent)
-                r = hold_parent(store, options->parent, &parent, &parent_chain_id);
+                r = hold_parent(store, options->parent, &parent);
+        if (r >= 0 && options->parent && options->tag)
+                r = read_parent_config(store, options->parent, &parent);
         if (r < 0)
                 return r;
 
-        input.parent = parent;
+        input.parent = parent.layer;
+        request.parent_chain_id = parent.layer ? &parent.chain_id : NULL;
 
         r = import_layer(store, &request, &layer);
-        if (r >= 0 && options->tag)
-                r = image_add(store, layer, NULL, 0, false, &image);
-        if (r >= 0 && options->tag)
-                r = tag_set(store, image->id, options->tag);
+        if (r >= 0)
+                r = inherit(store, layer, &parent, options);
         return r < 0 ? r : handle_give(&layer, ret);
 }
 

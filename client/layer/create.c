@@ -8,9 +8,11 @@
 #include "content/unflushed.h"
 #include "core/event.h"
 #include "core/handle.h"
+#include "core/kept-config.h"
 #include "core/last-use.h"
 #include "core/reap.h"
 #include "core/resolve.h"
+#include "layer/base-image.h"
 #include "records/labels.h"
 #include "shm/client.h"
 #include "shm/wait.h"
@@ -40,6 +42,31 @@ static int find_parent(const lamina_store *store, const struct new_layer *layer,
         return 0;
 }
 
+/* Links first and then looks, as kept-config.h requires. -ENOENT, with no message, if the image has gone. */
+static int link_with_image(lamina_store *store, slot_id id, const struct resolved *parent,
+                           struct record *record)
+{
+        const struct base_note note = record->kind == LAMINA_KIND_COMMITTED
+                                              ? (struct base_note){ 0 }
+                                              : base_image_choose(store, parent);
+        struct slot_view image;
+        int r;
+
+        r = parent->layer != 0 ? entry_link(store, id, LINK_PARENT, parent->layer, parent->image != 0) : 0;
+        if (r < 0)
+                return r;
+
+        if (note.image != 0 && (slot_peek(store->segment, slot_id_index(note.image), &image) < 0 ||
+                                image.id != note.image || image.state != SLOT_READY)) {
+                entry_unlink(store, id, LINK_PARENT);
+                return -ENOENT;
+        }
+
+        record->image = note.image;
+        record->flags |= note.flags;
+        return 0;
+}
+
 /* A parent that goes between being found and being linked has left its ref free, or to a successor. */
 static int link_parent(lamina_store *store, slot_id id, struct new_layer *layer)
 {
@@ -49,16 +76,14 @@ static int link_parent(lamina_store *store, slot_id id, struct new_layer *layer)
         layer->record.depth = 1;
         do {
                 r = find_parent(store, layer, &parent);
-                if (r < 0 || parent.layer == 0)
+                if (r < 0)
                         return r;
-                r = entry_link(store, id, LINK_PARENT, parent.layer, parent.image != 0);
+                r = link_with_image(store, id, &parent, &layer->record);
         } while (r == -ENOENT);
-        if (r < 0)
+        if (r < 0 || parent.layer == 0)
                 return r;
 
         layer->record.parent = parent.layer;
-        if (layer->record.kind != LAMINA_KIND_COMMITTED)
-                layer->record.image = parent.image;
         layer->record.depth = parent.entry.record.depth + 1;
         if (parent.entry.record.depth > LAMINA_DEPTH_MAX)
                 return error_set(-E2BIG, "its parent has %u layers, and overlayfs stacks at most %d",
@@ -109,7 +134,9 @@ static int build(lamina_store *store, slot_id id, struct new_layer *layer, lamin
         if (r < 0)
                 return r == -EEXIST ? refuse_taken(store, rival) : r;
 
-        if (layer->n_init_files > 0)
+        if (layer->record.image != 0 && layer->record.parent == 0)
+                r = kept_config_adopt(store, id, layer->record.image);
+        if (r >= 0 && layer->n_init_files > 0)
                 r = init_layer_write(store, id, &layer->record, layer->init_files, layer->n_init_files);
         if (r >= 0 && layer->record.size_limit)
                 r = size_limit_create(store, id, &layer->record);

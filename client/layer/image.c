@@ -2,7 +2,6 @@
 #include "layer/image.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/io.h"
@@ -12,61 +11,10 @@
 #include "core/directory.h"
 #include "core/handle.h"
 #include "core/last-use.h"
+#include "core/provenance.h"
 #include "core/resolve.h"
+#include "layer/image-config.h"
 #include "shm/wait.h"
-
-const char *image_architecture(void)
-{
-#if defined(__x86_64__)
-        return "amd64";
-#elif defined(__i386__)
-        return "386";
-#elif defined(__aarch64__)
-        return "arm64";
-#elif defined(__arm__)
-        return "arm";
-#elif defined(__powerpc64__)
-        return "ppc64le";
-#elif defined(__s390x__)
-        return "s390x";
-#elif defined(__riscv)
-        return "riscv64";
-#elif defined(__loongarch__)
-        return "loong64";
-#else
-        return "unknown";
-#endif
-}
-
-/* It has no time in it, so the same layers give the same image. */
-static int minimal_config(const lamina_store *store, slot_id top, char **ret, size_t *ret_size)
-{
-        _cleanup_free_ struct digest *diff_ids = calloc(LAMINA_DEPTH_MAX + 1, sizeof(*diff_ids));
-        struct entry layer;
-        size_t n = 0;
-        FILE *stream;
-
-        if (!diff_ids)
-                return error_oom();
-
-        for (slot_id id = top; id != 0; id = layer.record.parent) {
-                if (n > LAMINA_DEPTH_MAX || entry_peek(store, id, &layer) < 0 || !layer.record.diff_id)
-                        return error_set(-EBADMSG, "a layer below it is damaged");
-                diff_ids[n++] = *layer.record.diff_id;
-        }
-
-        stream = open_memstream(ret, ret_size);
-        if (!stream)
-                return error_oom();
-
-        (void) fprintf(stream, "{\"architecture\":\"%s\",\"os\":\"linux\",\"config\":{},",
-                       image_architecture());
-        (void) fputs("\"rootfs\":{\"type\":\"layers\",\"diff_ids\":[", stream);
-        for (; n > 0; n--)
-                (void) fprintf(stream, "\"%s\"%s", DIGEST_TEXT(&diff_ids[n - 1]), n > 1 ? "," : "");
-        (void) fputs("]}}", stream);
-        return fclose(stream) != 0 ? error_oom() : 0;
-}
 
 static int write_config(lamina_store *store, slot_id id, struct bytes config)
 {
@@ -174,7 +122,7 @@ int image_add(lamina_store *store, lamina_layer *top, const void *data, size_t s
                 return error_set(-EFBIG, "its config is larger than %zu bytes", IMAGE_CONFIG_MAX);
 
         if (!data) {
-                r = minimal_config(store, record.parent, &minimal, &size);
+                r = config_for_layer(store, record.parent, (struct bytes){ 0 }, &minimal, &size);
                 data = minimal;
         }
         if (r >= 0)
@@ -199,6 +147,17 @@ int image_add(lamina_store *store, lamina_layer *top, const void *data, size_t s
         }
 }
 
+int image_derive(lamina_store *store, lamina_layer *top, struct bytes base, lamina_layer **ret)
+{
+        _cleanup_free_ char *config = NULL;
+        size_t size = 0;
+        int r;
+
+        /* For any other layer, image_add() says what is wrong. */
+        r = top->chain_id[0] ? config_for_layer(store, top->id, base, &config, &size) : 0;
+        return r < 0 ? r : image_add(store, top, config, size, false, ret);
+}
+
 int image_create(lamina_store *store, lamina_layer *top, const void *config, size_t config_size,
                  uint64_t flags, uint64_t *ret_id)
 {
@@ -219,7 +178,8 @@ int image_create(lamina_store *store, lamina_layer *top, const void *config, siz
         return 0;
 }
 
-static int describe(const lamina_store *store, const struct entry *image, struct lamina_image_info *info)
+static int describe(const lamina_store *store, const struct entry *image, const struct provenance *provenance,
+                    struct lamina_image_info *info)
 {
         struct lamina_image_info result = {
                 .id = image->view.id,
@@ -231,6 +191,8 @@ static int describe(const lamina_store *store, const struct entry *image, struct
         struct entry layer;
 
         text_copy(result.digest, sizeof(result.digest), image->record.name);
+        provenance_format(&provenance->manifest, result.manifest_digest);
+        provenance_format(&provenance->index, result.index_digest);
 
         for (slot_id id = result.layer_id; entry_peek(store, id, &layer) >= 0; id = layer.record.parent) {
                 if (id == result.layer_id)
@@ -239,6 +201,15 @@ static int describe(const lamina_store *store, const struct entry *image, struct
         }
 
         return result_write(info, &result, sizeof(result));
+}
+
+static int describe_latest(const lamina_store *store, const struct entry *image,
+                           struct lamina_image_info *info)
+{
+        struct provenance provenance = { 0 };
+        int r = provenance_of(store, image->view.id, 0, NULL, &provenance);
+
+        return r < 0 && r != -ENOENT ? r : describe(store, image, &provenance, info);
 }
 
 int image_find(const lamina_store *store, slot_id id, struct entry *ret)
@@ -256,23 +227,29 @@ int lamina_image_stat_id(lamina_store *store, uint64_t id, struct lamina_image_i
         struct entry image;
         int r = image_find(store, id, &image);
 
-        return r < 0 ? r : describe(store, &image, info);
+        return r < 0 ? r : describe_latest(store, &image, info);
 }
 
 int lamina_image_stat(lamina_store *store, const char *ref, struct lamina_image_info *info)
 {
+        struct provenance provenance;
         struct resolved found;
+        struct entry image;
         int r;
 
-        r = store_check(store);
-        if (r >= 0)
-                r = resolve(store, ref, &found);
-        if (r < 0)
-                return r;
+        do {
+                r = store_check(store) ?: resolve(store, ref, &found);
+                if (r < 0)
+                        return r;
+                if (found.image == 0)
+                        return error_set(-ENOENT, "\"%s\" is a layer, not an image", ref);
 
-        if (found.image == 0)
-                return error_set(-ENOENT, "\"%s\" is a layer, not an image", ref);
-        return lamina_image_stat_id(store, found.image, info);
+                r = provenance_of(store, found.image, found.tag, ref, &provenance);
+        } while (r == -ENOENT);
+
+        if (r >= 0)
+                r = image_find(store, found.image, &image);
+        return r < 0 ? r : describe(store, &image, &provenance, info);
 }
 
 int lamina_image_next(lamina_store *store, uint64_t *cursor, struct lamina_image_info *info)
@@ -282,7 +259,8 @@ int lamina_image_next(lamina_store *store, uint64_t *cursor, struct lamina_image
 
         if (r < 0)
                 return r;
-        return entry_next(store, RECORD_IMAGE, cursor, &image) ? describe(store, &image, info) ?: 1 : 0;
+        return entry_next(store, RECORD_IMAGE, cursor, &image) ? describe_latest(store, &image, info) ?: 1
+                                                               : 0;
 }
 
 int image_read_config(const lamina_store *store, slot_id id, char **ret, size_t *ret_size)
@@ -297,4 +275,15 @@ int image_read_config(const lamina_store *store, slot_id id, char **ret, size_t 
         r = file_read(store->layers_fd, DIRECTORY_PATH(store, id, IMAGE_CONFIG), IMAGE_CONFIG_MAX, ret,
                       ret_size);
         return r < 0 ? error_errno(r, "cannot read the config of the image %s", image.record.name) : 0;
+}
+
+int image_read_platform(const lamina_store *store, slot_id id, char *ret)
+{
+        _cleanup_free_ char *config = NULL;
+        size_t size = 0;
+        int r = image_read_config(store, id, &config, &size);
+
+        if (r >= 0)
+                config_platform((struct bytes){ config, size }, ret);
+        return r;
 }

@@ -2,14 +2,13 @@
 /* Images: a config, kept in a file, and a link to a top layer. */
 #pragma once
 
-#include "core/entry.h"
-
-#define IMAGE_CONFIG_MAX ((size_t) 16 << 20)
+#include "core/kept-config.h"
 
 /* Checks the store, and that `id` is an image that has not been removed. */
 int image_find(const lamina_store *store, slot_id id, struct entry *ret);
 
 int image_read_config(const lamina_store *store, slot_id id, char **ret, size_t *ret_size);
+int image_read_platform(const lamina_store *store, slot_id id, char *ret);
 
 int image_create(lamina_store *store, lamina_layer *top, const void *config, size_t config_size,
                  uint64_t flags, uint64_t *ret_id);
@@ -21,5 +20,5 @@ int image_create(lamina_store *store, lamina_layer *top, const void *config, siz
 int image_add(lamina_store *store, lamina_layer *top, const void *data, size_t size, bool pin,
               lamina_layer **ret);
 
-/* OCI's name for this machine's architecture, such as "amd64". */
-const char *image_architecture(void);
+/* The same without a pin, and with the settings of the config `base`, which may be empty. */
+int image_derive(lamina_store *store, lamina_layer *top, struct bytes base, lamina_layer **ret);

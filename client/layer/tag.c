@@ -7,13 +7,28 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "content/unflushed.h"
+#include "core/docker-names.h"
 #include "core/event.h"
 #include "core/handle.h"
 #include "core/last-use.h"
 #include "core/resolve.h"
+#include "layer/base-image.h"
 #include "layer/image.h"
 #include "shm/link.h"
 #include "shm/wait.h"
+
+/* What a tag is to name. */
+struct target {
+        slot_id image;
+        struct provenance provenance; /* zeros for none */
+};
+
+static struct bytes provenance_field(const struct target *target)
+{
+        const bool known = !provenance_equal(&target->provenance, &(struct provenance){ 0 });
+
+        return (struct bytes){ &target->provenance, known ? sizeof(target->provenance) : 0 };
+}
 
 static slot_id top_of(const lamina_store *store, slot_id image)
 {
@@ -29,12 +44,14 @@ static void announce(lamina_store *store, enum lamina_event_type type, slot_id i
 }
 
 /* -EEXIST gives the entry that has the name. */
-static int create(lamina_store *store, slot_id image, const char *name, slot_id *ret_rival)
+static int create(lamina_store *store, const struct target *target, const char *name, slot_id *ret_rival)
 {
+        const slot_id image = target->image;
         const struct record record = {
                 .space = SPACE_NAME,
                 .name = name,
                 .parent = image,
+                .provenance = provenance_field(target),
                 .created_usec = clock_usec(CLOCK_REALTIME),
         };
         slot_id id;
@@ -60,9 +77,21 @@ static int create(lamina_store *store, slot_id image, const char *name, slot_id 
         return 0;
 }
 
-/* The tag links to both images until the new record shows, so either one that a reader finds is alive. */
-static int move_owned(lamina_store *store, slot_id id, slot_id image)
+/* The image stays the same, but it may have come as another manifest. */
+static int renew_owned(lamina_store *store, struct entry *tag, const struct target *target)
 {
+        const struct provenance old = provenance_in_tag(&tag->record);
+
+        tag->record.provenance = provenance_field(target);
+        if (tag->record.provenance.size == 0 || provenance_equal(&old, &target->provenance))
+                return 0;
+        return entry_update(store, tag->view.id, &tag->record, tag->view.flags);
+}
+
+/* The tag links to both images until the new record shows, so either one that a reader finds is alive. */
+static int move_owned(lamina_store *store, slot_id id, const struct target *target)
+{
+        const slot_id image = target->image;
         unsigned spare = link_get(store->segment, id, 0) != 0;
         slot_id previous;
         ENTRY(tag);
@@ -74,7 +103,7 @@ static int move_owned(lamina_store *store, slot_id id, slot_id image)
 
         previous = tag.record.parent;
         if (previous == image)
-                return 0;
+                return renew_owned(store, &tag, target);
 
         /* The old image stays, as it would in Docker, until it is removed or pruned. */
         r = entry_change_flags(store, previous, SLOT_PINNED, 0);
@@ -84,6 +113,7 @@ static int move_owned(lamina_store *store, slot_id id, slot_id image)
                 return r;
 
         tag.record.parent = image;
+        tag.record.provenance = provenance_field(target);
         tag.record.updated_usec = clock_usec(CLOCK_REALTIME);
         r = entry_update(store, id, &tag.record, tag.view.flags);
         if (r < 0) {
@@ -99,26 +129,26 @@ static int move_owned(lamina_store *store, slot_id id, slot_id image)
         return 0;
 }
 
-static int move(lamina_store *store, slot_id id, slot_id image)
+static int move(lamina_store *store, slot_id id, const struct target *target)
 {
         int r = entry_begin(store, id, OPERATION_UPDATE);
 
         if (r < 0)
                 return r;
 
-        r = move_owned(store, id, image);
+        r = move_owned(store, id, target);
         entry_end(store, id);
         return r;
 }
 
-static int set(lamina_store *store, slot_id image, const char *name)
+static int set_as_spelt(lamina_store *store, const struct target *target, const char *name)
 {
         for (;;) {
                 struct entry rival;
                 slot_id id = 0;
                 int r;
 
-                r = create(store, image, name, &id);
+                r = create(store, target, name, &id);
                 if (r != -EEXIST)
                         return r;
 
@@ -130,28 +160,124 @@ static int set(lamina_store *store, slot_id image, const char *name)
                 if (r < 0 || rival.view.state != SLOT_READY)
                         r = entry_wait(store, id, store->timeout_usec, NULL, NULL) ?: -ENOENT;
                 else
-                        r = move(store, id, image);
+                        r = move(store, id, target);
                 if (r != -ENOENT)
                         return r;
         }
 }
 
-int tag_check_usable(const lamina_store *store, const char *name)
+static slot_id find_tag(const lamina_store *store, const char *name)
+{
+        struct entry tag;
+
+        return name && entry_find(store, SPACE_NAME, NULL, name, &tag) >= 0 && entry_shows(&tag) &&
+                               entry_type(&tag) == RECORD_TAG
+                       ? tag.view.id
+                       : 0;
+}
+
+/* In an order that is the same for every spelling. Returns their number. */
+static size_t find_spellings(const lamina_store *store, const char *name,
+                             slot_id ids[static SPELLINGS_ALL + 1])
+{
+        slot_id exact = find_tag(store, name);
+        struct spellings spellings;
+        size_t n = 0;
+
+        spellings_init(&spellings, name);
+        for (unsigned i = 0; i < SPELLINGS_ALL; i++) {
+                ids[n] = find_tag(store, spellings_get(&spellings, i));
+                if (ids[n] == exact)
+                        exact = 0;
+                n += ids[n] != 0;
+        }
+
+        ids[n] = exact;
+        return n + (exact != 0);
+}
+
+/* All move before any goes, so that a kill leaves no spelling that finds nothing. */
+static int move_and_merge(lamina_store *store, const struct target *target, const slot_id *ids, size_t n)
+{
+        int r = 0;
+
+        for (size_t i = 0; i < n && r >= 0; i++)
+                r = move(store, ids[i], target);
+        for (size_t i = 1; i < n && r >= 0; i++)
+                r = tag_drop(store, ids[i], target->image, DELETE_QUICKLY);
+        return r;
+}
+
+static int check_no_layer(const lamina_store *store, const char *name)
 {
         struct entry entry;
-        int r = name_check(name);
 
-        if (r >= 0 && entry_find(store, SPACE_NAME, NULL, name, &entry) >= 0 && entry_shows(&entry) &&
+        if (entry_find(store, SPACE_NAME, NULL, name, &entry) >= 0 && entry_shows(&entry) &&
             entry_type(&entry) != RECORD_TAG)
-                r = error_set(-EEXIST, "a layer of that name already exists");
+                return error_set(-EEXIST, "a layer of that name already exists");
+        return 0;
+}
+
+/*
+ * A store has two spellings of a name if the first release wrote them, or two clients have just created them
+ * at once. Each creator looks again afterwards, so one of them sees both.
+ */
+static int set(lamina_store *store, const struct target *target, const char *name)
+{
+        slot_id ids[SPELLINGS_ALL + 1];
+        int r = check_no_layer(store, name);
+
+        while (r >= 0) {
+                size_t n = find_spellings(store, name, ids);
+
+                if (n == 0) {
+                        r = set_as_spelt(store, target, name);
+                        n = find_spellings(store, name, ids);
+                        if (r < 0 || n <= 1)
+                                break;
+                }
+
+                r = move_and_merge(store, target, ids, n);
+                if (r != -ENOENT)
+                        break;
+                r = 0;
+        }
+        return r;
+}
+
+static int refuse_false_digest(void)
+{
+        return error_set(-EINVAL, "the digest in the name is not that of the image's manifest or index");
+}
+
+int tag_check_usable(const lamina_store *store, const char *name)
+{
+        int r = name_check(name) ?: check_no_layer(store, name);
+
+        return r < 0 ? error_prefix(r, "cannot set the tag \"%.256s\"", name ?: "") : 0;
+}
+
+int tag_check(const lamina_store *store, const char *name, const struct provenance *provenance)
+{
+        int r = tag_check_usable(store, name);
+        struct digest digest;
+
+        if (r >= 0 && docker_name_digest(name, &digest) &&
+            !(provenance && provenance_has(provenance, &digest)))
+                return error_prefix(refuse_false_digest(), "cannot set the tag \"%.256s\"", name);
+        return r;
+}
+
+int tag_set_with(lamina_store *store, slot_id image, const char *name, const struct provenance *provenance)
+{
+        int r = name_check(name) ?: set(store, &(struct target){ image, *provenance }, name);
+
         return r < 0 ? error_prefix(r, "cannot set the tag \"%.256s\"", name ?: "") : 0;
 }
 
 int tag_set(lamina_store *store, slot_id image, const char *name)
 {
-        int r = name_check(name) ?: set(store, image, name);
-
-        return r < 0 ? error_prefix(r, "cannot set the tag \"%.256s\"", name ?: "") : 0;
+        return tag_set_with(store, image, name, &(struct provenance){ 0 });
 }
 
 int tag_drop(lamina_store *store, slot_id id, slot_id image, enum delete_pace pace)
@@ -175,21 +301,18 @@ int tag_drop(lamina_store *store, slot_id id, slot_id image, enum delete_pace pa
         return r;
 }
 
-static slot_id newest_image_on(const lamina_store *store, slot_id layer)
+static int make_image_on(lamina_store *store, lamina_layer *top, lamina_layer **ret)
 {
-        uint64_t newest_usec = 0;
-        struct entry child;
-        slot_id newest = 0;
+        _cleanup_free_ char *base = NULL;
+        size_t size = 0;
+        int r;
 
-        for (uint32_t cursor = 0; entry_next_landmark(store, layer, &cursor, &child);)
-                if (entry_type(&child) == RECORD_IMAGE && child.record.created_usec >= newest_usec) {
-                        newest = child.view.id;
-                        newest_usec = child.record.created_usec;
-                }
-        return newest;
+        r = top->chain_id[0] ? base_config_read(store, top->id, &base, &size) : 0;
+        return r < 0 ? r : image_derive(store, top, (struct bytes){ base, size }, ret);
 }
 
-static int hold_image(lamina_store *store, const char *ref, lamina_layer **ret)
+static int hold_image(lamina_store *store, const char *ref, lamina_layer **ret,
+                      struct provenance *ret_provenance)
 {
         struct resolved found;
         int r;
@@ -197,27 +320,56 @@ static int hold_image(lamina_store *store, const char *ref, lamina_layer **ret)
         do {
                 _cleanup_handle_ lamina_layer *top = NULL;
 
+                *ret_provenance = (struct provenance){ 0 };
                 r = resolve(store, ref, &found);
+                if (r >= 0 && found.image == 0)
+                        r = base_image_on(store, found.layer, &found.image);
                 if (r < 0)
                         return r;
 
-                if (found.image == 0 && found.entry.record.space == SPACE_CHAIN)
-                        found.image = newest_image_on(store, found.layer);
-
-                r = handle_take(store, found.image ?: found.layer, HOLD_VISIBLE, found.image ? ret : &top);
+                r = found.image ? provenance_of(store, found.image, found.tag, ref, ret_provenance) : 0;
+                if (r >= 0)
+                        r = handle_take(store, found.image ?: found.layer, HOLD_VISIBLE,
+                                        found.image ? ret : &top);
                 if (r >= 0 && found.image == 0)
-                        return image_add(store, top, NULL, 0, false, ret);
+                        return make_image_on(store, top, ret);
         } while (r == -ENOENT);
 
+        return r;
+}
+
+/*
+ * A name with a digest says itself which manifest it stands for. A program that fetches images by itself, as
+ * the first release does through the service, keeps no manifest. It gives the image's digest as the ref, and
+ * is taken at its word.
+ */
+static int follow_digest(const lamina_store *store, const char *ref, const char *name, struct target *target)
+{
+        const bool has_manifest = provenance_field(target).size > 0;
+        struct digest digest;
+        int r;
+
+        if (!docker_name_digest(name, &digest) || provenance_has(&target->provenance, &digest))
+                return 0;
+
+        r = provenance_of(store, target->image, 0, name, &target->provenance);
+        if (r >= 0 && provenance_field(target).size == 0 && has_manifest && !digest_parse(ref, &digest))
+                return refuse_false_digest();
         return r;
 }
 
 int tag_ref(lamina_store *store, const char *ref, const char *name)
 {
         _cleanup_handle_ lamina_layer *image = NULL;
+        struct target target;
         int r;
 
-        r = hold_image(store, ref, &image);
+        r = hold_image(store, ref, &image, &target.provenance);
+        if (r < 0)
+                return r;
+
+        target.image = image->id;
+        r = follow_digest(store, ref, name, &target);
         if (r >= 0)
                 r = unflushed_sync(store, top_of(store, image->id));
         if (r < 0)
@@ -225,7 +377,7 @@ int tag_ref(lamina_store *store, const char *ref, const char *name)
 
         /* An eviction that was planned before this sees either our handle or the new time. */
         last_use_touch(store, top_of(store, image->id) ?: image->id, true);
-        return set(store, image->id, name);
+        return set(store, &target, name);
 }
 
 struct names {

@@ -31,6 +31,8 @@ enum tag {
         TAG_MOUNT = 7,
         TAG_PATH = 8,
         TAG_IMAGE = 9,
+        TAG_BASE_IMAGE = 10,
+        TAG_PROVENANCE = 11,
         TAG_DISK_SIZE = 12,
         TAG_LABELS = 255,
 };
@@ -77,7 +79,7 @@ int record_encode(const struct record *record, void **ret, size_t *ret_size)
                 .created_usec = htole64(record->created_usec),
         };
         size_t room = RECORD_START_SIZE + sizeof(record->mount) + (record->path ? strlen(record->path) : 0) +
-                      record->unknown.size + record->labels.size + 32;
+                      record->provenance.size + record->unknown.size + record->labels.size + 32;
         struct blob_header header = { 0 };
         char *blob, *at;
 
@@ -105,6 +107,8 @@ int record_encode(const struct record *record, void **ret, size_t *ret_size)
         at = put_field(at, TAG_DIFF_ID, record->diff_id, record->diff_id ? sizeof(struct digest) : 0);
         at = put_mount(at, record);
         at = put_number(at, TAG_IMAGE, record->image);
+        at = put_number(at, TAG_BASE_IMAGE, record->base_image);
+        at = put_field(at, TAG_PROVENANCE, record->provenance.data, record->provenance.size);
         at = put_number(at, TAG_DISK_SIZE, record->disk_size);
         if (record->unknown.size > 0)
                 at = mempcpy(at, record->unknown.data, record->unknown.size);
@@ -176,6 +180,11 @@ static bool decode_field(unsigned tag, const char *data, size_t size, struct rec
                 return size > 0 && size <= LAMINA_PATH_SIZE && data[size - 1] == '\0';
         case TAG_IMAGE:
                 return get_numbers(data, size, &record->image, 1);
+        case TAG_BASE_IMAGE:
+                return get_numbers(data, size, &record->base_image, 1);
+        case TAG_PROVENANCE:
+                record->provenance = (struct bytes){ data, size };
+                return true;
         case TAG_DISK_SIZE:
                 return get_numbers(data, size, &record->disk_size, 1);
         case TAG_LABELS:

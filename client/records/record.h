@@ -34,8 +34,10 @@ enum name_space {
 #define RECORD_DAMAGED 0x08
 #define RECORD_OPAQUE_ROOT 0x10
 #define RECORD_HAS_INIT 0x20
-#define RECORD_UNPUSHED 0x1000    /* an image that was committed here, and that no registry has yet */
-#define RECORD_IN_REGISTRY 0x2000 /* an image that was pulled or pushed */
+#define RECORD_SEVERAL_IMAGES 0x100 /* made from a layer that was the top of several images */
+#define RECORD_NO_IMAGE 0x200       /* made from an imported layer that was the top of none */
+#define RECORD_UNPUSHED 0x1000      /* an image that was committed here, and that no registry has yet */
+#define RECORD_IN_REGISTRY 0x2000   /* an image that was pulled or pushed */
 #define RECORD_KEEPS 0x4000 /* a tag, or an image, that was named when lamina.keep was set; see keep.h */
 
 struct mount_fields {
@@ -74,7 +76,9 @@ struct record {
         const struct digest *diff_id;
         struct mount_fields mount;
         const char *path;
-        slot_id image; /* that a layer was created from; no link, so it may be gone */
+        slot_id image;      /* that a layer was created from; no link, so it may be gone */
+        slot_id base_image; /* the same for an imported layer, whose `image` would be taken for its own */
+        struct bytes provenance; /* of an image or a tag; see core/provenance.h */
 
         struct bytes unknown; /* fields of later releases, which are passed on */
         struct bytes labels;  /* see labels.h */
@@ -100,4 +104,9 @@ int record_decode(const void *blob, size_t size, size_t available, struct record
 static inline bool record_is_content(const struct record *record)
 {
         return record->space == SPACE_CHAIN || record->space == SPACE_IMAGE;
+}
+
+static inline slot_id record_base_image(const struct record *record)
+{
+        return record->image ?: record->base_image;
 }

@@ -36,10 +36,9 @@ struct exchange {
 };
 
 static const char *const header_names[HTTP_HEADER_COUNT] = {
-        [HTTP_LOCATION] = "location:",
-        [HTTP_AUTHENTICATE] = "www-authenticate:",
-        [HTTP_CONTENT_RANGE] = "content-range:",
-        [HTTP_CONTENT_DIGEST] = "docker-content-digest:",
+        [HTTP_LOCATION] = "location:",           [HTTP_AUTHENTICATE] = "www-authenticate:",
+        [HTTP_CONTENT_RANGE] = "content-range:", [HTTP_CONTENT_DIGEST] = "docker-content-digest:",
+        [HTTP_CONTENT_TYPE] = "content-type:",
 };
 
 uint64_t http_now_usec(void)

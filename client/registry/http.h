@@ -49,6 +49,7 @@ enum http_header {
         HTTP_AUTHENTICATE,
         HTTP_CONTENT_RANGE,
         HTTP_CONTENT_DIGEST,
+        HTTP_CONTENT_TYPE,
         HTTP_HEADER_COUNT,
 };
 

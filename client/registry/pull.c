@@ -67,8 +67,7 @@ static int puller_open(struct origin *origin, const struct blob *blob, struct bl
 }
 
 /* Fetches what the name leads to. For a tag there is only the server's own word to check it against. */
-static int read_root(struct puller *puller, const struct reference *reference, json_t **ret,
-                     struct digest *ret_digest)
+static int read_root(struct puller *puller, const struct reference *reference, struct document *root)
 {
         struct blob blob = {
                 .kind = BLOB_MANIFEST,
@@ -77,7 +76,7 @@ static int read_root(struct puller *puller, const struct reference *reference, j
                 .size = BLOB_SIZE_UNKNOWN,
         };
         _cleanup_(blob_reader_freep) struct blob_reader *reader = NULL;
-        _cleanup_free_ char *text = NULL;
+        char *text = NULL;
         size_t size = 0;
         int r;
 
@@ -89,41 +88,27 @@ static int read_root(struct puller *puller, const struct reference *reference, j
 
         r = source_read_whole(&reader->source, MANIFEST_SIZE_MAX, puller->origin.observer, &text, &size);
         if (r >= 0)
-                r = digest_compute(text, size, ret_digest);
+                r = document_adopt(root, text, size, NULL);
 
         /* The digest of a schema 1 manifest leaves out its signatures. That one is refused for what it is. */
-        if (r >= 0 && blob.has_digest && !digest_equal(ret_digest, &blob.digest) &&
-            (reference->has_digest || !strstr(text, "\"fsLayers\"")))
+        if (r >= 0 && blob.has_digest && !digest_equal(&root->blob.digest, &blob.digest) &&
+            (reference->has_digest || !strstr(root->text, "\"fsLayers\"")))
                 r = error_set(-EBADMSG, "wrong digest: it should be %s, but the content is %s",
-                              DIGEST_TEXT(&blob.digest), DIGEST_TEXT(ret_digest));
-        if (r >= 0)
-                r = json_parse(text, size, ret);
+                              DIGEST_TEXT(&blob.digest), DIGEST_TEXT(&root->blob.digest));
         return r < 0 ? error_prefix(r, "its manifest") : 0;
 }
 
 static int resolve(struct puller *puller, const struct reference *reference, const char *platform,
                    struct manifest **ret)
 {
-        _cleanup_json_ json_t *root = NULL;
+        _cleanup_document_ struct document root = { 0 };
         struct chooser chooser;
-        struct digest digest;
         int r;
 
         r = chooser_init(&chooser, &puller->origin, platform);
         if (r >= 0)
-                r = read_root(puller, reference, &root, &digest);
-        if (r < 0)
-                return r;
-        if (document_is_index(root))
-                return chooser_pick(&chooser, json_member(root, "manifests"), ret);
-
-        r = manifest_parse(&puller->origin, root, ret);
-        if (r < 0)
-                return error_prefix(r, "its manifest");
-
-        (*ret)->digest = digest;
-        (*ret)->has_digest = true;
-        return chooser_accept(&chooser, *ret);
+                r = read_root(puller, reference, &root);
+        return r < 0 ? r : chooser_resolve(&chooser, &root, ret);
 }
 
 static int pull(lamina_store *store, const struct endpoint_setup *setup,

@@ -1,227 +1,307 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Pushing: for each layer find a blob that the registry has, or make and upload one; then the config and the
- * manifest. */
+/* Pushing an image, or an index of several: blobs first, then manifests. What can stay as it came, stays. */
 #include <string.h>
 
 #include "base/sized.h"
-#include "base/text.h"
 #include "core/store.h"
-#include "image/blob-hints.h"
-#include "image/layer-workers.h"
-#include "image/spool.h"
-#include "image/stored.h"
-#include "registry/upload.h"
-#include "tar/compress.h"
+#include "image/index-writer.h"
+#include "registry/push-blobs.h"
+#include "registry/upload-manifest.h"
 
 struct pusher {
-        lamina_store *store;
-        const struct stored_image *image;
-        const struct endpoint_setup *setup;
-        struct endpoint *endpoint;
-        char repository[REFERENCE_TEXT_SIZE]; /* with the registry */
-        bool zstd;
+        struct blob_pusher blobs;
+        struct endpoint_setup setup;
+        struct observer observer;
+        enum layer_encoding asked; /* ENCODING_UNKNOWN if the caller has not said */
+
+        struct stored_image *images;
+        struct index_member *members; /* one for each image */
+        size_t n;
+        bool as_index;
+        struct document index;
+
+        /* Once the registry has refused one dialect, all is sent in the other. */
+        bool converting;
+        enum dialect dialect; /* of the document that was sent last */
 };
 
-struct hashed_spool {
-        struct sink sink;
-        struct spool spool;
-        struct hasher *hasher;
-};
-
-static int try_hint(const struct pusher *pusher, const struct blob_hint *hint)
+static void pusher_done(struct pusher *pusher)
 {
-        const char *in_registry = text_after(hint->repository, pusher->setup->reference.registry);
-        bool same_repository = strcmp(hint->repository, pusher->repository) == 0;
-        int r;
-
-        /* A repository's unchecked word is good only for itself, or one image could spoil the pushes of
-         * others. */
-        if (!hint->verified && !same_repository)
-                return 0;
-
-        r = upload_probe(pusher->endpoint, &hint->blob);
-        if (r != 0 || same_repository || !in_registry || *in_registry != '/')
-                return r;
-        return upload_link(pusher->endpoint, &hint->blob, in_registry + 1);
+        for (size_t i = 0; i < pusher->n; i++) {
+                document_done(&pusher->members[i].manifest);
+                stored_image_done(&pusher->images[i]);
+        }
+        free(pusher->members);
+        free(pusher->images);
+        document_done(&pusher->index);
+        endpoints_freep(&pusher->blobs.endpoint);
 }
 
-/* Returns 1 if the registry has the layer as a blob that we know of. */
-static int find_known_blob(const struct pusher *pusher, lamina_layer *handle, struct manifest_layer *layer)
+static int push_image(struct pusher *pusher, size_t position)
 {
-        struct blob_hint hints[HINTS_MAX];
-        size_t n = blob_hints_read(handle, hints);
+        const struct manifest *image = pusher->images[position].manifest;
+        _cleanup_free_ struct manifest_layer *layers = calloc(image->n_layers + 1, sizeof(*layers));
+        struct document *manifest = &pusher->members[position].manifest;
+        int r;
+
+        if (!layers)
+                return error_oom();
+
+        if (!pusher->converting)
+                pusher->dialect = pusher->asked == ENCODING_ZSTD ? DIALECT_OCI : manifest_dialect(image);
+        pusher->blobs.encoding =
+                pusher->dialect == DIALECT_DOCKER && manifest_dialect(image) != DIALECT_DOCKER
+                        ? ENCODING_GZIP
+                        : pusher->asked;
+
+        r = push_blobs(&pusher->blobs, &pusher->images[position], layers);
+        if (r < 0)
+                return r;
+
+        r = manifest_write(image, layers, pusher->dialect, manifest);
+        if (r >= 0)
+                r = upload_manifest(pusher->blobs.endpoint, manifest,
+                                    pusher->as_index ? DOCUMENT_DIGEST(manifest)
+                                                     : pusher->setup.reference.tag);
+        return r < 0 ? error_prefix(r, "its manifest") : 0;
+}
+
+/* Returns 1 if the images' own index can be sent: the store has no attestations, so the repository must. */
+static int can_keep_index(const struct pusher *pusher, const json_t *index)
+{
+        _cleanup_json_ json_t *others = NULL;
+        int r = index_matches(index, pusher->members, pusher->n, &others);
+
+        for (size_t i = 0; i < sym_json_array_size(others) && r > 0; i++) {
+                struct blob blob;
+
+                r = blob_from_descriptor(sym_json_array_get(others, i), BLOB_MANIFEST, &blob) < 0
+                            ? MANIFEST_ABSENT
+                            : upload_probe_manifest(pusher->blobs.endpoint, DIGEST_TEXT(&blob.digest));
+        }
+        return r;
+}
+
+static enum dialect index_dialect(const struct pusher *pusher, const json_t *original)
+{
+        if (pusher->converting)
+                return pusher->dialect;
+
+        for (size_t i = 0; i < pusher->n; i++)
+                if (strcmp(pusher->members[i].manifest.media_type, MEDIA_DOCKER_MANIFEST) != 0)
+                        return DIALECT_OCI;
+        return original && strcmp(index_media_type(original), MEDIA_OCI_INDEX) == 0 ? DIALECT_OCI
+                                                                                    : DIALECT_DOCKER;
+}
+
+static int push_index(struct pusher *pusher)
+{
+        const struct document *kept = index_original(pusher->members, pusher->n);
+        _cleanup_json_ json_t *original = NULL;
+        int r;
+
+        r = kept ? document_parse(kept, &original) : 0;
+        if (r < 0)
+                return r;
+
+        pusher->dialect = index_dialect(pusher, original);
+        if (kept && (pusher->dialect == DIALECT_DOCKER) ==
+                            (strcmp(index_media_type(original), MEDIA_DOCKER_INDEX) == 0))
+                r = can_keep_index(pusher, original);
+        if (r > 0)
+                r = document_copy(&pusher->index, kept, index_media_type(original));
+        else if (r == 0)
+                r = index_write(pusher->members, pusher->n, original, pusher->dialect, &pusher->index);
+
+        return r < 0 ? r
+                     : upload_manifest(pusher->blobs.endpoint, &pusher->index, pusher->setup.reference.tag);
+}
+
+static int push_all(struct pusher *pusher)
+{
+        int r;
+
+        if (!pusher->as_index)
+                return push_image(pusher, 0);
+
+        for (size_t i = 0; i < pusher->n; i++) {
+                r = push_image(pusher, i);
+                if (r < 0)
+                        return error_prefix(r, "image %zu", i + 1);
+        }
+
+        r = push_index(pusher);
+        return r < 0 ? error_prefix(r, "its index") : 0;
+}
+
+static int push_in_either_dialect(struct pusher *pusher)
+{
+        struct saved_error refusal;
+        int r = push_all(pusher);
+
+        if (r != -EMEDIUMTYPE)
+                return r;
+        if (pusher->asked == ENCODING_ZSTD)
+                return error_prefix(-EREMOTEIO, "zstd needs OCI's media types (try --compress gzip)");
+
+        error_save(&refusal);
+        pusher->converting = true;
+        pusher->dialect = pusher->dialect == DIALECT_OCI ? DIALECT_DOCKER : DIALECT_OCI;
+
+        /* If both are refused, the types were not the reason. */
+        r = push_all(pusher);
+        if (r != -EMEDIUMTYPE)
+                return r;
+        error_restore(&refusal);
+        return -EREMOTEIO;
+}
+
+static void warn_if_changed(struct pusher *pusher, const char *what, const struct document *before,
+                            const struct document *after, const char *reason)
+{
+        if (before && before->text && !digest_equal(&before->blob.digest, &after->blob.digest))
+                observer_warn(&pusher->observer, "the %s's digest has changed from %s to %s, since %s", what,
+                              DOCUMENT_DIGEST(before), DOCUMENT_DIGEST(after),
+                              pusher->converting ? "its media types have" : reason);
+}
+
+static void report(struct pusher *pusher, bool over_index)
+{
+        const struct manifest *first = pusher->members[0].image;
+
+        if (pusher->converting)
+                observer_warn(
+                        &pusher->observer, "%s",
+                        pusher->dialect == DIALECT_DOCKER
+                                ? "the registry refuses OCI's media types, and got Docker's, which have no annotations"
+                                : "the registry refuses Docker's media types, and got OCI's");
+
+        for (size_t i = 0; i < pusher->n; i++)
+                warn_if_changed(pusher, "manifest", &pusher->members[i].image->original,
+                                &pusher->members[i].manifest,
+                                pusher->asked == ENCODING_UNKNOWN
+                                        ? "the registry lacks a blob that the image came with"
+                                        : "its layers are compressed anew");
+        if (pusher->as_index)
+                warn_if_changed(pusher, "index", index_original(pusher->members, pusher->n), &pusher->index,
+                                "it no longer lists the same manifests");
+
+        if (over_index)
+                observer_warn(
+                        &pusher->observer,
+                        "the tag \"%s\" named an index, and now names the image for %s alone (publish several "
+                        "platforms with push --index)",
+                        pusher->setup.reference.tag, PLATFORM_TEXT(&first->platform));
+}
+
+static int push(struct pusher *pusher, char *ret_digest)
+{
+        char name[REFERENCE_TEXT_SIZE];
+        bool over_index;
+        int r;
+
+        if (pusher->setup.reference.has_digest)
+                r = error_set(-EINVAL, "the name has a digest, which only the push can tell (give a tag)");
+        else
+                r = endpoints_new(&pusher->setup, &pusher->blobs.endpoint);
+        if (r >= 0 && !pusher->as_index)
+                r = upload_probe_manifest(pusher->blobs.endpoint, pusher->setup.reference.tag);
+
+        over_index = r == MANIFEST_IS_INDEX;
+        if (r >= 0)
+                r = push_in_either_dialect(pusher);
+        if (r < 0)
+                return error_prefix(r, "cannot push to \"%s\"",
+                                    reference_format(&pusher->setup.reference, name));
+
+        report(pusher, over_index);
+        if (ret_digest)
+                digest_format(pusher->as_index ? &pusher->index.blob.digest
+                                               : &pusher->members[0].manifest.blob.digest,
+                              ret_digest);
+        return 0;
+}
+
+static int open_images(struct pusher *pusher, const char *const *refs, size_t n)
+{
+        pusher->images = calloc(n, sizeof(*pusher->images));
+        pusher->members = calloc(n, sizeof(*pusher->members));
+        if (!pusher->images || !pusher->members)
+                return error_oom();
 
         for (size_t i = 0; i < n; i++) {
-                int r = try_hint(pusher, &hints[i]);
+                int r = stored_image_open(&pusher->images[pusher->n++], pusher->blobs.store, refs[i],
+                                          &pusher->observer);
 
                 if (r < 0)
-                        return r;
-                if (r > 0) {
-                        layer->blob = hints[i].blob;
-                        layer->media_type = hints[i].media_type;
-                        blob_hints_add(handle, layer, pusher->repository, hints[i].verified);
-                        return 1;
-                }
+                        return error_prefix(r, "cannot push \"%s\"", refs[i] ?: "");
+                pusher->members[i].image = pusher->images[i].manifest;
         }
         return 0;
 }
 
-static int hashed_write(struct sink *sink, const void *data, size_t size)
+static int pusher_init(struct pusher *pusher, lamina_store *store, const struct lamina_push_options *given,
+                       struct lamina_push_options *options)
 {
-        struct hashed_spool *hashed = (struct hashed_spool *) sink;
-
-        hasher_update(hashed->hasher, data, size);
-        return hashed->spool.sink.write(&hashed->spool.sink, data, size);
-}
-
-static void hashed_spool_done(struct hashed_spool *hashed)
-{
-        spool_close(&hashed->spool);
-        hasher_freep(&hashed->hasher);
-}
-
-static int make_blob(const struct pusher *pusher, lamina_layer *handle, struct manifest_layer *layer,
-                     struct hashed_spool *hashed)
-{
-        _cleanup_(compressor_freep) struct compressor *compressor = NULL;
+        const uint64_t encodings = LAMINA_PUSH_GZIP | LAMINA_PUSH_ZSTD;
         int r;
 
-        r = spool_open(&hashed->spool, pusher->store, pusher->setup->observer);
-        if (r >= 0)
-                r = hasher_new(&hashed->hasher);
-        if (r >= 0)
-                r = compressor_new(pusher->zstd ? COMPRESSION_ZSTD : COMPRESSION_GZIP, &hashed->sink,
-                                   &compressor);
-        if (r >= 0)
-                r = stored_layer_write(handle, compressor_sink(compressor), pusher->setup->observer,
-                                       "compress", DIGEST_TEXT(&layer->diff_id), 0);
-        if (r >= 0)
-                r = compressor_finish(compressor);
+        r = store_check(store) ?: options_read(options, sizeof(*options), given, encodings);
+        if (r >= 0 && (options->flags & encodings) == encodings)
+                r = error_set(-EINVAL, "the flags ask for two compressions");
         if (r < 0)
-                return r;
+                return error_prefix(r, "cannot push");
 
-        layer->blob = (struct blob){ .kind = BLOB_LAYER, .has_digest = true, .size = hashed->spool.size };
-        layer->media_type = pusher->zstd ? MEDIA_OCI_LAYER "+zstd" : MEDIA_OCI_LAYER "+gzip";
-        return hasher_finish(hashed->hasher, &layer->blob.digest);
-}
-
-/* The blob is made first: its digest lets us ask, and another node may have pushed the very same one. */
-static int push_new_blob(const struct pusher *pusher, lamina_layer *handle, struct manifest_layer *layer)
-{
-        _cleanup_(hashed_spool_done) struct hashed_spool hashed = { .sink.write = hashed_write,
-                                                                    .spool = SPOOL_INIT };
-        int r;
-
-        r = make_blob(pusher, handle, layer, &hashed);
-        if (r >= 0)
-                r = upload_probe(pusher->endpoint, &layer->blob);
-        if (r == 0)
-                r = upload_blob(pusher->endpoint, &layer->blob, NULL, hashed.spool.fd,
-                                DIGEST_TEXT(&layer->diff_id));
-        if (r >= 0)
-                blob_hints_add(handle, layer, pusher->repository, true);
-        return r;
-}
-
-static int push_layer(void *userdata, struct worker_job *job)
-{
-        const struct pusher *pusher = userdata;
-        struct manifest_layer *layer = &pusher->image->manifest->layers[job->index];
-        lamina_layer *handle = pusher->image->layers[job->index];
-        int r;
-
-        if (manifest_first_like(pusher->image->manifest, job->index) != job->index)
-                return 0;
-
-        r = find_known_blob(pusher, handle, layer);
-        if (r == 0)
-                r = push_new_blob(pusher, handle, layer);
-        return r < 0 ? error_prefix(r, "layer %zu", job->index + 1) : 0;
-}
-
-static int push_config(struct endpoint *endpoint, const struct manifest *manifest)
-{
-        const struct blob blob = { .digest = manifest->config_digest, .size = manifest->config_size };
-        int r;
-
-        r = upload_probe(endpoint, &blob);
-        if (r == 0)
-                r = upload_blob(endpoint, &blob, manifest->config, -EBADF, DIGEST_TEXT(&blob.digest));
-        return r < 0 ? error_prefix(r, "its config") : 0;
-}
-
-static int push(struct pusher *pusher, uint64_t jobs, struct digest *ret)
-{
-        _cleanup_(endpoints_freep) struct endpoint *endpoint = NULL;
-        const struct reference *reference = &pusher->setup->reference;
-        struct manifest *manifest = pusher->image->manifest;
-        _cleanup_free_ char *text = NULL;
-        struct blob blob;
-        int r;
-
-        if (reference->has_digest)
-                return error_set(-EINVAL, "the name has a digest, which only the push can tell (give a tag)");
-
-        r = endpoints_new(pusher->setup, &endpoint);
-        if (r < 0)
-                return r;
-        pusher->endpoint = endpoint;
-        reference_format_name(reference, pusher->repository);
-
-        /* The config goes first, so that a wrong password shows before anything is compressed. */
-        r = push_config(endpoint, manifest);
-        if (r >= 0)
-                r = layer_workers_run(manifest->n_layers, jobs, pusher->setup->observer, push_layer, pusher);
-        if (r < 0)
-                return r;
-
-        for (size_t i = 0; i < manifest->n_layers; i++)
-                manifest->layers[i] = manifest->layers[manifest_first_like(manifest, i)];
-
-        r = manifest_format(manifest, &text, &blob);
-        if (r >= 0)
-                r = upload_manifest(endpoint, &blob, text, reference->tag);
-        if (r < 0)
-                return error_prefix(r, "its manifest");
-
-        *ret = blob.digest;
+        pusher->observer = (struct observer) OBSERVER_INIT(*options);
+        pusher->setup = (struct endpoint_setup){ .observer = &pusher->observer, .push = true };
+        pusher->blobs =
+                (struct blob_pusher){ .store = store, .setup = &pusher->setup, .jobs = options->jobs };
+        pusher->asked = options->flags & LAMINA_PUSH_GZIP   ? ENCODING_GZIP
+                        : options->flags & LAMINA_PUSH_ZSTD ? ENCODING_ZSTD
+                                                            : ENCODING_UNKNOWN;
         return 0;
 }
 
 int lamina_push(lamina_store *store, const char *ref, const char *image,
                 const struct lamina_push_options *given, char *ret_digest)
 {
-        _cleanup_(stored_image_done) struct stored_image stored = { 0 };
-        struct lamina_push_options options;
-        struct observer observer;
-        struct endpoint_setup setup = { .observer = &observer, .push = true };
-        struct pusher pusher = { .store = store, .image = &stored, .setup = &setup };
-        char name[REFERENCE_TEXT_SIZE];
-        struct digest digest;
-        int r;
         NO_CANCEL();
+        _cleanup_(pusher_done) struct pusher pusher = { 0 };
+        struct lamina_push_options options;
+        int r;
 
-        r = store_check(store);
-        if (r >= 0)
-                r = options_read(&options, sizeof(options), given, LAMINA_PUSH_ZSTD);
-        if (r >= 0)
-                r = stored_image_open(&stored, store, ref);
-        if (r >= 0 && !image && !stored.named_by_tag)
+        r = pusher_init(&pusher, store, given, &options) ?: open_images(&pusher, &ref, 1);
+        if (r < 0)
+                return r;
+
+        if (!image && !pusher.images[0].named_by_tag)
                 r = error_set(
                         -EINVAL,
                         "it is not a tag, so it does not say where to push (name the image in the registry)");
-        if (r >= 0)
-                r = endpoint_setup_init(&setup, image ?: stored.manifest->tags[0], options.registry);
-        if (r < 0)
-                return error_prefix(r, "cannot push \"%s\"", ref ?: "");
+        else
+                r = endpoint_setup_init(&pusher.setup, image ?: pusher.images[0].manifest->tags[0],
+                                        options.registry);
+        return r < 0 ? error_prefix(r, "cannot push \"%s\"", ref) : push(&pusher, ret_digest);
+}
 
-        observer = (struct observer) OBSERVER_INIT(options);
-        pusher.zstd = options.flags & LAMINA_PUSH_ZSTD;
-        r = push(&pusher, options.jobs, &digest);
-        if (r < 0)
-                return error_prefix(r, "cannot push to \"%s\"", reference_format(&setup.reference, name));
+int lamina_push_index(lamina_store *store, const char *const *refs, const char *image,
+                      const struct lamina_push_options *given, char *ret_digest)
+{
+        NO_CANCEL();
+        _cleanup_(pusher_done) struct pusher pusher = { .as_index = true };
+        struct lamina_push_options options;
+        size_t n = 0;
+        int r;
 
-        if (ret_digest)
-                digest_format(&digest, ret_digest);
-        return 0;
+        while (refs && refs[n])
+                n++;
+        if (n == 0 || !image)
+                return error_set(-EINVAL, "cannot push an index without a name, or without images");
+
+        r = pusher_init(&pusher, store, given, &options) ?: open_images(&pusher, refs, n);
+        if (r < 0)
+                return r;
+
+        r = index_check(pusher.members, n) ?: endpoint_setup_init(&pusher.setup, image, options.registry);
+        return r < 0 ? error_prefix(r, "cannot push the index") : push(&pusher, ret_digest);
 }

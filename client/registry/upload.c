@@ -61,7 +61,7 @@ int upload_link(struct endpoint *endpoint, const struct blob *blob, const char *
         return response->status == 201;
 }
 
-static int check_stored(struct endpoint *endpoint, const struct http_response *response,
+int upload_check_stored(struct endpoint *endpoint, const struct http_response *response,
                         const struct blob *blob)
 {
         const char *stated = response->headers[HTTP_CONTENT_DIGEST];
@@ -126,24 +126,6 @@ int upload_blob(struct endpoint *endpoint, const struct blob *blob, const void *
                 if (again < 0)
                         return again;
                 if (!again)
-                        return r < 0 ? r : check_stored(endpoint, response, blob);
+                        return r < 0 ? r : upload_check_stored(endpoint, response, blob);
         }
-}
-
-int upload_manifest(struct endpoint *endpoint, const struct blob *blob, const char *text, const char *name)
-{
-        _cleanup_response_ struct http_response *response = NULL;
-        struct http_request request = {
-                .method = "PUT", .content_type = MEDIA_OCI_MANIFEST, .body = text, .body_size = blob->size
-        };
-        _cleanup_free_ char *url = NULL;
-        int r;
-
-        r = endpoint_url(endpoint, "manifests", name, &url);
-        if (r < 0)
-                return r;
-
-        request.url = url;
-        r = endpoint_send(endpoint, &request, &response);
-        return r < 0 ? r : check_stored(endpoint, response, blob);
 }

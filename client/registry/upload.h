@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The requests of a push. */
+/* The requests of a push that concern blobs. */
 #pragma once
 
 #include "registry/endpoint.h"
@@ -12,5 +12,6 @@ int upload_link(struct endpoint *endpoint, const struct blob *blob, const char *
 int upload_blob(struct endpoint *endpoint, const struct blob *blob, const void *data, int fd,
                 const char *subject);
 
-/* `name` is a tag or the manifest's digest. */
-int upload_manifest(struct endpoint *endpoint, const struct blob *blob, const char *text, const char *name);
+/* Judges the answer to the request that was to store `blob`. */
+int upload_check_stored(struct endpoint *endpoint, const struct http_response *response,
+                        const struct blob *blob);

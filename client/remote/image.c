@@ -2,6 +2,7 @@
 /* Stand-ins for the calls in import.h and image.h. */
 #include <string.h>
 
+#include "base/text.h"
 #include "remote/job.h"
 #include "remote/layer.h"
 
@@ -70,32 +71,98 @@ int remote_image_create(lamina_store *store, lamina_layer *top, const void *conf
         return r;
 }
 
-int remote_image_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size)
+static int fetch_bytes(struct request *request, char **ret, size_t *ret_size)
 {
-        _cleanup_(request_done) struct request request;
         _cleanup_(reply_done) struct reply reply = { 0 };
         DBusMessageIter bytes;
         const char *data;
-        char *config;
+        char *copy;
         int size, r;
 
-        request_begin_by_id(&request, store, "GetImageConfig");
-        request_options(&request);
-        option_number(&request, "id", id);
-        r = request_send(&request, "ay", &reply);
+        r = request_send(request, "ay", &reply);
         if (r < 0)
                 return r;
 
         sym_dbus_message_iter_recurse(&reply.next, &bytes);
         sym_dbus_message_iter_get_fixed_array(&bytes, &data, &size);
-        config = calloc(1, (size_t) size + 1);
-        if (!config)
+        copy = calloc(1, (size_t) size + 1);
+        if (!copy)
                 return error_oom();
 
-        *ret = size > 0 ? memcpy(config, data, (size_t) size) : config;
+        *ret = size > 0 ? memcpy(copy, data, (size_t) size) : copy;
         if (ret_size)
                 *ret_size = (size_t) size;
         return 0;
+}
+
+static int fetch_config(lamina_store *store, const char *method, uint64_t id, char **ret, size_t *ret_size)
+{
+        _cleanup_(request_done) struct request request;
+
+        request_begin_by_id(&request, store, method);
+        request_options(&request);
+        option_number(&request, "id", id);
+        return fetch_bytes(&request, ret, ret_size);
+}
+
+int remote_image_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size)
+{
+        return fetch_config(store, "GetImageConfig", id, ret, ret_size);
+}
+
+int remote_layer_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size)
+{
+        return fetch_config(store, "GetLayerConfig", id, ret, ret_size);
+}
+
+int remote_image_platform(lamina_store *store, uint64_t id, char *ret)
+{
+        _cleanup_(request_done) struct request request;
+        _cleanup_(reply_done) struct reply reply = { 0 };
+        const char *platform;
+        int r;
+
+        request_begin_by_id(&request, store, "GetImageIdentity");
+        request_options(&request);
+        option_number(&request, "id", id);
+        r = request_send(&request, "sss", &reply);
+        if (r < 0)
+                return r;
+
+        reply_read(&reply.next, &platform);
+        text_copy(ret, LAMINA_PLATFORM_SIZE, platform);
+        return 0;
+}
+
+int remote_image_add_manifest(lamina_store *store, uint64_t id, const void *manifest, size_t size,
+                              const struct lamina_manifest_options *options)
+{
+        _cleanup_(request_done) struct request request;
+
+        request_begin_by_id(&request, store, "AddImageManifest");
+        request_bytes(&request, manifest, size);
+        request_bytes(&request, options->index, options->index ? options->index_size : 0);
+        request_options(&request);
+        option_number(&request, "id", id);
+        option_text(&request, "repository", options->repository);
+
+        option_open(&request, "tags", "as");
+        request_open(&request, DBUS_TYPE_ARRAY, "s");
+        for (const char *const *tag = options->tags; tag && *tag; tag++)
+                request_text(&request, "tag", *tag);
+        request_close(&request);
+        option_close(&request);
+        return request_send(&request, "", NULL);
+}
+
+int remote_image_manifest(lamina_store *store, const char *digest, char **ret, size_t *ret_size)
+{
+        _cleanup_(request_done) struct request request;
+
+        request_begin(&request, store->remote, "GetImageManifest");
+        request_text(&request, "digest", digest);
+        request_options(&request);
+        return fetch_bytes(&request, ret, ret_size);
 }
 
 int remote_tag(lamina_store *store, const char *ref, const char *name)

@@ -43,6 +43,11 @@ int remote_unmount_id(lamina_store *store, uint64_t mount_id, uint64_t flags);
 int remote_image_create(lamina_store *store, lamina_layer *top, const void *config, size_t config_size,
                         uint64_t flags, uint64_t *ret_id);
 int remote_image_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size);
+int remote_layer_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size);
+int remote_image_platform(lamina_store *store, uint64_t id, char *ret);
+int remote_image_add_manifest(lamina_store *store, uint64_t id, const void *manifest, size_t size,
+                              const struct lamina_manifest_options *options);
+int remote_image_manifest(lamina_store *store, const char *digest, char **ret, size_t *ret_size);
 int remote_tag(lamina_store *store, const char *ref, const char *name);
 
 int remote_directories(lamina_layer *layer, struct lamina_directories **ret);

@@ -142,6 +142,7 @@ static int commit_layer(struct call *call)
                                       LAMINA_COMMIT_EPOCH),
                 { 0 },
         };
+        struct lamina_image_info image = { .struct_size = sizeof(image) };
         lamina_layer *layer, *committed;
         const char *ref;
 
@@ -152,6 +153,11 @@ static int commit_layer(struct call *call)
                 r = job_begin(call);
         if (r < 0)
                 return r;
+
+        /* A handle does not say which of the images on a layer the ref named. */
+        if (options.image_id == 0 && lamina_image_stat(call->store, ref, &image) >= 0 &&
+            image.layer_id == lamina_layer_id(layer))
+                options.image_id = image.id;
 
         r = lamina_commit(layer, &options, &committed, &image_id);
         if (r < 0)

@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         _cleanup_free_ char *name = strndup((const char *) data, size);
         struct lamina_info info = { .struct_size = sizeof(info) };
         lamina_store *store = fuzz_store();
-        struct docker_names forms;
+        struct spellings spellings;
         lamina_layer *layer;
 
         if (lamina_stat(store, name, &info) >= 0)
@@ -26,11 +26,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (lamina_stat(store, name, &info) < 0 || strcmp(info.name, name) != 0)
                 abort();
 
-        /* Only tags have short forms. */
-        docker_names_of(name, &forms);
-        for (size_t i = 0; i < forms.n; i++)
-                if (lamina_stat(store, forms.names[i], &info) >= 0)
+        /* Only tags have other spellings. */
+        spellings_init(&spellings, name);
+        for (unsigned i = 0; i < SPELLINGS_ALL; i++) {
+                const char *other = spellings_get(&spellings, i);
+
+                if (other && strcmp(other, name) != 0 && lamina_stat(store, other, &info) >= 0)
                         abort();
+        }
 
         (void) lamina_release(layer);
         return 0;

@@ -22,11 +22,6 @@ UNIT = 1 << 20
 TAR = tars.make_tar(tars.directory("etc"), tars.file("etc/motd", "hello"))
 
 
-@pytest.fixture(params=["direct", "bus"])
-def client(request, store, remote):
-    return store if request.param == "direct" else remote
-
-
 def test_lifecycle(client, store, scratch):
     base = client.import_tar(TAR, "--tag", "base")
     assert base == tars.digest(TAR)

@@ -1,16 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
 """Exporting images, and agreeing with skopeo and umoci in both directions."""
 import gzip
-import io
 import json
 import os
 import signal
-import tarfile
 
 import pytest
 
 from support import tars
-from support.images import (Image, describe_tree, docker_archive, layer, pack, refuses, skopeo, tags_of, tool)
+from support.images import (Image, describe_tree, docker_archive, layer, pack, refuses, skopeo, tags_of, tool,
+                            unpack)
 from support.store import Store
 from support.system import loop_filesystem
 from support.tars import digest
@@ -21,13 +20,6 @@ APP = Image("a", "b", "a", config={"Env": ["GREETING=grüß dich"]}, custom=[1.5
 @pytest.fixture
 def app(store):
     store.import_tar(pack(docker_archive((APP, ["app:1", "app:2"]))))
-
-
-def members(data):
-    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-        files = [(entry.name, archive.extractfile(entry).read()) for entry in archive if entry.isfile()]
-    assert len(dict(files)) == len(files)
-    return dict(files)
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +85,7 @@ def test_skopeo_and_umoci_read_exports(store, scratch, built, kind, compression)
 @pytest.mark.parametrize("kind", ["oci", "docker"])
 def test_round_trip(store, scratch, app, kind):
     data = store.output("export", "--format", kind, APP.chain_id)
-    assert {APP.config, *APP.layers} <= set(members(data).values())
+    assert {APP.config, *APP.layers} <= set(unpack(data).values())
 
     other = Store(scratch / "other")
     assert other.import_tar(data) == APP.chain_id
@@ -105,7 +97,7 @@ def test_tags(store, app):
     def docker_tags(*refs):
         result = store.attempt("export", "--format", "docker", *refs)
         return [entry["RepoTags"]
-                for entry in json.loads(members(result.stdout)["manifest.json"])], result.stderr
+                for entry in json.loads(unpack(result.stdout)["manifest.json"])], result.stderr
 
     store.import_tar(layer("x"), "--parent", "app:1", "--tag", "short")
     store.run("tag", "short", "Not for Docker")
@@ -126,7 +118,7 @@ def test_base_that_was_removed(store):
     base = store.import_tar(layer("a"))
     store.import_tar(layer("b"), "--parent", base, "--tag", "app")
     store.run("rm", base)
-    assert layer("a") in members(store.output("export", "--format", "oci", "app")).values()
+    assert layer("a") in unpack(store.output("export", "--format", "oci", "app")).values()
 
 
 def test_image_without_layers(store, scratch):

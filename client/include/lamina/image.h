@@ -16,6 +16,10 @@ struct lamina_image_info {
         uint64_t created_usec; /* when it entered the store */
         uint64_t used_usec;
         char digest[LAMINA_DIGEST_SIZE]; /* of the config */
+
+        /* What it came as: under the name that was asked for, or else last. Empty for none. */
+        char manifest_digest[LAMINA_DIGEST_SIZE];
+        char index_digest[LAMINA_DIGEST_SIZE];
 };
 
 #define LAMINA_IMAGE_NO_SYNC                                                                                 \
@@ -42,8 +46,41 @@ LAMINA_API int lamina_image_next(lamina_store *store, uint64_t *cursor, struct l
 LAMINA_API int lamina_image_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size);
 
 /*
- * Makes `name` a tag of the image `ref`; a layer stands for the newest image on it, or gets one with a
- * minimal config. An existing tag moves atomically, and its old image stays, untagged, until it is removed or
+ * The config of the image that the layer `id` was made from, even if that has been removed; for an imported
+ * layer, of the image whose top it is. -ENODATA if there is none, -ENOTUNIQ if several images qualify, and
+ * -ESTALE if the config is lost.
+ */
+LAMINA_API int lamina_layer_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size);
+
+#define LAMINA_PLATFORM_SIZE 96
+
+/*
+ * Writes the OS/ARCHITECTURE[/VARIANT] that an image's config states, or an empty string. `ret` has room for
+ * LAMINA_PLATFORM_SIZE bytes.
+ */
+LAMINA_API int lamina_image_platform(lamina_store *store, uint64_t id, char *ret);
+
+struct lamina_manifest_options {
+        uint64_t struct_size;
+        uint64_t flags;
+        const void *index; /* the index that led to the manifest, or NULL */
+        size_t index_size;
+        const char *repository;  /* the REGISTRY/REPOSITORY that it came from, or NULL */
+        const char *const *tags; /* to set as names of this manifest; NULL-terminated, or NULL */
+};
+
+/* Keeps a manifest that the image `id` came as, byte for byte. A load or a pull does this by itself. */
+LAMINA_API int lamina_image_add_manifest(lamina_store *store, uint64_t id, const void *manifest, size_t size,
+                                         const struct lamina_manifest_options *options);
+
+/* The manifest or index with that digest, of whichever image, verified. Otherwise as lamina_image_config().
+ */
+LAMINA_API int lamina_image_manifest(lamina_store *store, const char *digest, char **ret, size_t *ret_size);
+
+/*
+ * Makes `name` a tag of the image `ref`. An imported layer stands for the image whose top it is, and gives
+ * -ENOTUNIQ if there are several; with none it gets one, of its base image's settings. An existing tag, in
+ * any of Docker's spellings, moves atomically, and its old image stays, untagged, until it is removed or
  * pruned.
  */
 LAMINA_API int lamina_tag(lamina_store *store, const char *ref, const char *name);

@@ -58,7 +58,10 @@ struct lamina_pull_options {
 LAMINA_API int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull_options *options,
                            lamina_layer **ret);
 
-#define LAMINA_PUSH_ZSTD (UINT64_C(1) << 0) /* compress new blobs with zstd, not gzip */
+/* With one of these two, every blob is compressed that way. Without, a layer stays as it came, or gets gzip.
+ */
+#define LAMINA_PUSH_ZSTD (UINT64_C(1) << 0)
+#define LAMINA_PUSH_GZIP (UINT64_C(1) << 1)
 
 struct lamina_push_options {
         uint64_t struct_size;
@@ -73,9 +76,13 @@ struct lamina_push_options {
 /*
  * Pushes the image or imported layer `ref` as `image`; NULL stands for the tag that `ref` names. Uploads only
  * the blobs that the registry lacks. `ret_digest`, which may be NULL, has room for LAMINA_DIGEST_SIZE bytes
- * and gets the manifest's digest.
+ * and gets the manifest's digest. If that is not the one that the image came with, a warning says so.
  */
 LAMINA_API int lamina_push(lamina_store *store, const char *ref, const char *image,
                            const struct lamina_push_options *options, char *ret_digest);
+
+/* Pushes the NULL-terminated `refs`, each for another platform, and an index of them as `image`. */
+LAMINA_API int lamina_push_index(lamina_store *store, const char *const *refs, const char *image,
+                                 const struct lamina_push_options *options, char *ret_digest);
 
 LAMINA_END_DECLS

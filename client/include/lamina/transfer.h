@@ -16,6 +16,8 @@ struct lamina_loaded {
         const char *digest;          /* of the image, that is, of its config */
         const char *manifest_digest; /* of the manifest that it came with */
         const char *const *tags;     /* those that this call set, NULL-terminated */
+        const char *index_digest;    /* of the index that led to that manifest */
+        const char *platform;        /* as from lamina_image_platform() */
 };
 
 /* Called on the caller's thread once nothing can fail any more, while the top layer is still held. */
@@ -69,7 +71,7 @@ struct lamina_save_options {
 
 /*
  * Writes the images that the NULL-terminated `refs` name to `fd`, as a tar of an OCI layout. An imported
- * layer stands for an image with a minimal config. The same images always give the same bytes.
+ * layer stands for the image that lamina_tag() would name. The same images always give the same bytes.
  */
 LAMINA_API int lamina_save(lamina_store *store, const char *const *refs, int fd,
                            const struct lamina_save_options *options);

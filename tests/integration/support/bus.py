@@ -231,6 +231,12 @@ def remote(bus, service, store):
     return Store(store.root, "--bus", bus.address)
 
 
+@pytest.fixture(params=["direct", "bus"])
+def client(request, store):
+    """Runs the test on `store`, and again through the service."""
+    return store if request.param == "direct" else request.getfixturevalue("remote")
+
+
 @pytest.fixture
 def connection(bus, service):
     with contextlib.closing(bus.connect()) as made:

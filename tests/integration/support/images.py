@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: Apache-2.0
 """Images built by hand, as the files of OCI layouts and docker archives."""
 import gzip
+import io
 import json
 import os
 import platform
 import random
 import stat
 import subprocess
+import tarfile
 from pathlib import Path
 
 from support import tars
@@ -110,6 +112,13 @@ def docker_archive(*tagged):
 
 def pack(files, *more_entries):
     return tars.make_tar(*(tars.file(path, data) for path, data in files.items()), *more_entries)
+
+
+def unpack(data):
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        files = [(entry.name, archive.extractfile(entry).read()) for entry in archive if entry.isfile()]
+    assert len(dict(files)) == len(files)
+    return dict(files)
 
 
 def unfold(files, directory):

@@ -22,6 +22,19 @@ static int finish(struct cli *cli, const lamina_layer *committed, uint64_t image
         return 0;
 }
 
+static int choose_image(const struct cli *cli, const lamina_layer *layer, uint64_t *ret)
+{
+        struct lamina_image_info image = { .struct_size = sizeof(image) };
+        const char *given = option_value(cli, "image");
+
+        /* A handle does not say which of the images on a layer the ref named. */
+        if (lamina_image_stat(cli->store, given ? given : cli->arguments[0], &image) < 0)
+                return given ? fail_library() : 0;
+        if (given || image.layer_id == lamina_layer_id(layer))
+                *ret = image.id;
+        return 0;
+}
+
 static int run(struct cli *cli)
 {
         _cleanup_(lamina_releasep) lamina_layer *layer = NULL, *committed = NULL;
@@ -34,7 +47,6 @@ static int run(struct cli *cli)
                 .progress = progress_report,
                 .warning = progress_warning,
         };
-        struct lamina_info info = { .struct_size = sizeof(info) };
         uint64_t image_id;
         int r;
 
@@ -46,11 +58,8 @@ static int run(struct cli *cli)
                 return r;
         if (lamina_get(cli->store, cli->arguments[0], &layer) < 0)
                 return fail_library();
-
-        /* A handle does not say which of the images on a layer the ref named. */
-        if (lamina_stat(cli->store, cli->arguments[0], &info) >= 0 && info.id == lamina_layer_id(layer) &&
-            info.kind == LAMINA_KIND_COMMITTED)
-                options.image_id = info.image_id;
+        if (choose_image(cli, layer, &options.image_id) != 0)
+                return EXIT_FAILURE;
 
         progress_begin();
         r = lamina_commit(layer, &options, &committed, &image_id);
@@ -61,6 +70,7 @@ static int run(struct cli *cli)
 static const struct cli_option options[] = {
         { "tag", 't', "NAME", "Name the new image; may be repeated" },
         { "message", 'm', "TEXT", "Put a comment in the image's history" },
+        { "image", 0, "REF", "Extend this image's config, and not that of the one LAYER came from" },
         { "squash-onto", 0, "REF", "Make one layer of all that lies above this ancestor" },
         { "flatten", 0, NULL, "Make one base layer of the whole stack" },
         {},

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "core/kept-config.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "base/walk.h"
+#include "core/directory.h"
+#include "shm/crash.h"
+#include "shm/link.h"
+
+struct sweep {
+        struct walker walker;
+        const lamina_store *store;
+        slot_id top;
+};
+
+static char *kept_path(const lamina_store *store, slot_id keeper, slot_id image,
+                       char buffer[static DIRECTORY_PATH_SIZE])
+{
+        char name[sizeof(LAYER_KEPT_CONFIG) + 16];
+
+        (void) snprintf(name, sizeof(name), LAYER_KEPT_CONFIG "%" PRIx64, image);
+        return directory_path(store, keeper, name, buffer);
+}
+
+/* A slot that has no record yet may be about to name the image. */
+static bool is_needed(const lamina_store *store, slot_id top, slot_id image)
+{
+        for (uint32_t index = 0; (index = link_next(store->segment, top, index)) != 0;) {
+                struct slot_view view;
+                struct entry child;
+
+                if (slot_peek(store->segment, index, &view) >= 0 && view.state != SLOT_DYING &&
+                    (entry_peek(store, view.id, &child) < 0 || record_base_image(&child.record) == image))
+                        return true;
+        }
+        return false;
+}
+
+static int keep(const lamina_store *store, slot_id keeper, slot_id image)
+{
+        char path[DIRECTORY_PATH_SIZE];
+
+        if (linkat(store->layers_fd, DIRECTORY_PATH(store, image, IMAGE_CONFIG), store->layers_fd,
+                   kept_path(store, keeper, image, path), 0) < 0 &&
+            errno != EEXIST)
+                return -errno;
+
+        CRASH_POINT("config-kept");
+        return directory_flush(store->layers_fd, DIRECTORY_PATH(store, keeper, NULL));
+}
+
+static int drop_if_unneeded(struct walker *walker, int dir_fd, const char *name, unsigned type)
+{
+        const struct sweep *sweep = (struct sweep *) walker;
+        const char *hex = text_after(name, LAYER_KEPT_CONFIG);
+        slot_id image = hex ? strtoull(hex, NULL, 16) : 0;
+        struct entry top;
+
+        (void) type;
+        if (image != 0 && !is_needed(sweep->store, sweep->top, image) &&
+            entry_peek(sweep->store, sweep->top, &top) >= 0 && record_base_image(&top.record) != image)
+                (void) unlinkat(dir_fd, name, 0);
+        return WALK_SKIP;
+}
+
+int kept_config_bequeath(lamina_store *store, const struct entry *image)
+{
+        struct sweep sweep = { { .visit = drop_if_unneeded }, store, image->record.parent };
+        int r;
+
+        if (sweep.top == 0)
+                return 0;
+
+        (void) walk(store->layers_fd, DIRECTORY_PATH(store, sweep.top, NULL), &sweep.walker);
+
+        /* The config is gone when a deletion is repeated. */
+        r = is_needed(store, sweep.top, image->view.id) ? keep(store, sweep.top, image->view.id) : 0;
+        return r < 0 && r != -ENOENT ? error_errno(r, "cannot keep the config for the layers made from it")
+                                     : 0;
+}
+
+int kept_config_adopt(lamina_store *store, slot_id layer, slot_id image)
+{
+        int r = directory_make(store, layer);
+
+        if (r < 0)
+                return r;
+
+        r = keep(store, layer, image) ?: directory_flush(store->layers_fd, ".");
+        return r < 0 ? error_errno(r, "cannot keep the config of its image") : 0;
+}
+
+/* In this order, since the link is made before the image's own name for the file goes. */
+int kept_config_read(const lamina_store *store, slot_id image, slot_id keeper, char **ret, size_t *ret_size)
+{
+        char path[DIRECTORY_PATH_SIZE];
+        int r;
+
+        r = file_read(store->layers_fd, DIRECTORY_PATH(store, image, IMAGE_CONFIG), IMAGE_CONFIG_MAX, ret,
+                      ret_size);
+        if (r != -ENOENT)
+                return r;
+        return file_read(store->layers_fd, kept_path(store, keeper, image, path), IMAGE_CONFIG_MAX, ret,
+                         ret_size);
+}
