@@ -44,7 +44,7 @@ void last_use_touch(lamina_store *store, slot_id id, bool durable_too)
 
 static uint64_t time_left(uint64_t word, uint64_t grace_usec)
 {
-        uint64_t age = clock_usec(CLOCK_MONOTONIC) - (word >> EXPECTED_BITS) * 1000;
+        uint64_t age = clock_host_usec() - (word >> EXPECTED_BITS) * 1000;
 
         return (word & EXPECTED_MAX) && age < grace_usec ? grace_usec - age : 0;
 }
@@ -60,7 +60,7 @@ void last_use_expect(lamina_store *store, slot_id id)
                 uint64_t count =
                         time_left(word, settings[SETTING_PULL_GRACE_USEC]) > 0 ? word & EXPECTED_MAX : 0;
 
-                next = clock_usec(CLOCK_MONOTONIC) / 1000 << EXPECTED_BITS | MIN(count + 1, EXPECTED_MAX);
+                next = clock_host_usec() / 1000 << EXPECTED_BITS | MIN(count + 1, EXPECTED_MAX);
         } while (!slot_swap_note(store->segment, id, NOTE_EXPECTED, &word, next));
 }
 

@@ -8,7 +8,7 @@
 #include "core/entry.h"
 #include "core/event.h"
 #include "core/mount-entry.h"
-#include "shm/client.h"
+#include "core/sweep.h"
 #include "shm/crash.h"
 #include "shm/wait.h"
 
@@ -25,23 +25,6 @@ void reap_later(lamina_store *store, slot_id id)
         if (id != 0)
                 slot_abandon(store->segment, id);
         atomic_fetch_add(store_variable(store, VARIABLE_SWEEP_WANTED), 1);
-}
-
-static bool sweep_is_wanted(const lamina_store *store)
-{
-        uint64_t served = atomic_load(store_variable(store, VARIABLE_SWEEP_SERVED));
-
-        return atomic_load(store_variable(store, VARIABLE_SWEEP_WANTED)) != served;
-}
-
-/* Sweeps may end in another order than they began. */
-static void mark_served(lamina_store *store, uint64_t requests)
-{
-        _Atomic uint64_t *served = store_variable(store, VARIABLE_SWEEP_SERVED);
-        uint64_t seen = atomic_load(served);
-
-        while (seen < requests && !atomic_compare_exchange_weak(served, &seen, requests))
-                continue;
 }
 
 static int recover_ready(lamina_store *store, slot_id id)
@@ -100,7 +83,7 @@ int reap_owner(lamina_store *store, slot_id id)
         return view.state == SLOT_READY ? recover_ready(store, id) : recover_unready(store, id);
 }
 
-static int sweep_slot(lamina_store *store, slot_id id)
+int reap_slot(lamina_store *store, slot_id id)
 {
         int r;
 
@@ -134,7 +117,7 @@ static void probe_and_sweep(lamina_store *store, uint32_t index, bool with_mount
                 else if (with_mounts)
                         probe_and_sweep(store, holder & ~HOLDER_SLOT, false);
 
-        (void) sweep_slot(store, view.id);
+        (void) reap_slot(store, view.id);
 }
 
 void reap_entry(lamina_store *store, slot_id id)
@@ -146,90 +129,14 @@ void reap_entry(lamina_store *store, slot_id id)
         waiter_set_upkeep(upkeep);
 }
 
-struct pass {
-        int result;
-        struct saved_error first_error;
-        bool incomplete; /* a dead client may still be named somewhere */
-        bool mount_ended;
-        bool mount_left;
-};
-
-static void note_fate_of_mount(const lamina_store *store, slot_id id, struct pass *pass)
-{
-        struct slot_view view;
-
-        if (slot_peek(store->segment, slot_id_index(id), &view) < 0 || view.id != id)
-                pass->mount_ended = true;
-        else if (view.owner == CLIENT_NOBODY)
-                pass->mount_left = true;
-}
-
-static void sweep_once(lamina_store *store, struct pass *pass)
-{
-        *pass = (struct pass){ 0 };
-
-        for (uint32_t index = 1; index < segment_n_slots(store->segment); index++) {
-                struct slot_view view;
-                bool is_mount;
-                int r;
-
-                if (slot_peek(store->segment, index, &view) < 0)
-                        continue;
-                is_mount = (view.flags & SLOT_TYPE_MASK) == RECORD_MOUNT;
-
-                r = sweep_slot(store, view.id);
-                if (is_mount)
-                        note_fate_of_mount(store, view.id, pass);
-
-                /* A covered mount is no failure of the sweep, and has asked for another. */
-                if (r < 0 && pass->result == 0 && !(is_mount && r == -EBUSY)) {
-                        pass->result = r;
-                        error_save(&pass->first_error);
-                }
-
-                /* What was adopted and given up again names no dead client any more, but for their holds. */
-                if (r < 0 && (r == -ETIMEDOUT || r == -EXDEV || hold_drop_dead(store->segment, view.id) < 0))
-                        pass->incomplete = true;
-        }
-}
-
-/*
- * A dead client leaves no list of what it had, which it could not have kept in step anyway: the slots are the
- * list. One pass serves all the dead, and they are buried only once it has found nothing that it could not
- * do.
- */
-static int sweep(lamina_store *store, const client_token *dead, size_t n_dead)
-{
-        struct pass pass;
-        uint64_t requests;
-
-        /* Mounts at one place come off only from the top. */
-        do {
-                requests = atomic_load(store_variable(store, VARIABLE_SWEEP_WANTED));
-                sweep_once(store, &pass);
-        } while (pass.result == 0 && pass.mount_ended && pass.mount_left);
-
-        for (size_t i = 0; !pass.incomplete && i < n_dead; i++)
-                client_bury(store->segment, dead[i]);
-
-        if (pass.result < 0)
-                error_restore(&pass.first_error);
-        else
-                mark_served(store, requests);
-        return pass.result;
-}
-
-static int reap(lamina_store *store, unsigned max_probes)
+/* Asks the kernel about `max_probes` clients, going on from where the last search ended. */
+static int find_dead(lamina_store *store, unsigned max_probes, struct dead_clients *dead)
 {
         _Atomic uint64_t *cursor = store_variable(store, VARIABLE_PROBE_CURSOR);
-        client_id limit = client_limit(store->segment), start = atomic_load(cursor) % limit;
-        _cleanup_free_ client_token *dead = NULL;
-        size_t n_dead = 0;
-        bool upkeep;
-        int r;
+        client_id start = atomic_load(cursor) % dead->limit;
 
-        for (client_id i = 0; i < limit; i++) {
-                client_id id = (start + i) % limit;
+        for (client_id i = 0; i < dead->limit; i++) {
+                client_id id = (start + i) % dead->limit;
                 client_token token;
 
                 if (max_probes > 0 && !client_is_dead(store->segment, id)) {
@@ -244,18 +151,30 @@ static int reap(lamina_store *store, unsigned max_probes)
                 if (!client_needs_sweep(store->segment, id))
                         continue;
 
-                dead = dead ?: calloc(limit, sizeof(*dead));
-                if (!dead)
+                dead->tokens = dead->tokens ?: calloc(dead->limit, sizeof(*dead->tokens));
+                if (!dead->tokens)
                         return error_oom();
-                dead[n_dead++] = token;
+                dead->tokens[id] = token;
         }
+        return 0;
+}
 
-        if (n_dead == 0 && !sweep_is_wanted(store))
-                return 0;
+/* Upkeep, whose caller came for something else, asks about a few clients and repeats no futile sweep. */
+static int reap(lamina_store *store, bool thoroughly)
+{
+        struct dead_clients dead = { .limit = client_limit(store->segment) };
+        bool upkeep;
+        int r;
+
+        r = find_dead(store, thoroughly ? UINT32_MAX : PROBES_AT_A_TIME, &dead);
+        if (r < 0 || !sweep_is_needed(store, &dead))
+                return r;
 
         upkeep = waiter_set_upkeep(true);
-        r = sweep(store, dead, n_dead);
+        if (thoroughly || !sweep_is_futile(store, &dead))
+                r = sweep(store, &dead);
         waiter_set_upkeep(upkeep);
+        free(dead.tokens);
 
         if (atomic_load(store_variable(store, VARIABLE_ORPHANS)))
                 delete_thread_add(store, DELETE_THREAD_ORPHANS);
@@ -268,7 +187,7 @@ void reap_some(lamina_store *store)
 
         atomic_store(store_variable(store, VARIABLE_UPKEEP_MSEC), clock_msec());
         waiter_set_budget(UPKEEP_BUDGET_USEC);
-        (void) reap(store, PROBES_AT_A_TIME);
+        (void) reap(store, false);
         waiter_set_budget(WAIT_NO_BUDGET);
 }
 
@@ -298,7 +217,7 @@ int lamina_store_reap(lamina_store *store)
         while (fd >= 0 && read(fd, events, sizeof(events)) > 0)
                 continue;
 
-        r = reap(store, UINT32_MAX);
+        r = reap(store, true);
         return r < 0 ? error_prefix(r, "cannot clean up after a dead client") : 0;
 }
 

@@ -7,6 +7,9 @@
 /* If the entry's owner is known to be dead, takes its place until the entry is in order. */
 int reap_owner(lamina_store *store, slot_id id);
 
+/* The same, and then drops the holds of those known to be dead, and deletes the entry if nothing keeps it. */
+int reap_slot(lamina_store *store, slot_id id);
+
 /* Asks the kernel about all who own, hold or have mounted one entry, and cleans up after the dead ones. */
 void reap_entry(lamina_store *store, slot_id id);
 

@@ -21,7 +21,9 @@ enum variable {
         VARIABLE_ORPHANS,            /* set from a rebuild until directories without a record are gone */
         VARIABLE_UPKEEP_MSEC,
         VARIABLE_PROBE_CURSOR,
-        VARIABLE_SWEEP_SERVED, /* how many of those requests came before a sweep that succeeded */
+        VARIABLE_SWEEP_SERVED,   /* how many of those requests came before a sweep that succeeded */
+        VARIABLE_SWEEP_OBSTACLE, /* what kept the last sweep from finishing, or 0; see core/sweep.c */
+        VARIABLE_SWEEP_FAILED,   /* when that was << 32 | a sum of the dead that it left */
 
         VARIABLE_TABLE_CHANGED_NSEC =
                 24,             /* the table's ctime when a client last left; see store/restored.h */
