@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "core/delete.h"
+#include "core/heartbeat.h"
 #include "core/settings.h"
 #include "prune/evict.h"
 #include "shm/crash.h"
@@ -77,6 +78,7 @@ static int look(struct check *check, slot_id id, bool certain, examine_fn examin
         if (r < 0 || entry.view.state != SLOT_READY || (entry.view.owner != 0 && !certain))
                 return r == -ENOENT ? 0 : r;
 
+        HEARTBEAT(check->store, certain ? id : 0);
         check->id = id;
         check->subject = entry.record.path ?: entry.record.name;
         r = examine(check, &entry, userdata);

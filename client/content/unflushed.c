@@ -3,6 +3,7 @@
 
 #include "content/content.h"
 #include "core/entry.h"
+#include "core/heartbeat.h"
 
 static int settle_owned(lamina_store *store, slot_id id, uint32_t doubt)
 {
@@ -13,6 +14,7 @@ static int settle_owned(lamina_store *store, slot_id id, uint32_t doubt)
         if (r < 0 || !(entry.record.flags & doubt))
                 return r;
 
+        HEARTBEAT(store, id);
         if (entry.record.flags & RECORD_UNVERIFIED) {
                 r = entry.record.flags & RECORD_DAMAGED
                             ? error_set(-EBADMSG, "its files differ from its DiffID")

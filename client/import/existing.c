@@ -8,6 +8,7 @@
 #include "core/entry.h"
 #include "core/event.h"
 #include "core/handle.h"
+#include "core/heartbeat.h"
 #include "core/last-use.h"
 #include "records/labels.h"
 
@@ -76,6 +77,16 @@ int existing_keep(lamina_store *store, slot_id id, const struct import_request *
         return r;
 }
 
+/* Marked first, so that a kill between the swaps leaves it for the next import to heal. */
+static int heal_owned(lamina_store *store, slot_id id, slot_id fresh, bool fresh_is_flushed)
+{
+        HEARTBEAT(store, id);
+
+        return content_set_flags(store, id, RECORD_DAMAGED, 0)
+                       ?: content_replace(store, id, fresh, fresh_is_flushed)
+                       ?: content_set_flags(store, id, 0, RECORD_DAMAGED | RECORD_UNVERIFIED);
+}
+
 int existing_heal(lamina_store *store, slot_id id, slot_id fresh, bool fresh_is_flushed)
 {
         struct entry entry;
@@ -91,13 +102,7 @@ int existing_heal(lamina_store *store, slot_id id, slot_id fresh, bool fresh_is_
         if (r < 0)
                 return r;
 
-        /* Marked first, so that a kill between the swaps leaves it for the next import to heal. */
-        r = content_set_flags(store, id, RECORD_DAMAGED, 0);
-        if (r >= 0)
-                r = content_replace(store, id, fresh, fresh_is_flushed);
-        if (r >= 0)
-                r = content_set_flags(store, id, 0, RECORD_DAMAGED | RECORD_UNVERIFIED);
-
+        r = heal_owned(store, id, fresh, fresh_is_flushed);
         entry_end(store, id);
         return r;
 }

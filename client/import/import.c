@@ -12,6 +12,7 @@
 #include "core/entry.h"
 #include "core/event.h"
 #include "core/handle.h"
+#include "core/heartbeat.h"
 #include "core/last-use.h"
 #include "core/reap.h"
 #include "import/existing.h"
@@ -132,6 +133,21 @@ static int find_sound(struct import *import, lamina_layer **ret)
         return 1;
 }
 
+/* A claimant gives up its claim for the ChainID itself, a flush before it publishes the layer. */
+static int await_publication(struct import *import)
+{
+        lamina_store *store = import->store;
+        struct entry entry;
+        int r;
+
+        if (entry_find(store, SPACE_CHAIN, NULL, import->chain_id, &entry) < 0 ||
+            entry.view.state != SLOT_RESERVED)
+                return 0;
+
+        r = entry_wait(store, entry.view.id, MIN(STALL_USEC, store->timeout_usec), on_held_up, import);
+        return r == -ETIMEDOUT ? 0 : r;
+}
+
 /* Overtaking a stalled claimant opens a new round, so that of all who waited, again only one unpacks. */
 static int claim(struct import *import, lamina_layer **ret)
 {
@@ -147,7 +163,7 @@ static int claim(struct import *import, lamina_layer **ret)
                 (void) snprintf(round_name, sizeof(round_name), "%u", round);
                 r = entry_name(store, import->id, &record, RECORD_LAYER, &import->claimant);
                 if (r >= 0)
-                        return find_sound(import, ret);
+                        return await_publication(import) ?: find_sound(import, ret);
 
                 /* All rounds share a stripe of the index, so none gets past a client stopped in that. */
                 if (r == -ETIMEDOUT && object_type(waiter_last_timeout()) == OBJECT_STRIPE)
@@ -352,8 +368,12 @@ static int run(struct import *import, lamina_layer **ret)
                 return r;
 
         r = unpack(import);
-        if (r >= 0)
-                r = finish(import, &record);
+        if (r < 0)
+                return r;
+
+        /* Nothing counts bytes from here on. Only a layer that was claimed has others waiting for it. */
+        HEARTBEAT(import->store, request->diff_id ? import->id : 0);
+        r = finish(import, &record);
         if (r >= 0)
                 r = labels_merge((struct bytes){ 0 }, request->labels, request->n_labels, &labels,
                                  &record.labels.size);

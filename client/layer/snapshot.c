@@ -8,6 +8,7 @@
 #include "content/unflushed.h"
 #include "content/upper.h"
 #include "core/event.h"
+#include "core/heartbeat.h"
 #include "core/mount-entry.h"
 #include "core/resolve.h"
 #include "layer/create.h"
@@ -154,6 +155,7 @@ static int finish_upper(lamina_store *store, const struct entry *layer, struct t
 {
         _cleanup_(stack_done) struct stack stack = { 0 };
         slot_id id = layer->view.id;
+        HEARTBEAT(store, id);
         int r;
 
         r = stack_of(store, layer, &stack);
