@@ -85,14 +85,21 @@ static int find_unused(struct segment *segment, slot_id id, hold_t **ret)
         return 0;
 }
 
-static bool may_hold(const struct segment *segment, slot_id id, enum hold_mode mode)
+static int may_hold(const struct segment *segment, slot_id id, enum hold_mode mode)
 {
+        uint64_t word;
+
         if (mode == HOLD_AS_OWNER)
-                return true;
-        if (word_state(word_load(segment, id)) != SLOT_READY)
-                return false;
-        return mode == HOLD_HIDDEN ||
-               !(version_flags(atomic_load(&slot_at(segment, id)->version)) & SLOT_HIDDEN);
+                return 0;
+
+        word = word_load(segment, id);
+        if (word_state(word) != SLOT_READY ||
+            (mode == HOLD_VISIBLE &&
+             (version_flags(atomic_load(&slot_at(segment, id)->version)) & SLOT_HIDDEN)))
+                return -ENOENT;
+
+        /* A remover has looked for holds, and does not look again once its change is on the disk. */
+        return word_operation(word) == OPERATION_REMOVE ? -EBUSY : 0;
 }
 
 int hold_add(struct segment *segment, slot_id id, uint32_t holder, enum hold_mode mode, hold_t **ret)
@@ -100,15 +107,16 @@ int hold_add(struct segment *segment, slot_id id, uint32_t holder, enum hold_mod
         hold_t *hold = NULL;
         int r;
 
-        if (!may_hold(segment, id, mode))
-                return -ENOENT;
+        r = may_hold(segment, id, mode);
+        if (r < 0)
+                return r;
 
         r = (mode == HOLD_AS_OWNER ? slot_lock_owned : slot_lock)(segment, id, segment->timeout_usec);
         if (r < 0)
                 return r;
 
-        /* slot_collect() sets DYING under this mutex, so it cannot come between the test and the hold. */
-        r = may_hold(segment, id, mode) ? find_unused(segment, id, &hold) : -ENOENT;
+        /* slot_collect() and slot_begin() take this mutex, so neither comes between the test and the hold. */
+        r = may_hold(segment, id, mode) ?: find_unused(segment, id, &hold);
         if (hold) {
                 /* The mutex orders it before the next collector or owner. */
                 atomic_store_explicit(hold, holder, memory_order_release);

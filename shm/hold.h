@@ -20,7 +20,7 @@ enum hold_mode {
         HOLD_AS_OWNER, /* on a slot that the caller owns, which may be RESERVED */
 };
 
-/* -ENOENT if the slot was reused or has begun to die. */
+/* -ENOENT if the slot was reused or has begun to die; -EBUSY while it is being removed. */
 int hold_add(struct segment *segment, slot_id id, uint32_t holder, enum hold_mode mode, hold_t **ret);
 
 /* The caller calls slot_collect() next. */

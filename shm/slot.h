@@ -26,7 +26,7 @@ enum slot_state {
         SLOT_DYING,
 };
 
-/* What an owner is doing. Only OPERATION_REMOVE means anything here: it holds back new links. */
+/* What an owner is doing. Only OPERATION_REMOVE means anything here: it holds back new links and holds. */
 enum operation {
         OPERATION_NONE,
         OPERATION_CREATE,

@@ -34,6 +34,20 @@ void handle_free(lamina_layer *handle)
         free(handle);
 }
 
+/* Waits out a removal. Its owner is about to delete what it has removed, and we must not revive that. */
+static int add_hold(lamina_store *store, slot_id id, enum hold_mode mode, hold_t **ret)
+{
+        int r;
+
+        while ((r = hold_add(store->segment, id, client_self(store->segment), mode, ret)) == -EBUSY) {
+                r = entry_wait(store, id, store->timeout_usec, NULL, NULL);
+                if (r < 0)
+                        return r;
+                delete_if_unused(store, id);
+        }
+        return r < 0 && r != -ENOENT ? store_segment_error(store, r) : r;
+}
+
 int handle_take(lamina_store *store, slot_id id, enum hold_mode mode, lamina_layer **ret)
 {
         lamina_layer *handle;
@@ -47,10 +61,10 @@ int handle_take(lamina_store *store, slot_id id, enum hold_mode mode, lamina_lay
         if (r < 0)
                 return r;
 
-        r = hold_add(store->segment, id, client_self(store->segment), mode, &handle->hold);
+        r = add_hold(store, id, mode, &handle->hold);
         if (r < 0) {
                 handle_free(handle);
-                return r == -ENOENT ? r : store_segment_error(store, r);
+                return r;
         }
 
         *ret = handle;
@@ -75,6 +89,33 @@ void handle_releasep(lamina_layer **handle)
         }
 }
 
+static int outlast_removal(lamina_store *store, slot_id id, unsigned fatal_flags)
+{
+        struct slot_view view;
+        int r = 0;
+
+        while (r >= 0) {
+                if (slot_peek(store->segment, slot_id_index(id), &view) < 0 || view.id != id ||
+                    view.state != SLOT_READY || (view.flags & fatal_flags))
+                        return -ENOENT;
+                if (view.operation != OPERATION_REMOVE)
+                        break;
+                r = entry_wait(store, id, store->timeout_usec, NULL, NULL);
+        }
+        return r;
+}
+
+int handle_confirm_ref(lamina_store *store, const struct resolved *found)
+{
+        if (found->image == 0)
+                return 0;
+
+        /* We take the reference and then look; a remover becomes the owner and then looks for references. */
+        atomic_thread_fence(memory_order_seq_cst);
+        return (found->tag ? outlast_removal(store, found->tag, SLOT_HIDDEN) : 0)
+                       ?: outlast_removal(store, found->image, 0);
+}
+
 int handle_get(lamina_store *store, const char *ref, lamina_layer **ret)
 {
         struct resolved found;
@@ -82,13 +123,19 @@ int handle_get(lamina_store *store, const char *ref, lamina_layer **ret)
 
         /* What was found may be gone before we hold it. By then the ref is free, or stands for another. */
         do {
+                _cleanup_handle_ lamina_layer *handle = NULL;
+
                 r = resolve_layer(store, ref, &found);
                 if (r < 0)
                         return r;
-                r = handle_take(store, found.layer, found.image ? HOLD_HIDDEN : HOLD_VISIBLE, ret);
+
+                r = handle_take(store, found.layer, found.image ? HOLD_HIDDEN : HOLD_VISIBLE, &handle)
+                            ?: handle_confirm_ref(store, &found);
+                if (r >= 0)
+                        return handle_give(&handle, ret);
         } while (r == -ENOENT);
 
-        return r < 0 ? error_prefix(r, "cannot get \"%s\"", ref) : 0;
+        return error_prefix(r, "cannot get \"%s\"", ref);
 }
 
 int handle_get_id(lamina_store *store, slot_id id, lamina_layer **ret)
@@ -96,12 +143,18 @@ int handle_get_id(lamina_store *store, slot_id id, lamina_layer **ret)
         struct entry entry;
         int r;
 
-        /* A removed layer that a child keeps is still part of that child's tree, and may be read. */
         r = resolve_id(store, id, true, &entry);
         if (r < 0)
                 return r;
 
-        r = handle_take(store, id, entry.view.flags & SLOT_LEAF ? HOLD_VISIBLE : HOLD_HIDDEN, ret);
+        /* A removed layer that a child keeps is still part of that child's tree, and may be read. */
+        r = handle_take(store, id, HOLD_VISIBLE, ret);
+        if (r == -ENOENT && !(entry.view.flags & SLOT_LEAF)) {
+                r = outlast_removal(store, id, 0);
+                delete_if_unused(store, id);
+                if (r >= 0)
+                        r = handle_take(store, id, HOLD_HIDDEN, ret);
+        }
         return r == -ENOENT ? error_set(r, "no layer has the id %" PRIu64, id) : r;
 }
 

@@ -7,14 +7,15 @@
 #include "core/mount-entry.h"
 #include "core/reap.h"
 #include "core/resolve.h"
+#include "core/unwanted.h"
 #include "layer/tag.h"
 #include "shm/client.h"
 #include "shm/link.h"
 
 /* These give -EAGAIN where the entry has changed under us, so that the ref must be looked up again. */
 
-/* One that is being created counts, and one that is removed does not. */
-static bool has_children(const lamina_store *store, slot_id id, bool only_uncommitted)
+/* One that is being created counts, and one that is removed does not. Returns 0 if there is none. */
+static slot_id find_child(const lamina_store *store, slot_id id, bool only_uncommitted)
 {
         for (uint32_t index = 0; (index = link_next(store->segment, id, index)) != 0;) {
                 struct slot_view view;
@@ -24,9 +25,22 @@ static bool has_children(const lamina_store *store, slot_id id, bool only_uncomm
                         continue;
                 if (!only_uncommitted || (view.flags & SLOT_LEAF) ||
                     link_get(store->segment, view.id, LINK_SOURCE))
-                        return true;
+                        return view.id;
         }
-        return false;
+        return 0;
+}
+
+/* For a removal that was refused with `r`: -EAGAIN if the child in its way, if any, was only a dead client's.
+ */
+static int reconsider(lamina_store *store, slot_id child, int r)
+{
+        if (child != 0) {
+                KEEP_ERROR();
+
+                if (unwanted_clear(store, child) > 0)
+                        return -EAGAIN;
+        }
+        return r;
 }
 
 /* An image that has the layer, on top or further down. */
@@ -61,7 +75,8 @@ static int refuse_needed(const lamina_store *store, slot_id image)
         return error_set(-EBUSY, "it is part of the image \"%s\" (remove that instead)", entry.record.name);
 }
 
-static int check_unused(const lamina_store *store, const struct entry *layer, uint64_t flags)
+static int check_unused(const lamina_store *store, const struct entry *layer, uint64_t flags,
+                        slot_id *ret_child)
 {
         uint32_t n_handles, n_mounts;
         int r;
@@ -76,13 +91,14 @@ static int check_unused(const lamina_store *store, const struct entry *layer, ui
         if ((flags & LAMINA_REMOVE_UNUSED) && n_handles > 0)
                 return error_set(-EBUSY, "a client holds it");
 
-        if ((flags & (LAMINA_REMOVE_CHILDLESS | LAMINA_REMOVE_UNUSED)) && !(layer->view.flags & SLOT_LEAF) &&
-            has_children(store, layer->view.id, false))
+        if ((flags & (LAMINA_REMOVE_CHILDLESS | LAMINA_REMOVE_UNUSED)) && !(layer->view.flags & SLOT_LEAF))
+                *ret_child = find_child(store, layer->view.id, false);
+        if (*ret_child != 0)
                 return error_set(flags & LAMINA_REMOVE_UNUSED ? -EBUSY : -ENOTEMPTY, "it has children");
         return 0;
 }
 
-static int hide_layer(lamina_store *store, slot_id id, uint64_t flags)
+static int hide_layer(lamina_store *store, slot_id id, uint64_t flags, slot_id *ret_child)
 {
         struct entry layer;
         slot_id image = 0;
@@ -91,7 +107,7 @@ static int hide_layer(lamina_store *store, slot_id id, uint64_t flags)
         if (entry_peek(store, id, &layer) < 0 || !entry_shows(&layer))
                 return -EAGAIN;
 
-        r = check_unused(store, &layer, flags);
+        r = check_unused(store, &layer, flags, ret_child);
         if (r < 0)
                 return r;
 
@@ -127,6 +143,7 @@ static int clear_mounts(lamina_store *store, slot_id id, uint64_t flags)
 
 static int remove_layer(lamina_store *store, slot_id id, uint64_t flags)
 {
+        slot_id child = 0;
         int r;
 
         r = clear_mounts(store, id, flags);
@@ -137,26 +154,43 @@ static int remove_layer(lamina_store *store, slot_id id, uint64_t flags)
         if (r < 0)
                 return r == -ENOENT ? -EAGAIN : r;
 
-        r = hide_layer(store, id, flags);
+        r = hide_layer(store, id, flags, &child);
         entry_end_at(store, id, pace_of(flags));
-        return r;
+        return reconsider(store, child, r);
 }
 
-/* Whether the image may lose its last name. */
-static int release_top(lamina_store *store, slot_id top, uint64_t flags)
+/*
+ * Whether the image may lose its last name. Under LAMINA_REMOVE_UNUSED the caller is then the owner of its
+ * top layer, so that the layer gets no new handle or child before end_with_top().
+ */
+static int begin_with_top(lamina_store *store, slot_id top, uint64_t flags)
 {
+        slot_id child;
         int r;
 
         if (top == 0)
                 return 0;
 
-        r = clear_mounts(store, top, flags);
-        if (r >= 0)
-                r = mount_entry_refuse_busy(store, top);
-        if (r >= 0 && (flags & LAMINA_REMOVE_UNUSED) &&
-            (hold_any(store->segment, top) || has_children(store, top, true)))
-                return error_set(-EBUSY, "it is in use");
-        return r;
+        r = clear_mounts(store, top, flags) ?: mount_entry_refuse_busy(store, top);
+        if (r < 0 || !(flags & LAMINA_REMOVE_UNUSED))
+                return r;
+
+        r = entry_begin(store, top, OPERATION_REMOVE);
+        if (r < 0)
+                return r == -ENOENT ? -EAGAIN : r;
+
+        child = find_child(store, top, true);
+        if (child == 0 && !hold_any(store->segment, top))
+                return 0;
+
+        entry_end(store, top);
+        return reconsider(store, child, error_set(-EBUSY, "it is in use"));
+}
+
+static void end_with_top(lamina_store *store, slot_id top, uint64_t flags)
+{
+        if (top != 0 && (flags & LAMINA_REMOVE_UNUSED))
+                entry_end_at(store, top, pace_of(flags));
 }
 
 static unsigned count_tags(const lamina_store *store, slot_id image)
@@ -172,28 +206,26 @@ static unsigned count_tags(const lamina_store *store, slot_id image)
 /* An image without a pin goes with its last tag, so the pin goes first: no kill leaves it behind untagged. */
 static int remove_tag(lamina_store *store, const struct resolved *found, uint64_t flags)
 {
-        int r = 0;
+        slot_id top = count_tags(store, found->image) <= 1 ? found->layer : 0;
+        int r;
 
-        if (count_tags(store, found->image) <= 1)
-                r = release_top(store, found->layer, flags);
-        if (r >= 0)
-                r = entry_change_flags(store, found->image, 0, SLOT_PINNED);
+        r = begin_with_top(store, top, flags);
+        if (r < 0)
+                return r;
+
+        r = entry_change_flags(store, found->image, 0, SLOT_PINNED);
         if (r >= 0)
                 r = tag_drop(store, found->tag, found->image, pace_of(flags));
+        end_with_top(store, top, flags);
         return r == -ENOENT ? -EAGAIN : r;
 }
 
-static int remove_image(lamina_store *store, slot_id image, slot_id top, uint64_t flags)
+static int drop_pin_and_tags(lamina_store *store, slot_id image, uint64_t flags)
 {
         struct entry tag;
         int r;
 
-        if (count_tags(store, image) > 1 && !(flags & (LAMINA_REMOVE_FORCE | LAMINA_REMOVE_UNUSED)))
-                return error_set(-EBUSY, "the image has several tags (remove them by name, or use --force)");
-
-        r = release_top(store, top, flags);
-        if (r >= 0)
-                r = entry_change_flags(store, image, 0, SLOT_PINNED);
+        r = entry_change_flags(store, image, 0, SLOT_PINNED);
         if (r < 0)
                 return r == -ENOENT ? -EAGAIN : r;
 
@@ -208,6 +240,22 @@ static int remove_image(lamina_store *store, slot_id image, slot_id top, uint64_
         return r == -ENOENT ? 0 : r;
 }
 
+static int remove_image(lamina_store *store, slot_id image, slot_id top, uint64_t flags)
+{
+        int r;
+
+        if (count_tags(store, image) > 1 && !(flags & (LAMINA_REMOVE_FORCE | LAMINA_REMOVE_UNUSED)))
+                return error_set(-EBUSY, "the image has several tags (remove them by name, or use --force)");
+
+        r = begin_with_top(store, top, flags);
+        if (r < 0)
+                return r;
+
+        r = drop_pin_and_tags(store, image, flags);
+        end_with_top(store, top, flags);
+        return r;
+}
+
 static bool would_refuse(const lamina_store *store, const struct entry *layer, uint64_t flags)
 {
         struct entry image;
@@ -217,7 +265,7 @@ static bool would_refuse(const lamina_store *store, const struct entry *layer, u
                         return true;
 
         return (flags & (LAMINA_REMOVE_CHILDLESS | LAMINA_REMOVE_UNUSED)) &&
-               has_children(store, layer->view.id, false);
+               find_child(store, layer->view.id, false);
 }
 
 /* Takes the tagged ones only by force. Returns 1 if the layer went with them. */

@@ -216,18 +216,11 @@ static int mount_owned(struct mounting *mounting, lamina_mountpoint **ret)
         return 0;
 }
 
-static int run(struct mounting *mounting, lamina_mountpoint **ret)
+static int attempt(struct mounting *mounting, lamina_mountpoint **ret)
 {
         lamina_store *store = mounting->store;
         slot_id layer = mounting->layer.view.id;
-        uint32_t n_handles, n_mounts;
         int r;
-
-        /* A dead client's mount must not be shared, or stand in our way. */
-        hold_count(store->segment, layer, &n_handles, &n_mounts);
-        if (n_mounts > 0 && mounting->layer.record.kind == LAMINA_KIND_ACTIVE)
-                reap_entry(store, layer);
-        reap_now_and_then(store);
 
         r = unflushed_verify(store, stack_base(&mounting->layer))
                     ?: entry_reserve(store, OPERATION_MOUNT, &mounting->id);
@@ -246,6 +239,34 @@ static int run(struct mounting *mounting, lamina_mountpoint **ret)
         else
                 entry_end(store, mounting->id);
         return r;
+}
+
+/* Whether the layer has fewer mounts than `before` once those that are as good as gone have gone. */
+static bool has_lost_mounts(lamina_store *store, slot_id layer, uint32_t before)
+{
+        uint32_t n_handles, n_mounts;
+        KEEP_ERROR();
+
+        (void) mount_entry_reap(store, layer);
+        hold_count(store->segment, layer, &n_handles, &n_mounts);
+        return n_mounts < before;
+}
+
+static int run(struct mounting *mounting, lamina_mountpoint **ret)
+{
+        lamina_store *store = mounting->store;
+        slot_id layer = mounting->layer.view.id;
+        uint32_t n_handles, n_mounts;
+        int r;
+
+        /* A dead client's mount must not be shared, or stand in our way. */
+        hold_count(store->segment, layer, &n_handles, &n_mounts);
+        if (n_mounts > 0 && mounting->layer.record.kind == LAMINA_KIND_ACTIVE)
+                reap_entry(store, layer);
+        reap_now_and_then(store);
+
+        r = attempt(mounting, ret);
+        return r == -EBUSY && has_lost_mounts(store, layer, n_mounts) ? attempt(mounting, ret) : r;
 }
 
 int mount_layer(lamina_store *store, slot_id layer, const struct lamina_mount_options *options,
