@@ -11,7 +11,7 @@ if(TARGET laminactl)
   file(GLOB sources CONFIGURE_DEPENDS ${cli}/util.c ${cli}/cli/*.c ${cli}/output/*.c ${cli}/rootless/*.c)
   add_library(lamina-cli STATIC EXCLUDE_FROM_ALL ${sources})
   target_include_directories(lamina-cli PUBLIC ${cli})
-  target_link_libraries(lamina-cli PUBLIC lamina lamina-common lamina-subid)
+  target_link_libraries(lamina-cli PUBLIC lamina lamina-common lamina-rootless)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS fuzz-*.c)
