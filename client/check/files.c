@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "check/check.h"
 #include "content/content.h"
+#include "content/size-limit.h"
 #include "core/directory.h"
 #include "core/handle.h"
 #include "layer/image.h"
@@ -76,6 +77,33 @@ static int read_layer(struct check *check, const struct entry *layer, void *user
         return r;
 }
 
+static int repair_volume(const lamina_store *store, slot_id id)
+{
+        int r = size_limit_fsck(store, id, true);
+
+        return r == -EAGAIN ? error_set(-EBUSY, "it is in use") : r;
+}
+
+static int read_volume(struct check *check, const struct entry *layer, void *userdata)
+{
+        struct saved_error cause;
+        int r;
+
+        (void) userdata;
+        if (content_missing(check->store, layer))
+                return 0;
+
+        r = size_limit_fsck(check->store, layer->view.id, false);
+        error_save(&cause);
+        if (r == -EUCLEAN)
+                check_found(check, "filesystem", MEND(check, repair_volume(check->store, layer->view.id)),
+                            "its own filesystem is damaged: %s", cause.message);
+        else if (r < 0 && r != -EAGAIN)
+                check_found(check, "filesystem", NOT_MENDED, "its own filesystem cannot be checked: %s",
+                            cause.message);
+        return 0;
+}
+
 static int read_config(struct check *check, const struct entry *image, void *userdata)
 {
         lamina_store *store = check->store;
@@ -130,6 +158,9 @@ int check_contents(struct check *check)
                         r = check_progress(check, "verify", done, total)
                                     ?: read_held(check, entry.view.id, read_layer);
                         done += entry.record.size;
+                } else if (entry.record.kind == LAMINA_KIND_ACTIVE && entry.record.size_limit) {
+                        r = check_progress(check, "verify", done, total)
+                                    ?: read_held(check, entry.view.id, read_volume);
                 }
 
         for (uint64_t cursor = 0; r >= 0 && entry_next(check->store, RECORD_IMAGE, &cursor, &entry);)

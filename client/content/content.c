@@ -84,6 +84,9 @@ const char *content_missing(const lamina_store *store, const struct entry *layer
 {
         if (needs_tree(store, layer) && !directory_has(store, layer->view.id, LAYER_TREE, S_IFDIR))
                 return LAYER_TREE;
+        if (layer->record.kind == LAMINA_KIND_ACTIVE && layer->record.size_limit &&
+            !directory_has(store, layer->view.id, LAYER_VOLUME, S_IFREG))
+                return LAYER_VOLUME;
         if (layer->record.diff_id && !directory_has(store, layer->view.id, LAYER_REASSEMBLY, S_IFREG))
                 return LAYER_REASSEMBLY;
         if (layer->record.kind != LAMINA_KIND_COMMITTED && (layer->record.flags & RECORD_HAS_INIT) &&

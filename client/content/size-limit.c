@@ -4,14 +4,19 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+
+/* After <sys/mount.h>, which cannot follow it. */
+#include <linux/fs.h>
 
 #include "base/io.h"
 #include "content/cover.h"
 #include "content/stack.h"
 #include "core/directory.h"
+#include "kernel/e2fsck.h"
 #include "kernel/ext4.h"
 #include "kernel/host.h"
 #include "kernel/loop.h"
@@ -19,6 +24,15 @@
 
 #define SIZE_LIMIT_MIN (UINT64_C(1) << 20)
 #define SIZE_LIMIT_MAX (UINT64_C(8) << 40)
+
+/* One of ext4's block groups. Trimming all at once would read the groups that were never used too. */
+#define TRIM_STEP ((off_t) 128 << 20)
+
+/* An image that takes less is not worth another mount. */
+#define TRIM_MIN (1 << 20)
+
+/* udev looks at each new loop device, and keeps it for that moment. */
+#define LINGER_ATTEMPTS 10
 
 static int open_context(void)
 {
@@ -111,10 +125,14 @@ static int configure(int fs_fd, int loop_fd, bool is_volatile)
 {
         char source[32];
 
-        /* With "discard", what is deleted in it goes back to the store's filesystem. */
+        /*
+         * With "discard", the room of what is deleted goes back to the store's filesystem at once. But ext4
+         * then also discards what a transaction would have freed that failed for lack of room, and that the
+         * replay of the journal leaves in use. So a durable layer waits for size_limit_trim().
+         */
         (void) snprintf(source, sizeof(source), "/proc/self/fd/%d", loop_fd);
         if (fsconfig(fs_fd, FSCONFIG_SET_STRING, "source", source, 0) < 0 ||
-            fsconfig(fs_fd, FSCONFIG_SET_FLAG, "discard", NULL, 0) < 0 ||
+            (is_volatile && fsconfig(fs_fd, FSCONFIG_SET_FLAG, "discard", NULL, 0) < 0) ||
             (is_volatile && fsconfig(fs_fd, FSCONFIG_SET_FLAG, "nobarrier", NULL, 0) < 0))
                 return -1;
         return fsconfig(fs_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0);
@@ -145,6 +163,75 @@ int size_limit_open(const lamina_store *store, slot_id id)
 
         CRASH_POINT("volume-mounted");
         return fd;
+}
+
+/* As loop_exclude(), for an image that has just been unmounted. */
+static int exclude_devices(const lamina_store *store, slot_id id)
+{
+        for (unsigned attempt = 0;; attempt++) {
+                int fd = loop_exclude(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_VOLUME));
+                uint32_t n_handles, n_mounts;
+
+                hold_count(store->segment, id, &n_handles, &n_mounts);
+                if (fd != -EAGAIN || n_mounts > 0 || attempt == LINGER_ATTEMPTS)
+                        return fd;
+                usleep(250U << attempt);
+        }
+}
+
+static void trim(const lamina_store *store, slot_id id)
+{
+        const char *path = DIRECTORY_PATH(store, id, LAYER_VOLUME);
+        _cleanup_close_ int image_fd = -EBADF, mount_fd = -EBADF, root_fd = -EBADF;
+
+        /* So the superblock will be a new one, with nothing free that is not free on the disk. */
+        image_fd = exclude_devices(store, id);
+        if (image_fd < 0)
+                return;
+        closep(&image_fd);
+
+        image_fd = openat(store->layers_fd, path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+        mount_fd = size_limit_open(store, id);
+        root_fd = openat(mount_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+        for (off_t at = 0; (at = lseek(image_fd, at, SEEK_DATA)) >= 0; at += TRIM_STEP) {
+                at -= at % TRIM_STEP;
+                if (ioctl(root_fd, FITRIM, &(struct fstrim_range){ .start = at, .len = TRIM_STEP }) < 0)
+                        break;
+        }
+}
+
+void size_limit_trim(lamina_store *store, slot_id id)
+{
+        struct entry layer;
+        struct stat st;
+
+        if (entry_peek(store, id, &layer) < 0 || !layer.record.size_limit ||
+            (layer.record.flags & RECORD_VOLATILE) ||
+            fstatat(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_VOLUME), &st, AT_SYMLINK_NOFOLLOW) <
+                    0 ||
+            st.st_blocks * 512 < TRIM_MIN)
+                return;
+
+        /* While we own the layer nobody mounts it, so nothing is deleted in it. */
+        KEEP_ERROR();
+        if (entry_begin(store, id, OPERATION_UNMOUNT) >= 0) {
+                trim(store, id);
+                entry_end(store, id);
+        }
+}
+
+int size_limit_fsck(const lamina_store *store, slot_id id, bool repair)
+{
+        /* A mount replays the journal, which a mere check by e2fsck would pass over. */
+        _cleanup_close_ int fd = size_limit_open(store, id);
+
+        if (fd < 0 && !repair)
+                return fd == -EINVAL || fd == -EBADMSG ? -EUCLEAN : fd;
+        closep(&fd);
+
+        fd = exclude_devices(store, id);
+        return fd < 0 ? fd : e2fsck_run(fd, repair);
 }
 
 int size_limit_usage(const lamina_store *store, slot_id id, struct tree_usage *ret)

@@ -18,4 +18,12 @@ int size_limit_create(lamina_store *store, slot_id id, const struct record *reco
 /* Returns a descriptor of a new detached mount of it. All its mounts share one superblock. */
 int size_limit_open(const lamina_store *store, slot_id id);
 
+/* Gives the room of its deleted files back to the store's filesystem, unless it is still mounted. Never
+ * fails. */
+void size_limit_trim(lamina_store *store, slot_id id);
+
+/* Checks its filesystem, or repairs it. -EUCLEAN for faults that remain; -EAGAIN, with no message, if it is
+ * in use. */
+int size_limit_fsck(const lamina_store *store, slot_id id, bool repair);
+
 int size_limit_usage(const lamina_store *store, slot_id id, struct tree_usage *ret);

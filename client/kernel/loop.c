@@ -125,6 +125,15 @@ int loop_open(int dir_fd, const char *path, uint64_t timeout_usec)
         }
 }
 
+int loop_exclude(int dir_fd, const char *path)
+{
+        _cleanup_close_ int fd = openat(dir_fd, path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+
+        if (fd < 0)
+                return error_errno(-errno, "cannot open its filesystem image");
+        return lock(fd, F_WRLCK, LENGTH_ATTACHING) ?: TAKE_FD(fd);
+}
+
 int loop_open_read_only(int image_fd)
 {
         for (unsigned attempt = 0; attempt < ATTACH_ATTEMPTS; attempt++) {

@@ -20,8 +20,12 @@ int loop_check(void);
 /* Returns a descriptor of the device that the image is attached to, and attaches it if there is none. */
 int loop_open(int dir_fd, const char *path, uint64_t timeout_usec);
 
+/* Returns a descriptor of the image that keeps it off all devices. -EAGAIN, with no message, if it is on one.
+ */
+int loop_exclude(int dir_fd, const char *path);
+
 /*
- * The same for an image that never changes, and that `image_fd` has open for reading. Two devices on it cost
- * only memory, so nobody waits for another who is attaching it.
+ * As loop_open(), for an image that never changes, and that `image_fd` has open for reading. Two devices on
+ * it cost only memory, so nobody waits for another who is attaching it.
  */
 int loop_open_read_only(int image_fd);

@@ -184,8 +184,9 @@ int overlay_create(const struct overlay *overlay)
                 return st.f_bavail < 16 || (st.f_files > 0 && st.f_favail < 16)
                                ? error_set(-ENOSPC,
                                            "no space left on its filesystem for overlayfs's work directory")
-                               : error_set(-EROFS,
-                                           "overlayfs cannot write to the store (the kernel's log says why)");
+                               : error_set(
+                                         -EROFS,
+                                         "overlayfs cannot write to its filesystem (the kernel's log says why; for a layer with a size limit, try `laminactl check --deep --repair`)");
         return TAKE_FD(fd);
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/sized.h"
 #include "base/text.h"
+#include "content/size-limit.h"
 #include "core/mount-entry.h"
 #include "core/resolve.h"
 #include "kernel/host.h"
@@ -107,11 +108,23 @@ static int make_lasting(lamina_store *store, slot_id id)
         return r;
 }
 
+static int end_mount(lamina_store *store, slot_id id, uint64_t flags)
+{
+        struct entry mount;
+        slot_id layer = entry_peek(store, id, &mount) >= 0 ? mount.record.parent : 0;
+        int r;
+
+        r = mount_entry_end(store, id, flags);
+        if (r >= 0 && layer)
+                size_limit_trim(store, layer);
+        return r;
+}
+
 int mountpoint_unmount(lamina_mountpoint *mountpoint, uint64_t flags)
 {
         if (flags & LAMINA_UNMOUNT_KEEP)
                 return mountpoint->lasting ? 0 : make_lasting(mountpoint->store, mountpoint->id);
-        return mount_entry_end(mountpoint->store, mountpoint->id, flags);
+        return end_mount(mountpoint->store, mountpoint->id, flags);
 }
 
 static bool is_lasting(const struct entry *mount)
@@ -169,7 +182,7 @@ int mountpoint_end_lasting(lamina_store *store, const struct entry *layer, const
 
         do
                 r = choose_lasting(store, layer->view.id, absolute ?: target, &id)
-                            ?: mount_entry_end(store, id, flags);
+                            ?: end_mount(store, id, flags);
         while (r == -ENOENT);
 
         return r < 0 ? error_prefix(r, "cannot unmount \"%s\"", layer->record.name) : 0;
@@ -180,9 +193,8 @@ int mountpoint_end_id(lamina_store *store, slot_id mount_id, uint64_t flags)
         struct entry mount;
         int r;
 
-        r = entry_peek(store, mount_id, &mount) >= 0 && is_lasting(&mount)
-                    ? mount_entry_end(store, mount_id, flags)
-                    : -ENOENT;
+        r = entry_peek(store, mount_id, &mount) >= 0 && is_lasting(&mount) ? end_mount(store, mount_id, flags)
+                                                                           : -ENOENT;
         return r == -ENOENT ? error_set(r, "no lasting mount has the id %" PRIu64, mount_id) : r;
 }
 

@@ -10,7 +10,7 @@ import pytest
 
 from support import needs_crash_points, tars
 from support.store import Store
-from support.system import DEADLINE, loop_filesystem, mount_points, mounted, wait_until
+from support.system import DEADLINE, mount_points, mounted, wait_until
 
 MIB = 1 << 20
 
@@ -229,22 +229,60 @@ def test_a_full_disk_leaves_no_layer(scratch):
         assert store.names() == ["first"] and not list(store.root.glob("layers/*/volume"))
 
 
-def test_a_layer_outlives_a_full_disk_under_it(scratch):
-    with loop_filesystem(scratch / "small", megabytes=40) as small:
-        store = Store(small / "store")
-        store.run("create", "--size", "100M", "box")
-        (store.mount("box") / "kept").write_text("1")
-        store.run("umount", "box")
-        (small / "filler").write_bytes(bytes(20 * MIB))
-
-        with pytest.raises(OSError), open(store.mount("box") / "big", "wb", buffering=0) as file:
-            file.write(bytes(30 * MIB))
+@pytest.mark.parametrize("options", [(), ("--volatile",)], ids=str)
+def test_the_room_of_deleted_files_comes_back(store, options):
+    store.run("create", *options, "--size", "1T", "box")
+    image, tree = image_of(store, "box"), store.mount("box")
+    for name in ("kept", "deleted"):
+        (tree / name).mkdir()
+        with open(tree / name / "file", "wb") as file:
+            file.write(name[0].encode() * 8 * MIB)
+            file.flush()
             os.fsync(file.fileno())
-        store.run("umount", "box")
+    store.run("umount", "box")
+    await_no_loop_device(store)
+    before = image.stat().st_blocks
 
-        (small / "filler").unlink()
-        tree = store.mount("box")
-        assert (tree / "kept").read_text() == "1"
-        (tree / "big").unlink(missing_ok=True)
-        (tree / "new").write_text("2")
-        store.run("rm", "--force", "box")
+    (store.mount("box") / "deleted/file").unlink()
+    store.run("umount", "box")
+    assert (before - image.stat().st_blocks) * 512 > 7.5 * MIB
+    assert (store.mount("box") / "kept/file").read_bytes() == b"k" * 8 * MIB
+
+
+def zero_directory(image, path):
+    block = int(subprocess.check_output(["debugfs", "-R", f"blocks {path}", image]))
+    with open(image, "r+b") as file:
+        os.pwrite(file.fileno(), bytes(4096), block * 4096)
+
+
+@pytest.mark.parametrize("options", [(), ("--volatile",)], ids=str)
+def test_check_finds_and_mends_a_damaged_filesystem(store, options):
+    store.run("create", *options, "--size", "8M", "box")
+    (store.mount("box") / "kept").write_text("1")
+    store.run("check", "--deep")
+    store.run("umount", "box")
+    store.run("check", "--deep")
+    await_no_loop_device(store)
+
+    zero_directory(image_of(store, "box"), "work/work")
+    store.fails("mount", "box", cause="`laminactl check --deep --repair`")
+    for _ in range(2):
+        found = store.attempt("check", "--deep")
+        assert found.returncode == 1 and b'damaged: e2fsck says "Directory inode' in found.stdout
+
+    store.run("check", "--deep", "--repair")
+    store.run("check", "--deep")
+    assert (store.mount("box") / "kept").read_text() == "1"
+
+
+@pytest.mark.parametrize(
+    "harm, cause",
+    [(os.unlink, b"volume is missing"), (lambda image: os.truncate(image, 0), b"cannot be checked")],
+    ids=["missing", "empty"],
+)
+def test_check_reports_an_image_that_is_beyond_repair(store, harm, cause):
+    store.run("create", "--size", "8M", "box")
+    harm(image_of(store, "box"))
+    found = store.attempt("check", "--deep", "--repair")
+    assert found.returncode == 1 and cause in found.stdout
+    store.run("rm", "box")

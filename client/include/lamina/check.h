@@ -20,7 +20,7 @@ struct lamina_finding {
 
 typedef void (*lamina_finding_fn)(void *userdata, const struct lamina_finding *finding);
 
-#define LAMINA_CHECK_DEEP (UINT64_C(1) << 0)   /* also read imported layers' files, and images' configs */
+#define LAMINA_CHECK_DEEP (UINT64_C(1) << 0)   /* also read layers' files, and images' configs */
 #define LAMINA_CHECK_REPAIR (UINT64_C(1) << 1) /* mend what can be; never deletes a writable layer's data */
 
 struct lamina_check_options {

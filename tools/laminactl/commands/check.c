@@ -71,7 +71,8 @@ static int run(struct cli *cli)
 }
 
 static const struct cli_option options[] = {
-        { "deep", 0, NULL, "Also read every imported layer's files, and every image's config" },
+        { "deep", 0, NULL,
+          "Also read imported layers, images' configs, and the filesystems of layers with a size limit" },
         { "repair", 0, NULL, "Mend what can be mended, and mark damaged layers" },
         {},
 };
