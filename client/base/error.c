@@ -25,6 +25,13 @@ static void compose(const char *subject, const char *cause)
         (void) stpcpy(last_error, message);
 }
 
+static const char *describe(int code)
+{
+        if (code == -ENOSYS)
+                return "a system call is missing (Lamina needs Linux 5.12, and no seccomp filter that hides it)";
+        return strerrordesc_np(-code);
+}
+
 void error_format(int code, const char *format, ...)
 {
         char subject[ERROR_SIZE];
@@ -34,7 +41,7 @@ void error_format(int code, const char *format, ...)
         (void) vsnprintf(subject, sizeof(subject), format, arguments);
         va_end(arguments);
 
-        compose(subject, code < 0 ? strerrordesc_np(-code) : NULL);
+        compose(subject, code < 0 ? describe(code) : NULL);
 }
 
 void error_format_prefix(const char *format, ...)

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 
 #include "base/error.h"
 #include "records/checksum.h"
@@ -104,6 +105,21 @@ bool host_is_rootless(void)
                (host_namespace("user", &user_namespace) >= 0 && user_namespace != USER_NAMESPACE_HOST);
 }
 
+/* Without them overlayfs still mounts, and then fails to remove a directory. */
+static int check_xattrs(int fd)
+{
+        bool rootless = host_is_rootless();
+
+        if (fgetxattr(fd, rootless ? "user.overlay.opaque" : "trusted.overlay.opaque", NULL, 0) >= 0 ||
+            errno != EOPNOTSUPP)
+                return 0;
+        return error_set(
+                -EOPNOTSUPP,
+                "its filesystem has no %s.* attributes, which overlayfs needs (choose a directory on "
+                "ext4, XFS or btrfs%s)",
+                rootless ? "user" : "trusted", rootless ? "; tmpfs has them from Linux 6.6 on" : "");
+}
+
 int host_check_filesystem(int fd)
 {
         static const struct {
@@ -134,7 +150,7 @@ int host_check_filesystem(int fd)
                                 "its filesystem, %s, cannot hold an overlay's upper directory (choose a "
                                 "directory on ext4, XFS, btrfs or tmpfs)",
                                 unfit[i].name);
-        return 0;
+        return check_xattrs(fd);
 }
 
 static bool is_usable_tmpfs(const char *path)

@@ -2,12 +2,12 @@
 #include "kernel/overlay-legacy.h"
 
 #include <fcntl.h>
-#include <lamina.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "base/error.h"
 #include "base/thread.h"
@@ -16,15 +16,13 @@
 struct job {
         const struct overlay *overlay;
         char *options;
-        int lower_fds[LAMINA_DEPTH_MAX]; /* where even relative paths are too long, these are its names */
-        size_t n_lower_fds;
+        int links_fd; /* where even relative paths are too long, a directory of short names */
         int result;
 };
 
 static void job_done(struct job *job)
 {
-        while (job->n_lower_fds > 0)
-                close(job->lower_fds[--job->n_lower_fds]);
+        closep(&job->links_fd);
         free(job->options);
 }
 
@@ -53,8 +51,8 @@ static int format_options(struct job *job)
 
         for (size_t i = 0; i < overlay->n_lowers; i++) {
                 (void) fputs(i == 0 ? ",lowerdir=" : ":", stream);
-                if (job->n_lower_fds > 0)
-                        (void) fprintf(stream, "%d", job->lower_fds[i]);
+                if (job->links_fd >= 0)
+                        (void) fprintf(stream, "%zu", i);
                 else
                         (void) fputs(overlay->lowers[i], stream);
         }
@@ -64,18 +62,24 @@ static int format_options(struct job *job)
         return size < (size_t) getpagesize() ? 0 : -E2BIG;
 }
 
-static int name_by_descriptors(struct job *job)
+/* Makes a symbolic link to each layer, on a tmpfs that is attached nowhere and so ends with us. */
+static int name_by_links(struct job *job)
 {
         const struct overlay *overlay = job->overlay;
+        _cleanup_close_ int fs_fd = fsopen("tmpfs", FSOPEN_CLOEXEC);
         int r;
 
-        for (size_t i = 0; i < overlay->n_lowers; i++) {
-                int fd = open(OVERLAY_TREE_PATH(overlay, overlay->lowers[i]),
-                              O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (fs_fd >= 0 && fsconfig(fs_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+                job->links_fd = fsmount(fs_fd, FSMOUNT_CLOEXEC, 0);
+        if (job->links_fd < 0)
+                return error_errno(-errno, "cannot make a tmpfs for the names of its layers");
 
-                if (fd < 0)
-                        return error_errno(-errno, "cannot open each of its %zu layers", overlay->n_lowers);
-                job->lower_fds[job->n_lower_fds++] = fd;
+        for (size_t i = 0; i < overlay->n_lowers; i++) {
+                char name[24];
+
+                (void) snprintf(name, sizeof(name), "%zu", i);
+                if (symlinkat(OVERLAY_TREE_PATH(overlay, overlay->lowers[i]), job->links_fd, name) < 0)
+                        return error_errno(-errno, "cannot name each of its %zu layers", overlay->n_lowers);
         }
 
         r = format_options(job);
@@ -89,12 +93,13 @@ static int name_by_descriptors(struct job *job)
 
 static int mount_and_detach(const struct job *job)
 {
-        const char *from = job->n_lower_fds > 0 ? "/proc/self/fd" : OVERLAY_TREE_PATH(job->overlay, ".");
         const char *scratch = OVERLAY_PATH(job->overlay->home, job->overlay->scratch);
         int r;
 
         /* Relative paths are short, but need a thread with a working directory of its own. */
-        if (unshare(CLONE_FS) < 0 || chdir(from) < 0 || (mkdir(scratch, 0700) < 0 && errno != EEXIST))
+        if (unshare(CLONE_FS) < 0 ||
+            (job->links_fd >= 0 ? fchdir(job->links_fd) : chdir(OVERLAY_TREE_PATH(job->overlay, "."))) < 0 ||
+            (mkdir(scratch, 0700) < 0 && errno != EEXIST))
                 return -errno;
 
         /* Whoever died here before has left its mount. */
@@ -124,21 +129,36 @@ static void *work(void *argument)
         return NULL;
 }
 
+/* The version only explains a refusal. It predicts none, since RHEL's 5.14 has much of what came later. */
+static int explain(const struct overlay *overlay, int code)
+{
+        struct utsname system;
+
+        /* An id map is what takes another mount of layers/. */
+        if (code == -EINVAL && overlay->layers && uname(&system) == 0 &&
+            strverscmp(system.release, "5.19") < 0)
+                return error_set(
+                        -EOPNOTSUPP,
+                        "overlayfs takes an id map only from Linux 5.19 on, and this is %s (upgrade the "
+                        "kernel, or mount it without one)",
+                        system.release);
+        return error_errno(code, "overlayfs refuses it (the kernel's log may say why)");
+}
+
 int overlay_legacy_create(const struct overlay *overlay)
 {
-        _cleanup_(job_done) struct job job = { .overlay = overlay };
+        _cleanup_(job_done) struct job job = { .overlay = overlay, .links_fd = -EBADF };
         pthread_t thread;
         int r;
 
         r = format_options(&job);
         if (r == -E2BIG)
-                r = name_by_descriptors(&job);
+                r = name_by_links(&job);
         if (r >= 0)
                 r = thread_start(&thread, work, &job);
         if (r < 0)
                 return r;
         pthread_join(thread, NULL);
 
-        return job.result < 0 ? error_errno(job.result, "overlayfs refuses it (the kernel's log may say why)")
-                              : job.result;
+        return job.result < 0 ? explain(overlay, job.result) : job.result;
 }
