@@ -137,7 +137,9 @@ reader of its output goes away, laminactl ends silently by SIGPIPE.
 
 *LAMINA_ROOT*
 	The store, where *--root* is not given. Otherwise it is _/var/lib/lamina_ for
-	root and _$XDG_DATA_HOME/lamina_ for others. It is made on first use.
+	root and _$XDG_DATA_HOME/lamina_ for others. It is made on first use. In a
+	directory that has other files, a command that only looks fails instead, and
+	any other warns.
 
 *LAMINA_BUS*
 	The bus on which a client that cannot attach looks for the service.

@@ -82,6 +82,10 @@ int *lamina_store_open*(const char \*_root_, const struct lamina_store_options \
 	for others. The options choose the timeout, whether to go through the
 	service, and the keyspace: a separate set of layer names for this client.
 
+	*LAMINA_STORE_DEDICATED* gives *-ENOTEMPTY* instead of making a store among
+	other files. With *LAMINA_STORE_RESCUE*, a store on a read-only filesystem
+	opens as the disk has it now, and calls that would change it give *-EROFS*.
+
 void *lamina_store_close*(lamina_store \*_store_)
 	Releases and frees the store's remaining handles and mountpoints, waits for
 	deferred deletions, and detaches. Accepts NULL.
@@ -102,6 +106,12 @@ int *lamina_store_reap_fd*(lamina_store \*_store_)
 
 int *lamina_store_open_segment*(lamina_store \*_store_)
 	Returns a new read-only descriptor of the segment, for a service to pass on.
+
+int *lamina_store_find_lost_segment*(const char \*_root_)
+	Opening reaches a deleted segment through the clients that still have it,
+	which a process in another user namespace cannot. Call this before entering
+	one, and keep the descriptor that it returns until the store is open. Gives
+	*-ENOENT* if no segment is lost, or none is found.
 
 int *lamina_store_destroy*(const char \*_root_)
 	Deletes a store with its mounts, layers and segment. Gives *-EBUSY* while a

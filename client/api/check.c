@@ -22,6 +22,10 @@ int lamina_check(lamina_store *store, const struct lamina_check_options *options
         if (store->remote)
                 return remote_check(store, &check.options, result);
 
+        if (store->read_only && (check.options.flags & LAMINA_CHECK_REPAIR))
+                return error_set(-EROFS, "cannot repair the store %s: its filesystem is read-only",
+                                 store->root);
+
         r = check_store(&check);
         if (r < 0)
                 return error_prefix(r, "cannot check the store %s", store->root);

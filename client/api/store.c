@@ -22,7 +22,8 @@ int lamina_store_open(const char *root, const struct lamina_store_options *given
         root = store_named_root(root);
 
         r = options_read(&options, sizeof(options), given,
-                         LAMINA_STORE_EXISTING | LAMINA_STORE_DIRECT | LAMINA_STORE_BUS);
+                         LAMINA_STORE_EXISTING | LAMINA_STORE_DIRECT | LAMINA_STORE_BUS |
+                                 LAMINA_STORE_DEDICATED | LAMINA_STORE_RESCUE);
         if (r >= 0)
                 r = store_new(&store);
         if (r >= 0)
@@ -31,15 +32,26 @@ int lamina_store_open(const char *root, const struct lamina_store_options *given
                 return r;
 
         if (!(options.flags & LAMINA_STORE_BUS))
-                r = store_open_directly(store, !(options.flags & LAMINA_STORE_EXISTING));
+                r = store_open_directly(store, options.flags);
         if ((options.flags & LAMINA_STORE_BUS) ||
             (service_may_help(r) && !(options.flags & LAMINA_STORE_DIRECT)))
                 r = remote_open(store, &options, root != NULL, r);
+        if (r == -EROFS && (options.flags & LAMINA_STORE_RESCUE))
+                r = store_open_for_rescue(store);
         if (r < 0)
                 return r;
 
         *ret = TAKE_PTR(store);
         return 0;
+}
+
+int lamina_store_find_lost_segment(const char *root)
+{
+        _cleanup_(store_freep) lamina_store *store = NULL;
+        NO_CANCEL();
+
+        return store_new(&store) ?: store_configure(store, store_named_root(root), &(struct lamina_store_options){ 0 })
+                       ?: store_find_lost_segment(store);
 }
 
 int lamina_store_drain(lamina_store *store)

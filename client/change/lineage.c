@@ -98,8 +98,9 @@ struct change_set lineage_changes(const struct lineage *lineage, size_t n_top)
 
         set.init = lineage->upper.init[0] ? lineage->upper.init : NULL;
 
-        /* A view has no files of its own. */
-        set.top = visible_trees(lineage, lineage->kind == LAMINA_KIND_VIEW, n_top, &set.hides_base);
+        /* A view has no files of its own, and a writable layer may have none yet. */
+        set.top = visible_trees(lineage, lineage->kind != LAMINA_KIND_COMMITTED && !lineage->upper.path[0],
+                                n_top, &set.hides_base);
         set.base = visible_trees(lineage, n_top, lineage->n_layers, &ignored);
         return set;
 }

@@ -97,7 +97,13 @@ int upper_open(lamina_store *store, slot_id id, struct upper *upper)
 
         if (!layer.record.size_limit) {
                 directory_path(store, id, LAYER_TREE, upper->path);
-                return prepare(store, &layer);
+                r = prepare(store, &layer);
+                if (r != -EROFS)
+                        return r;
+
+                if (!directory_has(store, id, LAYER_WORK, S_IFDIR))
+                        upper->path[0] = '\0';
+                return 0;
         }
 
         upper->volume_fd = size_limit_open(store, id);

@@ -24,6 +24,7 @@ int upper_usage(const lamina_store *store, const struct entry *layer, struct tre
 /* For a layer with no size limit, whose files take about `usage`. */
 int upper_flush(const lamina_store *store, slot_id id, const struct tree_usage *usage);
 
+/* `path` is empty for a layer that was never mounted, where the filesystem is read-only. */
 struct upper {
         char path[DIRECTORY_PATH_SIZE]; /* for openat() from `layers_fd`; may be absolute, through /proc */
         char init[DIRECTORY_PATH_SIZE]; /* the tree of its init layer; empty for none */

@@ -107,7 +107,7 @@ static int delete_one(lamina_store *store, slot_id id, enum delete_pace pace, ui
 
 static bool collect(lamina_store *store, slot_id id)
 {
-        int r = slot_collect(store->segment, id);
+        int r = store->read_only ? 0 : slot_collect(store->segment, id);
 
         if (r < 0)
                 reap_later(store, 0);

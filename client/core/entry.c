@@ -33,10 +33,18 @@ static int secure_generation(lamina_store *store, slot_id id)
         return r;
 }
 
+static int refuse_read_only(void)
+{
+        return error_set(-EROFS, "the store's filesystem is read-only");
+}
+
 int entry_reserve(lamina_store *store, enum operation operation, slot_id *ret)
 {
         slot_id id;
         int r;
+
+        if (store->read_only)
+                return refuse_read_only();
 
         r = slot_reserve(store->segment, operation, &id);
         if (r < 0)
@@ -236,6 +244,9 @@ void entry_discard(lamina_store *store, slot_id id)
 int entry_begin(lamina_store *store, slot_id id, enum operation operation)
 {
         int r;
+
+        if (store->read_only && operation != OPERATION_CHECK)
+                return refuse_read_only();
 
         while ((r = slot_begin(store->segment, id, operation)) == -EBUSY) {
                 r = entry_wait(store, id, store->timeout_usec, NULL, NULL);

@@ -93,7 +93,8 @@ static int open_files(struct attempt *attempt)
         int r;
 
         if (store->table.fd < 0)
-                store->table.fd = openat(store->root_fd, STORE_TABLE, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+                store->table.fd = openat(store->root_fd, STORE_TABLE,
+                                         (store->read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC | O_NOFOLLOW);
         if (store->table.fd < 0)
                 return error_errno(-errno, "cannot open its table of records");
 
@@ -280,6 +281,9 @@ int store_attach(lamina_store *store, bool may_create)
                 return r;
 
         r = store_open_lock(store);
+        if (r == -EROFS)
+                return error_set(
+                        r, "its filesystem is read-only, so it can only be listed, exported and checked");
         if (r < 0)
                 return r == -ENOENT ? refuse_destroyed() : error_errno(r, "cannot open its lock file");
 
@@ -295,4 +299,12 @@ int store_attach(lamina_store *store, bool may_create)
                 usleep(500 + now % (now - began < WAIT_SLICE_USEC ? 1009 : 20011));
         }
         return r;
+}
+
+int store_attach_privately(lamina_store *store)
+{
+        struct attempt attempt = { .store = store };
+
+        return host_locate(store->root_fd, &attempt.place) ?: open_files(&attempt)
+                       ?: store_rebuild_privately(store, &attempt.superblock, &attempt.place);
 }

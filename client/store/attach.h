@@ -15,6 +15,9 @@
  */
 int store_attach(lamina_store *store, bool may_create);
 
+/* For a store that is `read_only`: builds a segment that no other process sees, and takes no lock. */
+int store_attach_privately(lamina_store *store);
+
 /* Becomes a client of `store->segment`. */
 int store_join(lamina_store *store, uint64_t pid_namespace);
 

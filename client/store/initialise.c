@@ -61,8 +61,46 @@ static bool is_empty(int dir_fd, const char *name)
         return r >= 0 || r == -ENOENT;
 }
 
-int store_open_root(lamina_store *store, bool may_create)
+/* A store's own files do not count: another client may be making it just now, or have died doing so. */
+static int find_foreign_file(struct walker *walker, int dir_fd, const char *name, unsigned type)
 {
+        static const char *const own[] = { STORE_LOCK, STORE_LAYERS, STORE_OVERFLOW, STORE_EMPTY,
+                                           (STORE_TABLE ".new") };
+
+        for (size_t i = 0; i < ELEMENTSOF(own); i++)
+                if (strcmp(name, own[i]) == 0)
+                        return WALK_SKIP;
+        return find_other_file(walker, dir_fd, name, type);
+}
+
+static bool is_among_other_files(int root_fd)
+{
+        return walk(root_fd, ".", &(struct walker){ .visit = find_foreign_file }) == -ENOTEMPTY &&
+               faccessat(root_fd, STORE_TABLE, F_OK, AT_EACCESS) < 0;
+}
+
+/* A table without a superblock gets a new one, which must not happen to someone's file of that name. */
+static int check_table_is_ours(int root_fd)
+{
+        _cleanup_close_ int fd = -EBADF;
+        struct superblock superblock;
+
+        if (faccessat(root_fd, STORE_LAYERS, F_OK, AT_EACCESS) == 0 || errno != ENOENT)
+                return 0;
+
+        fd = openat(root_fd, STORE_TABLE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+        if (fd < 0 && errno == ENOENT)
+                return 0;
+        if (fd < 0 || superblock_read(fd, &superblock) < 0)
+                return error_set(-EEXIST,
+                                 "its file \"" STORE_TABLE "\" is not a store's (choose another directory)");
+        return 0;
+}
+
+int store_open_root(lamina_store *store, uint64_t flags, uid_t *ret_owner)
+{
+        const bool may_create = !(flags & LAMINA_STORE_EXISTING);
+        struct stat table;
         char *absolute;
         int r;
 
@@ -81,10 +119,17 @@ int store_open_root(lamina_store *store, bool may_create)
         free(store->root);
         store->root = absolute;
 
-        if (faccessat(store->root_fd, STORE_TABLE, F_OK, AT_EACCESS) == 0 || errno != ENOENT)
+        *ret_owner = 0;
+        if (fstatat(store->root_fd, STORE_TABLE, &table, 0) == 0) {
+                *ret_owner = table.st_uid;
+                return check_table_is_ours(store->root_fd);
+        }
+        if (errno != ENOENT)
                 return 0;
         if (!may_create)
                 return refuse_missing();
+        if ((flags & LAMINA_STORE_DEDICATED) && is_among_other_files(store->root_fd))
+                return error_set(-ENOTEMPTY, "there is no store there, and the directory has other files");
 
         r = host_check_filesystem(store->root_fd);
         if (r < 0)

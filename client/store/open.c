@@ -9,10 +9,12 @@
 #include "core/handle.h"
 #include "core/reap.h"
 #include "mount/mountpoint.h"
+#include "records/superblock.h"
 #include "shm/client.h"
 #include "shm/ring.h"
 #include "shm/wait.h"
 #include "store/attach.h"
+#include "store/find-segment.h"
 #include "store/initialise.h"
 #include "store/owners.h"
 #include "store/restored.h"
@@ -79,7 +81,7 @@ static int attach(lamina_store *store, bool may_create)
 {
         int r;
 
-        r = store_attach(store, may_create);
+        r = store->read_only ? store_attach_privately(store) : store_attach(store, may_create);
         if (r < 0)
                 return r;
 
@@ -89,13 +91,14 @@ static int attach(lamina_store *store, bool may_create)
         return r;
 }
 
-static int try_open(lamina_store *store, bool may_create)
+static int try_open(lamina_store *store, uint64_t flags)
 {
+        uid_t owner;
         int r;
 
-        r = store_open_root(store, may_create);
+        r = store_open_root(store, flags, &owner);
         if (r >= 0)
-                r = owners_check_user(store) ?: attach(store, may_create);
+                r = owners_check_user(store, owner) ?: attach(store, !(flags & LAMINA_STORE_EXISTING));
         if (r >= 0) {
                 reap_some(store);
                 return 0;
@@ -110,14 +113,46 @@ static int try_open(lamina_store *store, bool may_create)
         return error_prefix(r, "cannot open the store %s", store->root);
 }
 
-int store_open_directly(lamina_store *store, bool may_create)
+int store_open_directly(lamina_store *store, uint64_t flags)
 {
         for (unsigned attempt = 1;; attempt++) {
-                int r = try_open(store, may_create);
+                int r = try_open(store, flags);
 
                 if (r != -EIDRM || attempt == OPEN_ATTEMPTS)
                         return r;
         }
+}
+
+int store_open_for_rescue(lamina_store *store)
+{
+        store->read_only = store->table.read_only = true;
+        return try_open(store, LAMINA_STORE_EXISTING);
+}
+
+static int open_to_read(const lamina_store *store, const char *name)
+{
+        return openat(store->root_fd, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+}
+
+int store_find_lost_segment(lamina_store *store)
+{
+        _cleanup_close_ int lock_fd = -EBADF;
+        struct superblock superblock;
+        struct file_location place;
+        int fd;
+
+        store->root_fd = open(store->root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        store->table.fd = open_to_read(store, STORE_TABLE);
+        if (superblock_read(store->table.fd, &superblock) < 0 || access(superblock.segment_path, F_OK) == 0)
+                return error_set(-ENOENT, "no segment of %s is lost", store->root);
+
+        lock_fd = open_to_read(store, STORE_LOCK);
+        if (!store_has_clients(lock_fd) || host_locate(store->root_fd, &place) < 0 ||
+            segment_find_in_clients(&superblock, &place, &store->segment) < 0)
+                return error_set(-ENOENT, "no client within reach has the segment of %s", store->root);
+
+        fd = fcntl(segment_fd(store->segment), F_DUPFD_CLOEXEC, 3);
+        return fd < 0 ? error_errno(-errno, "cannot keep the segment of %s", store->root) : fd;
 }
 
 void store_close_directly(lamina_store *store)

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "kernel/host.h"
 #include "records/checksum.h"
@@ -56,13 +55,12 @@ static int refuse_root(void)
                          "(run this as that user)");
 }
 
-int owners_check_user(const lamina_store *store)
+int owners_check_user(const lamina_store *store, uid_t table_owner)
 {
         _cleanup_close_ int fd = -EBADF;
         struct superblock superblock;
-        struct stat st;
 
-        if (fstatat(store->root_fd, STORE_TABLE, &st, 0) < 0 || st.st_uid == 0 || host_is_rootless())
+        if (table_owner == 0 || host_is_rootless())
                 return 0;
 
         /* Attaching says what is wrong with a table. */
@@ -105,5 +103,5 @@ int owners_check_maps(const lamina_store *store)
 
         /* Our shared lock keeps out every writer of the other fields. */
         superblock.id_map = ours;
-        return superblock_write(store->table.fd, &superblock);
+        return store->read_only ? 0 : superblock_write(store->table.fd, &superblock);
 }

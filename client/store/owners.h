@@ -6,7 +6,7 @@
 #include "core/store.h"
 
 /* Before attaching: keeps root out of a user's store, where it would leave files that they cannot use. */
-int owners_check_user(const lamina_store *store);
+int owners_check_user(const lamina_store *store, uid_t table_owner);
 
 /* After attaching: refuses maps that have changed, other than by gaining ranges, and records those that have.
  */

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/random.h>
 
@@ -126,6 +127,15 @@ static int create_segment(lamina_store *store, const struct superblock *superblo
         return r < 0 ? store_segment_error(store, r) : 0;
 }
 
+/* Whether what was written without a flush may be lost. */
+static bool has_rebooted(const struct superblock *superblock, const uint8_t boot_id[static 16],
+                         uint64_t instance)
+{
+        return memcmp(boot_id, superblock->boot_id, sizeof(superblock->boot_id)) != 0 ||
+               (instance != 0 && superblock->filesystem_instance != 0 &&
+                instance != superblock->filesystem_instance);
+}
+
 static int fill_segment(lamina_store *store, struct superblock *superblock, const struct file_location *place)
 {
         uint64_t instance = host_filesystem_instance(place->device), highest = 0;
@@ -137,10 +147,7 @@ static int fill_segment(lamina_store *store, struct superblock *superblock, cons
         if (r < 0)
                 return r;
 
-        rebooted = memcmp(boot_id, superblock->boot_id, sizeof(boot_id)) != 0 ||
-                   (instance != 0 && superblock->filesystem_instance != 0 &&
-                    instance != superblock->filesystem_instance);
-
+        rebooted = has_rebooted(superblock, boot_id, instance);
         r = rebuild_entries(store, rebooted, is_copy(superblock, place), &highest);
         if (r < 0)
                 return r;
@@ -193,4 +200,35 @@ int store_rebuild(lamina_store *store, struct superblock *superblock, const stru
         segment_publish(store->segment, superblock->generation_floor);
         CRASH_POINT("segment-published");
         return 0;
+}
+
+int store_rebuild_privately(lamina_store *store, const struct superblock *superblock,
+                            const struct file_location *place)
+{
+        _cleanup_close_ int fd = memfd_create("lamina-rescue", MFD_CLOEXEC);
+        uint8_t boot_id[16];
+        uint64_t highest;
+        int r;
+
+        /* The lease that every client has goes on a file that nobody else knows. */
+        store->lock_fd = fd < 0 ? -EBADF : memfd_create("lamina-lock", MFD_CLOEXEC);
+        if (store->lock_fd < 0)
+                return error_errno(-errno, "cannot make a segment in memory");
+
+        store->segment_path = strdup("");
+        if (!store->segment_path)
+                return error_oom();
+
+        r = segment_create(TAKE_FD(fd), &(struct segment_identity){ 0 }, &store->segment);
+        if (r < 0)
+                return store_segment_error(store, r);
+
+        r = host_boot_id(boot_id) ?: store_join(store, PID_NAMESPACE_HOST);
+        if (r >= 0)
+                r = rebuild_entries(
+                        store, has_rebooted(superblock, boot_id, host_filesystem_instance(place->device)),
+                        false, &highest);
+        if (r >= 0)
+                segment_publish(store->segment, highest);
+        return r;
 }

@@ -8,3 +8,7 @@
 /* Under the exclusive lock. Needs no free space on the disk, and leaves the store attached. */
 int store_rebuild(lamina_store *store, struct superblock *superblock, const struct file_location *place,
                   uint64_t pid_namespace);
+
+/* The same in this process's own memory, without a write to the disk. Nothing is cleaned up afterwards. */
+int store_rebuild_privately(lamina_store *store, const struct superblock *superblock,
+                            const struct file_location *place);

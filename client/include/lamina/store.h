@@ -10,6 +10,15 @@ LAMINA_BEGIN_DECLS
 #define LAMINA_STORE_DIRECT (UINT64_C(1) << 1)   /* fail rather than go through the service */
 #define LAMINA_STORE_BUS (UINT64_C(1) << 2)      /* go through the service even where a direct way exists */
 
+/* -ENOTEMPTY instead of making a new store in a directory that has other files. */
+#define LAMINA_STORE_DEDICATED (UINT64_C(1) << 3)
+
+/*
+ * Where the filesystem is read-only and no service stands in, read the disk as it is now, instead of giving
+ * -EROFS. Calls that would change the store then give that, and changes by others do not show.
+ */
+#define LAMINA_STORE_RESCUE (UINT64_C(1) << 4)
+
 struct lamina_store_options {
         uint64_t struct_size;
         uint64_t flags;
@@ -48,6 +57,13 @@ LAMINA_API int lamina_store_reap_fd(lamina_store *store);
 
 /* Returns a new read-only descriptor of the segment, for a service to pass on. The caller closes it. */
 LAMINA_API int lamina_store_open_segment(lamina_store *store);
+
+/*
+ * For a program that is about to enter a user namespace, from which it cannot look into other clients. If the
+ * segment of the store at `root` has been deleted while in use, returns a descriptor of it, to be kept open
+ * until the store is. Gives -ENOENT otherwise. `root` may be NULL, as for opening.
+ */
+LAMINA_API int lamina_store_find_lost_segment(const char *root);
 
 /*
  * Deletes the store at `root`: its mounts, layers, segment and, unless it is a mount point, its directory.

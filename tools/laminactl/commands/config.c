@@ -60,6 +60,14 @@ static void print_json(const uint64_t *values)
         json_end_object(&json);
 }
 
+static bool changes_any(const struct cli *cli)
+{
+        for (const struct cli_option *option = options; option->name; option++)
+                if (option_given(cli, option->name))
+                        return true;
+        return false;
+}
+
 static int run(struct cli *cli)
 {
         uint64_t values[ELEMENTSOF(settings)] = {};
@@ -67,7 +75,7 @@ static int run(struct cli *cli)
         for (size_t i = 0; i < ELEMENTSOF(settings); i++)
                 if (parse(cli, i, &values[i]) != 0)
                         return EXIT_USAGE;
-        if (cli_open_store(cli) != 0)
+        if ((changes_any(cli) ? cli_open_store(cli) : cli_open_store_to_look(cli)) != 0)
                 return EXIT_FAILURE;
 
         for (size_t i = 0; i < ELEMENTSOF(settings); i++)

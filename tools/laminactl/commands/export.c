@@ -46,7 +46,7 @@ static int run(struct cli *cli)
                 return fail_usage(cli, "standard output is a terminal (redirect it, or use --output)");
         save.flags = format_flags[format] | compression_flags[compression];
 
-        r = cli_open_store(cli);
+        r = cli_open_store_to_look(cli);
         if (r == 0 && path)
                 r = output_file_open(&file, path);
         if (r != 0)

@@ -58,7 +58,8 @@ static int run(struct cli *cli)
                         warn("\"%s\" overrides another change to that label", cli->arguments[i]);
         }
 
-        if (cli_open_store(cli) != 0 || find_subject(cli, &id) != 0)
+        if ((changes.n == 0 && flags == 0 ? cli_open_store_to_look(cli) : cli_open_store(cli)) != 0 ||
+            find_subject(cli, &id) != 0)
                 return EXIT_FAILURE;
         if (changes.n == 0 && flags == 0)
                 return print_labels(cli, id);

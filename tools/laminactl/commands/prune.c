@@ -30,7 +30,7 @@ static int run(struct cli *cli)
         if (option_size(cli, "keep-bytes", &options.keep_bytes) != 0 ||
             option_duration(cli, "unused-for", &options.unused_usec) != 0)
                 return EXIT_USAGE;
-        if (cli_open_store(cli) != 0)
+        if ((dry_run ? cli_open_store_to_look(cli) : cli_open_store(cli)) != 0)
                 return EXIT_FAILURE;
 
         if (cli->json) {

@@ -32,7 +32,7 @@ static int run(struct cli *cli)
 
         r = registry_access_read(cli, &access);
         if (r == 0)
-                r = cli_open_store(cli);
+                r = cli_open_store_to_look(cli);
         if (r != 0)
                 return r;
 

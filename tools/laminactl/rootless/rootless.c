@@ -51,6 +51,9 @@ int rootless_prepare(const struct cli *cli)
                         "in the shell that `laminactl unshare` gives)",
                         cli->arguments[0]);
 
+        /* Nearly always there is none. If there is, it stays open for as long as this process runs. */
+        (void) lamina_store_find_lost_segment(cli->root);
+
         if (user_namespace_enter() == 0)
                 return 0;
         return cli->command->runs_program ? EXIT_OWN_FAILURE : EXIT_FAILURE;
