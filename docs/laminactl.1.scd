@@ -44,9 +44,9 @@ another gets a warning too.
 _REF_, _PARENT_
 	A layer or an image. It is tried, in this order, as: an exact name or tag; a
 	ChainID (the digest of a layer with all those below it) or an image digest,
-	written *sha256:*...; a tag in one of Docker's short forms (*debian* finds
-	*docker.io/library/debian:latest*); the first 12 or more digits of exactly one
-	ChainID.
+	written *sha256:*...; a tag in another of Docker's spellings (*debian* finds
+	*docker.io/library/debian:latest*); _REPOSITORY_*@*_DIGEST_ of a manifest or an
+	index that an image came as; the first 12 or more digits of exactly one ChainID.
 
 _NAME_, _TAG_
 	1 to 1,024 bytes of UTF-8 without control characters, not beginning with
@@ -88,6 +88,11 @@ A layer, as *inspect* and *ls* print it, has these members:
 *chain_id*, *diff_id*
 	The digests of an imported or committed layer.
 
+*image*, *manifest*, *index*, *platform*
+	Of the image that was named, or else of the only one with this top layer: its
+	digest, the digests of the manifest and the index that it came as, and its
+	OS/ARCHITECTURE[/VARIANT].
+
 *parent*, *parent_id*, *depth*
 	The parent's name and id. A layer with none has depth 1.
 
@@ -122,8 +127,8 @@ A layer, as *inspect* and *ls* print it, has these members:
 	*namespace* and *created*. A mount that several callers share is listed once
 	for each.
 
-An image has *id*, *digest*, *tags*, *chain_id*, *layers* (ChainIDs, the base
-first), *labels*, *size*, *created* and *used*.
+An image has *id*, *digest*, *manifest*, *index*, *platform*, *tags*, *chain_id*,
+*layers* (ChainIDs, the base first), *labels*, *size*, *created* and *used*.
 
 # EXIT STATUS
 

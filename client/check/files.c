@@ -9,6 +9,7 @@
 #include "content/size-limit.h"
 #include "core/directory.h"
 #include "core/handle.h"
+#include "layer/image-documents.h"
 #include "layer/image.h"
 
 static const char *advice_for(const struct entry *layer)
@@ -104,6 +105,31 @@ static int read_volume(struct check *check, const struct entry *layer, void *use
         return 0;
 }
 
+static int read_document(struct check *check, slot_id image, const struct digest *digest)
+{
+        _cleanup_free_ char *text = NULL;
+        struct saved_error cause;
+        int r = *PROVENANCE_TEXT(digest) ? image_document_read(check->store, image, digest, &text, NULL) : 0;
+
+        if (r >= 0 || r == -ENOMEM)
+                return r;
+
+        error_save(&cause);
+        check_found(check, "content", NOT_MENDED, "%s (pull or import the image again)", cause.message);
+        return 0;
+}
+
+static int read_documents(struct check *check, const struct entry *image)
+{
+        int r = 0;
+
+        for (const struct provenance_item *item = NULL;
+             r >= 0 && (item = provenance_next(&image->record, item));)
+                r = read_document(check, image->view.id, &item->provenance.manifest)
+                            ?: read_document(check, image->view.id, &item->provenance.index);
+        return r;
+}
+
 static int read_config(struct check *check, const struct entry *image, void *userdata)
 {
         lamina_store *store = check->store;
@@ -127,7 +153,7 @@ static int read_config(struct check *check, const struct entry *image, void *use
         if (r >= 0 && strcmp(DIGEST_TEXT(&digest), image->record.name) != 0)
                 check_found(check, "content", NOT_MENDED,
                             "the image's config differs from its digest (import it again)");
-        return r;
+        return r < 0 ? r : read_documents(check, image);
 }
 
 /* Reading is slow, so the handle and not ownership keeps the files in place. */

@@ -10,8 +10,9 @@ import ssl
 import subprocess
 import threading
 import urllib.parse
+import urllib.request
 
-from support.images import INDEX, encode, tool
+from support.images import DOCKER, INDEX, encode, tool
 from support.system import wait_until
 from support.tars import digest
 
@@ -33,6 +34,32 @@ class RealRegistry:
         listening = wait_until(lambda: re.search(r"listening on (127\.0\.0\.1:\d+)", log.read_text()),
                                "the registry")
         self.host = listening[1]
+
+    def send(self, method, url, data=None, media_type="application/octet-stream"):
+        request = urllib.request.Request(urllib.parse.urljoin(f"http://{self.host}/v2/", url), data,
+                                         {"Content-Type": media_type}, method=method)
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+            return response.headers
+
+    def add(self, image, repository, tag="1"):
+        """Publishes its very bytes, which skopeo might not, and returns its name."""
+        for data in {*image.blobs[:-1]}:
+            place = self.send("POST", f"{repository}/blobs/uploads/")["Location"]
+            self.send("PUT", f"{place}&digest={digest(data)}", data)
+        self.send("PUT", f"{repository}/manifests/{tag}", image.manifest, image.media_type)
+        return f"{self.host}/{repository}:{tag}"
+
+    def add_index(self, images, repository):
+        """Returns the name and the index, which has Docker's type if all the images do."""
+        docker = all(image.media_type.startswith(DOCKER) for image in images)
+        media_type = DOCKER + "distribution.manifest.list.v2+json" if docker else INDEX
+        data = encode({"schemaVersion": 2, "mediaType": media_type,
+                       "manifests": [image.entry(stated=True) for image in images],
+                       **({} if docker else {"annotations": {"org.opencontainers.image.title": repository}})})
+        for image in images:
+            name = self.add(image, repository)
+        self.send("PUT", f"{repository}/manifests/1", data, media_type)
+        return name, data
 
     def requests(self, pattern):
         """Lamina's requests so far, as "METHOD PATH STATUS", that match."""

@@ -44,8 +44,17 @@ static int images_load(lamina_store *store, const struct tags *tags, struct imag
         return 0;
 }
 
-static void add_row(struct table *table, const struct image_details *image, const char *tag)
+static void add_row(struct table *table, lamina_store *store, const struct image_details *image,
+                    const char *tag)
 {
+        struct lamina_image_info named = image->info;
+        const char *came_as;
+
+        /* Two tags of one image may have come as different manifests. */
+        if (tag && (lamina_image_stat(store, tag, &named) < 0 || named.id != image->info.id))
+                named = image->info;
+        came_as = *named.index_digest ? named.index_digest : named.manifest_digest;
+
         table_add(table, tag ? tag : "-");
         table_style_last(table, tag ? STYLE_CYAN : STYLE_DIM);
         table_add(table, FORMAT_SHORT(image->info.digest));
@@ -54,12 +63,15 @@ static void add_row(struct table *table, const struct image_details *image, cons
         table_add(table, FORMAT_SIZE(image->info.size));
         table_add(table, FORMAT_AGE(image->info.created_usec));
         table_add(table, FORMAT_AGE(image->info.used_usec));
+        table_add(table, *image->identity.platform ? image->identity.platform : "-");
+        table_add(table, *came_as ? FORMAT_SHORT(came_as) : "-");
 }
 
-static void print_images(const struct images *images, bool quiet)
+static void print_images(lamina_store *store, const struct images *images, bool quiet)
 {
         _cleanup_(table_free) struct table table = {
-                .titles = { "TAG", "IMAGE", "TOP LAYER", ">LAYERS", ">SIZE", "ADDED", "USED" },
+                .titles = { "TAG", "IMAGE", "TOP LAYER", ">LAYERS", ">SIZE", "ADDED", "USED", "PLATFORM",
+                            "DIGEST" },
         };
 
         for (size_t i = 0; i < images->n; i++) {
@@ -71,7 +83,7 @@ static void print_images(const struct images *images, bool quiet)
                         if (quiet)
                                 print_line(tag ? tag : image->info.digest);
                         else
-                                add_row(&table, image, tag);
+                                add_row(&table, store, image, tag);
                 }
         }
         if (!quiet)
@@ -89,7 +101,7 @@ static int run(struct cli *cli)
                 return EXIT_FAILURE;
 
         if (!cli->json) {
-                print_images(&images, option_given(cli, "quiet"));
+                print_images(cli->store, &images, option_given(cli, "quiet"));
                 return 0;
         }
         option_warn_unused(cli, "quiet", "with --json");
@@ -116,6 +128,7 @@ static const struct command command = {
         .summary = "List images",
         .description =
                 "The table has a row for each tag. A size counts all of an image's layers, shared or not. "
+                "DIGEST is that of the index that the tag came as, or else of its manifest. "
                 "With --json the result is an array of what inspect --image prints.",
         .options = { options },
         .examples = examples,

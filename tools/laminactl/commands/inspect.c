@@ -31,6 +31,14 @@ static void add_tags_and_labels(struct table *table, struct tags tags, const str
                 ADD_FIELDF(table, "Label", "%s=%s", labels[i].key, labels[i].value);
 }
 
+static void add_identity(struct table *table, const struct identity *identity)
+{
+        add_field(table, "Image", identity->info.digest);
+        add_field(table, "Manifest", identity->info.manifest_digest);
+        add_field(table, "Index", identity->info.index_digest);
+        add_field(table, "Platform", identity->platform);
+}
+
 static void add_users(struct table *table, lamina_store *store, const struct layer_details *layer)
 {
         struct lamina_client_info holder = { .struct_size = sizeof(holder) };
@@ -50,7 +58,7 @@ static void add_users(struct table *table, lamina_store *store, const struct lay
                 ADD_FIELDF(table, "Held by", "process %" PRIu64 " (%s)", holder.pid, holder.command);
 }
 
-static void print_layer(lamina_store *store, const struct layer_details *layer, uint64_t image_id)
+static void print_layer(lamina_store *store, const struct layer_details *layer)
 {
         _cleanup_(table_free) struct table table = { .titles = { "", "" } };
         struct lamina_image_info image = { .struct_size = sizeof(image) };
@@ -62,7 +70,8 @@ static void print_layer(lamina_store *store, const struct layer_details *layer, 
         add_field(&table, "Keyspace", info->keyspace);
         add_field(&table, "Kind", lamina_kind_name(info->kind));
         add_field(&table, "State", layer_state(state, info->flags));
-        if (image_id != 0 && lamina_image_stat_id(store, image_id, &image) >= 0)
+        add_identity(&table, &layer->image);
+        if (info->image_id != 0 && lamina_image_stat_id(store, info->image_id, &image) >= 0)
                 add_field(&table, "Image", image.digest);
         add_field(&table, "ChainID", info->chain_id);
         add_field(&table, "DiffID", info->diff_id);
@@ -79,7 +88,8 @@ static void print_layer(lamina_store *store, const struct layer_details *layer, 
         table_print(&table);
 }
 
-static int inspect_layer(struct cli *cli, const struct lamina_info *found)
+static int inspect_layer(struct cli *cli, const struct lamina_info *found,
+                         const struct lamina_image_info *image)
 {
         _cleanup_(layer_details_free) struct layer_details layer = {};
         _cleanup_(tags_free) struct tags tags = {};
@@ -90,15 +100,17 @@ static int inspect_layer(struct cli *cli, const struct lamina_info *found)
                 return EXIT_FAILURE;
         if (layer_details_load(cli->store, found->id, &tags, flags, &layer) < 0)
                 return fail_library();
+        if (image->layer_id == found->id)
+                identity_init(&layer.image, cli->store, image);
 
         if (cli->json)
                 layer_details_write_json(&json, &layer);
         else
-                print_layer(cli->store, &layer, found->image_id);
+                print_layer(cli->store, &layer);
         return 0;
 }
 
-static int inspect_image(struct cli *cli, uint64_t id)
+static int inspect_image(struct cli *cli, const struct lamina_image_info *found)
 {
         _cleanup_(table_free) struct table table = { .titles = { "", "" } };
         _cleanup_(image_details_free) struct image_details image = {};
@@ -107,15 +119,18 @@ static int inspect_image(struct cli *cli, uint64_t id)
 
         if (tags_load(cli->store, TAGS_BY_IMAGE, &tags) != 0)
                 return EXIT_FAILURE;
-        if (image_details_load(cli->store, id, &tags, &image) < 0)
+        if (image_details_load(cli->store, found->id, &tags, &image) < 0)
                 return fail_library();
+
+        /* The name decides which of its manifests is meant. */
+        image.identity.info = *found;
         if (cli->json) {
                 image_details_write_json(&json, &image);
                 return 0;
         }
 
-        add_field(&table, "Image", image.info.digest);
-        ADD_FIELDF(&table, "Id", "%" PRIu64, id);
+        add_identity(&table, &image.identity);
+        ADD_FIELDF(&table, "Id", "%" PRIu64, found->id);
         add_field(&table, "Size", FORMAT_SIZE(image.info.size));
         add_time(&table, "Added", image.info.created_usec);
         add_time(&table, "Used", image.info.used_usec);
@@ -126,19 +141,62 @@ static int inspect_image(struct cli *cli, uint64_t id)
         return 0;
 }
 
-static int print_config(struct cli *cli, uint64_t id)
+/* Takes over `text`. */
+static int print_document(char *text, size_t size)
 {
-        _cleanup_free_ char *config = NULL;
-        size_t size;
-
-        if (lamina_image_config(cli->store, id, &config, &size) < 0)
-                return fail_library();
-
         if (!isatty(STDOUT_FILENO))
-                fwrite(config, 1, size, stdout);
+                fwrite(text, 1, size, stdout);
         else
-                for (char *rest = config; rest && *rest;)
+                for (char *rest = text; rest && *rest;)
                         print_line(strsep(&rest, "\n"));
+        free(text);
+        return 0;
+}
+
+static int print_config(struct cli *cli, const struct lamina_image_info *image, uint64_t layer_id)
+{
+        size_t size;
+        char *text;
+
+        if (image->id != 0)
+                return lamina_image_config(cli->store, image->id, &text, &size) < 0
+                               ? fail_library()
+                               : print_document(text, size);
+        if (lamina_layer_config(cli->store, layer_id, &text, &size) < 0)
+                return fail("\"%s\" is a layer, not an image: %s", cli->arguments[0], lamina_last_error());
+        return print_document(text, size);
+}
+
+static int print_manifest(struct cli *cli, const struct lamina_image_info *image)
+{
+        size_t size;
+        char *text;
+
+        if (!*image->manifest_digest)
+                return fail("\"%s\" came with no manifest", cli->arguments[0]);
+        return lamina_image_manifest(cli->store, image->manifest_digest, &text, &size) < 0
+                       ? fail_library()
+                       : print_document(text, size);
+}
+
+/* Leaves `image` alone if the ref is a layer that is no image's top, and is not `wanted` to be. */
+static int find_image_on(struct cli *cli, const struct lamina_info *layer, bool wanted,
+                         struct lamina_image_info *image)
+{
+        _cleanup_(tops_free) struct tops tops = {};
+        const struct lamina_image_info *found;
+        size_t n;
+
+        if (*layer->chain_id && tops_load(cli->store, &tops) != 0)
+                return EXIT_FAILURE;
+
+        n = tops_find(&tops, layer->id, &found);
+        if (found)
+                *image = *found;
+        else if (wanted)
+                return fail("\"%s\" is a layer, not an image%s", cli->arguments[0],
+                            n > 1 ? ", and several images have it on top (name one by its tag or digest)"
+                                  : "");
         return 0;
 }
 
@@ -146,31 +204,36 @@ static int run(struct cli *cli)
 {
         struct lamina_image_info image = { .struct_size = sizeof(image) };
         struct lamina_info layer = { .struct_size = sizeof(layer) };
-        bool config = option_given(cli, "config");
+        const bool config = option_given(cli, "config"), manifest = option_given(cli, "manifest");
+        const bool wants_image = manifest || (!config && option_given(cli, "image"));
         const char *ref = cli->arguments[0];
-        int r;
 
+        if (config && manifest)
+                return fail_usage(cli, "--config and --manifest exclude each other");
         if (cli_open_store_reaped(cli) != 0)
                 return EXIT_FAILURE;
 
-        r = lamina_image_stat(cli->store, ref, &image);
-        if (config || option_given(cli, "image") || (r >= 0 && image.layer_id == 0)) {
-                if (r < 0)
+        if (lamina_image_stat(cli->store, ref, &image) < 0 || image.layer_id != 0) {
+                if (lamina_stat(cli->store, ref, &layer) < 0)
                         return fail_library();
-                option_warn_unused(cli, "size", "on an image");
-                if (config)
-                        option_warn_unused(cli, "image", "with --config");
-                return config ? print_config(cli, image.id) : inspect_image(cli, image.id);
+                if (image.id == 0 && find_image_on(cli, &layer, wants_image, &image) != 0)
+                        return EXIT_FAILURE;
+                if (!config && !wants_image)
+                        return inspect_layer(cli, &layer, &image);
         }
 
-        if (lamina_stat(cli->store, ref, &layer) < 0)
-                return fail_library();
-        return inspect_layer(cli, &layer);
+        option_warn_unused(cli, "size", "on an image");
+        if (!config && !manifest)
+                return inspect_image(cli, &image);
+
+        option_warn_unused(cli, "image", config ? "with --config" : "with --manifest");
+        return config ? print_config(cli, &image, layer.id) : print_manifest(cli, &image);
 }
 
 static const struct cli_option options[] = {
         { "image", 'i', NULL, "Describe the image itself, with all its layers" },
-        { "config", 0, NULL, "Print the image's config, byte for byte" },
+        { "config", 0, NULL, "Print the config of the image, or of the one that a layer was made from" },
+        { "manifest", 0, NULL, "Print the manifest that the image came as, byte for byte" },
         { "size", 's', NULL, "Measure a writable layer, which reads its directories" },
         {},
 };
@@ -186,7 +249,8 @@ static const struct command command = {
         .topic = TOPIC_QUERIES,
         .arguments = "REF",
         .summary = "Describe a layer or an image",
-        .description = "An image stands for its top layer, unless --image is given or it has no layers.",
+        .description =
+                "An image stands for its top layer, unless --image is given or it has no layers. A ChainID stands for the image that has that top layer, if only one has.",
         .min_arguments = 1,
         .max_arguments = 1,
         .options = { options },

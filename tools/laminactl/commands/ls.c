@@ -32,15 +32,29 @@ static void add_row(struct table *table, const struct layer_details *layer, cons
         table_style_last(table, STYLE_CYAN);
 }
 
+static void write_json(struct json *json, lamina_store *store, struct layer_details *layer,
+                       const struct tops *tops)
+{
+        const struct lamina_image_info *image;
+
+        if (tops_find(tops, layer->info.id, &image) == 1)
+                identity_init(&layer->image, store, image);
+        layer_details_write_json(json, layer);
+}
+
 static int print_layers(struct cli *cli, const struct entries *entries, const struct tags *tags)
 {
         _cleanup_(table_free) struct table table = {
                 .titles = { "NAME", "KIND", "PARENT", ">SIZE", ">MOUNTS", "CREATED", "TAGS" },
         };
+        _cleanup_(tops_free) struct tops tops = {};
         unsigned flags = (option_given(cli, "size") ? DETAILS_MEASURE : 0) | (cli->json ? 0 : DETAILS_BRIEF);
         bool all = option_given(cli, "all");
         struct json json = {};
         int status = 0;
+
+        if (cli->json && tops_load(cli->store, &tops) != 0)
+                return EXIT_FAILURE;
 
         if (cli->json)
                 json_begin_array(&json, NULL);
@@ -51,7 +65,7 @@ static int print_layers(struct cli *cli, const struct entries *entries, const st
                 if (r < 0)
                         status = r == -ENOENT ? status : fail_library();
                 else if (cli->json)
-                        layer_details_write_json(&json, &layer);
+                        write_json(&json, cli->store, &layer, &tops);
                 else
                         add_row(&table, &layer, tags, all);
         }

@@ -66,6 +66,8 @@ void arrival_print(void *userdata, const struct lamina_loaded *loaded)
         json_optional(&json, "chain_id", loaded->chain_id);
         json_optional(&json, "digest", loaded->digest);
         json_optional(&json, "manifest", loaded->manifest_digest);
+        json_optional(&json, "index", loaded->index_digest);
+        json_optional(&json, "platform", loaded->platform);
         json_begin_array(&json, "tags");
         for (const char *const *tag = loaded->tags; *tag; tag++)
                 json_string(&json, NULL, *tag);

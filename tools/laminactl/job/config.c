@@ -45,17 +45,13 @@ static const char *read_settings(const json_t *settings, struct image_config *re
         return NULL;
 }
 
-int image_config_load(lamina_store *store, uint64_t image_id, const char *ref, struct image_config *ret)
+int image_config_parse(const char *text, size_t size, const char *ref, struct image_config *ret)
 {
-        _cleanup_free_ char *text = NULL;
         _cleanup_json_ json_t *document = NULL;
         char why[LAZY_ERROR_SIZE];
         const char *problem;
         json_error_t error;
-        size_t size;
 
-        if (lamina_image_config(store, image_id, &text, &size) < 0)
-                return fail_library();
         if (lazy_load(&jansson_library, why) < 0)
                 return fail("cannot read an image's config: %s", why);
 

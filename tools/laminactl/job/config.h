@@ -17,5 +17,5 @@ struct image_config {
 };
 
 /* Returns 0, or says why not and returns EXIT_FAILURE. `ref` is for that message. */
-int image_config_load(lamina_store *store, uint64_t image_id, const char *ref, struct image_config *ret);
+int image_config_parse(const char *text, size_t size, const char *ref, struct image_config *ret);
 void image_config_free(struct image_config *config);

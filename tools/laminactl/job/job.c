@@ -64,14 +64,6 @@ static char *layer_name(const struct cli *cli)
         return format_string("%s-%016" PRIx64, cli->command->name, unique_number());
 }
 
-/* 0 if the ref names no image. Creating the layer says what is wrong with a ref. */
-static uint64_t image_of(lamina_store *store, const char *ref)
-{
-        struct lamina_image_info image = { .struct_size = sizeof(image) };
-
-        return lamina_image_stat(store, ref, &image) < 0 ? 0 : image.id;
-}
-
 /* The layer's random name would only hide the usual cause. */
 static int fail_create(lamina_store *store, const char *ref, int error)
 {
@@ -83,28 +75,39 @@ static int fail_create(lamina_store *store, const char *ref, int error)
         return fail("%s", message);
 }
 
+/* The layer knows its image, so a tag that moves meanwhile cannot give it another's config. */
+static int load_config(struct job *job, const struct plan *plan)
+{
+        const char *ref = job->cli->arguments[0];
+        const bool commits = option_given(job->cli, "commit");
+        _cleanup_free_ char *text = NULL;
+        size_t size = 0;
+        int r;
+
+        if ((!plan->kind->wants_config && !commits) || job->config_unknown)
+                return 0;
+
+        r = lamina_layer_config(job->cli->store, lamina_layer_id(job->layer), &text, &size);
+        if (r == -ENOTUNIQ || r == -ESTALE) {
+                if (commits)
+                        return fail("cannot commit a job on \"%s\": %s (name an image)", ref,
+                                    lamina_last_error());
+                warn("the job runs without an image's config: %s (name an image)", lamina_last_error());
+                job->config_unknown = true;
+                return 0;
+        }
+
+        if (r == -ENODATA || !plan->kind->wants_config)
+                return 0;
+        return r < 0 ? fail_library() : image_config_parse(text, size, ref, &job->config);
+}
+
 static int create_layer(struct job *job, const struct plan *plan)
 {
-        lamina_store *store = job->cli->store;
         const char *ref = job->cli->arguments[0];
+        int r = lamina_create(job->cli->store, job->name, ref, &plan->create.options, &job->layer);
 
-        for (;;) {
-                uint64_t image_id = plan->kind->wants_config ? image_of(store, ref) : 0;
-                int r = lamina_create(store, job->name, ref, &plan->create.options, &job->layer);
-
-                if (r < 0)
-                        return fail_create(store, ref, r);
-                if (!plan->kind->wants_config)
-                        return 0;
-                if (image_of(store, ref) == image_id)
-                        return image_id != 0 ? image_config_load(store, image_id, ref, &job->config) : 0;
-
-                /* The tag moved meanwhile: one image's config must not run on another's files. */
-                lamina_release(job->layer);
-                job->layer = NULL;
-                if (lamina_store_drain(store) < 0)
-                        return fail_library();
-        }
+        return r < 0 ? fail_create(job->cli->store, ref, r) : load_config(job, plan);
 }
 
 /* Returns the program's exit status, once none of its processes is left. */

@@ -27,6 +27,7 @@ struct job {
         const char *tree;           /* where it is mounted */
         const char *store_root;     /* the program's process may not ask the library */
         struct image_config config; /* empty unless the kind wants it */
+        bool config_unknown;        /* and the user has been told */
 };
 
 struct job_kind {

@@ -97,6 +97,8 @@ void layer_details_write_json(struct json *json, const struct layer_details *det
         json_string(json, "kind", lamina_kind_name(info->kind));
         json_optional(json, "chain_id", info->chain_id);
         json_optional(json, "diff_id", info->diff_id);
+        json_optional(json, "image", details->image.info.digest);
+        identity_write_json(json, &details->image);
         json_optional(json, "parent", details->parent.name);
         json_id(json, "parent_id", info->parent_id);
         json_number(json, "depth", info->depth);
@@ -130,6 +132,7 @@ int image_details_load(lamina_store *store, uint64_t id, const struct tags *tags
         if (r < 0)
                 return r;
         ret->tags = tags_of(tags, id);
+        identity_init(&ret->identity, store, &ret->info);
 
         for (uint64_t next = ret->info.layer_id; next != 0; next = layer.parent_id) {
                 r = lamina_stat_id(store, next, &layer);
@@ -151,6 +154,7 @@ void image_details_write_json(struct json *json, const struct image_details *det
         json_begin_object(json, NULL);
         json_id(json, "id", details->info.id);
         json_string(json, "digest", details->info.digest);
+        identity_write_json(json, &details->identity);
         tags_write_json(json, details->tags);
         json_string(json, "chain_id", details->n_layers > 0 ? details->layers[0] : NULL);
         json_begin_array(json, "layers");

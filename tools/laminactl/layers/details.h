@@ -3,6 +3,7 @@
 #pragma once
 
 #include "layers/catalog.h"
+#include "layers/identity.h"
 
 struct layer_details {
         struct lamina_info info;
@@ -12,7 +13,8 @@ struct layer_details {
         size_t n_labels;
         struct lamina_mount_info *mounts;
         size_t n_mounts;
-        struct tags tags; /* borrowed */
+        struct tags tags;      /* borrowed */
+        struct identity image; /* that it stands for; for the caller to fill in */
 };
 
 #define DETAILS_MEASURE (1U << 0) /* walk a writable layer to find its size */
@@ -32,6 +34,7 @@ void labels_write_json(struct json *json, const char *key, const struct lamina_l
 
 struct image_details {
         struct lamina_image_info info;
+        struct identity identity;
         char (*layers)[LAMINA_DIGEST_SIZE]; /* ChainIDs, the top first */
         size_t n_layers;
         struct lamina_label *labels;
