@@ -72,6 +72,18 @@ Slow calls take a _progress_ callback. It runs at least every 200 ms, on any
 thread, but never on two at once. If it returns non-zero, the call is cancelled
 and undoes its work.
 
+## Other languages
+
+The text of *lamina_last_error*() belongs to the thread, and its next call may
+replace it. Where a runtime moves tasks between threads, as Go and asynchronous
+Rust do, a binding must make the call and copy that text without leaving the
+thread, and run nothing else on it in between.
+
+Callbacks may run on threads that the library started. No exception or panic may
+unwind through the library: catch it, cancel the call, and raise it afterwards.
+Calls block, so give them a thread that may. Do not release a handle, or close its
+store, while another thread uses it. Refuse strings that contain a NUL.
+
 # FUNCTIONS
 
 ## Stores
@@ -236,7 +248,8 @@ int *lamina_pull*(lamina_store \*_store_, const char \*_image_, const struct lam
 int *lamina_push*(lamina_store \*_store_, const char \*_ref_, const char \*_image_, const struct lamina_push_options \*_options_, char \*_ret_digest_)
 	Download an image from an OCI registry, and upload one. Layers that the
 	destination already has are skipped. _ret_ and _ret_digest_ may be NULL; the
-	latter needs *LAMINA_DIGEST_SIZE* bytes.
+	latter needs *LAMINA_DIGEST_SIZE* bytes. With *LAMINA_PULL_EPHEMERAL* a pull
+	makes no image and no tag, and its new layers go with the handle in _ret_.
 	A push sends the manifest that the image came as if it can, and warns if not.
 
 int *lamina_push_index*(lamina_store \*_store_, const char \*const \*_refs_, const char \*_image_, const struct lamina_push_options \*_options_, char \*_ret_digest_)
