@@ -82,6 +82,15 @@ _blobs_
 _config_
 	An image's config.
 
+_manifest-HEX_
+	A manifest or an index that an image came as, named by its SHA-256. It is flushed
+	before the image's record lists it.
+
+_config-ID_
+	The config of the removed image _ID_, for the layers that were made from it. It
+	is linked into the image's top layer, and flushed, before the image's tombstone.
+	If the image has no layers, each such layer has the link from the start.
+
 _mnt_, _mnt-\*_
 	Mount points.
 
@@ -212,7 +221,7 @@ The fixed part:
 |  2
 :  the depth, which is 1 for a layer without a parent
 |  4
-:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer
+:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer, 0x100 its parent was the top of several images, 0x200 of none
 |  8
 :  the parent's id: for an image its top layer, for a tag its image, for a mount its layer
 |  8
@@ -239,8 +248,12 @@ follows. Fields are sorted by tag. A program that rewrites a record keeps the fi
 :  a mount's path, with a NUL; from _layers_ if it is inside the store
 |  9
 :  the id of the image that it was created from
+|  10
+:  the id of the image that it was imported on
 |  12
 :  the bytes of disk that an imported layer's directory takes; measured and added when first needed, if absent
+|  254
+:  for an image, what it came as, the latest last: each a manifest's digest and an index's (32 bytes each; zeros for none) and a repository with a NUL. For a tag, the two digests that it came with, which count only if its image lists them.
 |  255
 :  labels, sorted: each key and each value with a NUL
 

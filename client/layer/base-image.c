@@ -83,9 +83,10 @@ static int refuse_several(void)
                          "it was made from a top layer that several images have, and not from one of them");
 }
 
-int base_image_find(const lamina_store *store, slot_id layer, slot_id *ret_image, slot_id *ret_keeper)
+/* `had_images` is whether the images on the layer at hand count. */
+static int find(const lamina_store *store, slot_id layer, bool had_images, slot_id *ret_image,
+                slot_id *ret_keeper)
 {
-        bool had_images = true;
         struct entry entry;
 
         *ret_image = *ret_keeper = 0;
@@ -122,6 +123,11 @@ int base_image_find(const lamina_store *store, slot_id layer, slot_id *ret_image
         return 0;
 }
 
+int base_image_find(const lamina_store *store, slot_id layer, slot_id *ret_image, slot_id *ret_keeper)
+{
+        return find(store, layer, true, ret_image, ret_keeper);
+}
+
 int base_config_read_found(const lamina_store *store, slot_id image, slot_id keeper, char **ret,
                            size_t *ret_size)
 {
@@ -132,12 +138,12 @@ int base_config_read_found(const lamina_store *store, slot_id image, slot_id kee
         return r < 0 ? error_errno(r, "cannot read the config of its image") : 0;
 }
 
-int base_config_read(const lamina_store *store, slot_id layer, char **ret, size_t *ret_size)
+static int find_and_read(const lamina_store *store, slot_id layer, bool own_too, char **ret, size_t *ret_size)
 {
         slot_id image, keeper;
         int r;
 
-        r = base_image_find(store, layer, &image, &keeper);
+        r = find(store, layer, own_too, &image, &keeper);
         if (r < 0)
                 return r;
         if (image != 0)
@@ -145,4 +151,14 @@ int base_config_read(const lamina_store *store, slot_id layer, char **ret, size_
 
         *ret = NULL;
         return 0;
+}
+
+int base_config_read(const lamina_store *store, slot_id layer, char **ret, size_t *ret_size)
+{
+        return find_and_read(store, layer, true, ret, ret_size);
+}
+
+int base_config_read_below(const lamina_store *store, slot_id layer, char **ret, size_t *ret_size)
+{
+        return find_and_read(store, layer, false, ret, ret_size);
 }

@@ -35,3 +35,6 @@ int base_config_read_found(const lamina_store *store, slot_id image, slot_id kee
 
 /* Both steps. Gives NULL for a layer without a base image. */
 int base_config_read(const lamina_store *store, slot_id layer, char **ret, size_t *ret_size);
+
+/* The same for a new image of an imported layer, which takes nothing from those that have the same top. */
+int base_config_read_below(const lamina_store *store, slot_id layer, char **ret, size_t *ret_size);

@@ -13,8 +13,18 @@
 #include "core/last-use.h"
 #include "core/provenance.h"
 #include "core/resolve.h"
+#include "layer/base-image.h"
 #include "layer/image-config.h"
 #include "shm/wait.h"
+
+static int default_config(const lamina_store *store, slot_id top, char **ret, size_t *ret_size)
+{
+        _cleanup_free_ char *base = NULL;
+        size_t size = 0;
+        int r = base_config_read_below(store, top, &base, &size);
+
+        return r < 0 ? r : config_for_layer(store, top, (struct bytes){ base, size }, ret, ret_size);
+}
 
 static int write_config(lamina_store *store, slot_id id, struct bytes config)
 {
@@ -122,7 +132,7 @@ int image_add(lamina_store *store, lamina_layer *top, const void *data, size_t s
                 return error_set(-EFBIG, "its config is larger than %zu bytes", IMAGE_CONFIG_MAX);
 
         if (!data) {
-                r = config_for_layer(store, record.parent, (struct bytes){ 0 }, &minimal, &size);
+                r = default_config(store, record.parent, &minimal, &size);
                 data = minimal;
         }
         if (r >= 0)

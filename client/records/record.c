@@ -32,8 +32,8 @@ enum tag {
         TAG_PATH = 8,
         TAG_IMAGE = 9,
         TAG_BASE_IMAGE = 10,
-        TAG_PROVENANCE = 11,
         TAG_DISK_SIZE = 12,
+        TAG_PROVENANCE = 254, /* late, since it may be too long for entry_peek() to see what follows it */
         TAG_LABELS = 255,
 };
 
@@ -108,10 +108,10 @@ int record_encode(const struct record *record, void **ret, size_t *ret_size)
         at = put_mount(at, record);
         at = put_number(at, TAG_IMAGE, record->image);
         at = put_number(at, TAG_BASE_IMAGE, record->base_image);
-        at = put_field(at, TAG_PROVENANCE, record->provenance.data, record->provenance.size);
         at = put_number(at, TAG_DISK_SIZE, record->disk_size);
         if (record->unknown.size > 0)
                 at = mempcpy(at, record->unknown.data, record->unknown.size);
+        at = put_field(at, TAG_PROVENANCE, record->provenance.data, record->provenance.size);
         at = put_field(at, TAG_LABELS, record->labels.data, record->labels.size);
 
         header.size = htole32(at - blob);

@@ -167,3 +167,14 @@ def test_export_of_a_layer_has_all_its_diff_ids(store):
     files = unpack(store.output("export", "--format", "docker", top))
     config = json.loads(files[json.loads(files["manifest.json"])[0]["Config"]])
     assert config["rootfs"]["diff_ids"] == [digest(layer("base")), digest(layer("more"))]
+
+
+def test_on_the_bus(store, connection):
+    add(store, TWIN, "twin")
+    store.import_tar(pack(APP.layout("app")))
+    identity = connection.call("GetImageIdentity", "sa{sv}", "app", {})
+    assert identity == ("linux/arm/v6", digest(APP.manifest), "")
+
+    # The tag says which of the two images on the layer is meant.
+    connection.wait(connection.call("CommitLayer", "sa{sv}", "app", {"flatten": True, "tag": "flat"}))
+    assert essence_of(store, "flat") == essence(APP.config)

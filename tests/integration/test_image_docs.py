@@ -6,8 +6,9 @@ import re
 import pytest
 
 from support import SOURCE
-from support.images import tool
+from support.images import Image, tool
 from support.registries import real_registry
+from support.tars import digest
 
 
 def follow(page, store, scratch):
@@ -38,6 +39,12 @@ def test_registries(store, scratch, registry, busybox):
     store.run("push", "--plain-http", "app:v1", "localhost:5000/ci/team/app:v1")
     follow("registries.md", store, scratch)
     assert store.inspect("builder")["chain_id"] == store.inspect("team/app:v1")["chain_id"] == busybox
+
+
+def test_identity(store, scratch, registry):
+    images = Image("a", arch="amd64"), Image("b", arch="arm64")
+    listing = registry.add_index(images, "staging/app", "v1")[1]
+    assert follow("identity.md", store, scratch).split()[-1] == digest(listing)
 
 
 def test_ci_farm(store, scratch, registry, busybox):

@@ -29,8 +29,9 @@ struct lamina_image_info {
 
 /*
  * Makes an image of `config` and the imported layer `top`, or finds it, and stores its id in `ret_id`, which
- * may be NULL. The config is kept byte for byte and not examined; NULL stands for a minimal one. `top` is
- * NULL for an image with no layers. Its layers are flushed first. The image stays until it is removed.
+ * may be NULL. The config is kept byte for byte and not examined; NULL stands for that of the image that
+ * `top` was imported on, or a minimal one. `top` is NULL for an image with no layers. Its layers are flushed
+ * first. The image stays until it is removed.
  */
 LAMINA_API int lamina_image_create(lamina_store *store, lamina_layer *top, const void *config,
                                    size_t config_size, uint64_t flags, uint64_t *ret_id);

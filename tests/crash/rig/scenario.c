@@ -314,6 +314,12 @@ static void with_app(struct world *world)
         require_ok(import_tagged(world->store));
 }
 
+static void with_child_of_app(struct world *world)
+{
+        with_app(world);
+        require_ok(create_on_app(world->store));
+}
+
 static void with_untagged(struct world *world)
 {
         require_ok(import(world->store));
@@ -472,6 +478,8 @@ const struct scenario scenarios[] = {
         { "remove-parent", .prepare = with_family, remove_app, "app!(base,notes) " WEB, { 0 }, WEB, .repeated = -ENOENT },
         { "remove-last-child", .prepare = with_last_child, remove_web, WEB, { 0 }, "", .repeated = -ENOENT },
         { "remove-image", .prepare = with_app, remove_app, APP, { 0 }, "", .repeated = -ENOENT },
+        { "remove-base-image", .prepare = with_child_of_app, remove_app, APP " web(app,base)", { 0 },
+          "+(app,base) web(app,base)", .repeated = -ENOENT },
 
         { "import", .act = import, "", { 0 }, "+(app,base)" },
         { "import-large", .prepare = with_idle_machine, import_large, "", { 0 }, "+(app,base)",

@@ -49,7 +49,7 @@ class RealRegistry:
         self.send("PUT", f"{repository}/manifests/{tag}", image.manifest, image.media_type)
         return f"{self.host}/{repository}:{tag}"
 
-    def add_index(self, images, repository):
+    def add_index(self, images, repository, tag="1"):
         """Returns the name and the index, which has Docker's type if all the images do."""
         docker = all(image.media_type.startswith(DOCKER) for image in images)
         media_type = DOCKER + "distribution.manifest.list.v2+json" if docker else INDEX
@@ -57,8 +57,8 @@ class RealRegistry:
                        "manifests": [image.entry(stated=True) for image in images],
                        **({} if docker else {"annotations": {"org.opencontainers.image.title": repository}})})
         for image in images:
-            name = self.add(image, repository)
-        self.send("PUT", f"{repository}/manifests/1", data, media_type)
+            name = self.add(image, repository, tag)
+        self.send("PUT", f"{repository}/manifests/{tag}", data, media_type)
         return name, data
 
     def requests(self, pattern):

@@ -10,7 +10,7 @@ enum {
 };
 
 static const struct cli_option options[] = {
-        { "parent", 'p', "REF", "Put a layer tar on top of this layer or image" },
+        { "parent", 'p', "REF", "Put a layer tar on this layer or image, whose settings it keeps" },
         { "image", 0, "NAME", "Take only the image of this name from an archive of several" },
         { "format", 0, "auto|layer|image", "Say what the input is, if its content misleads" },
         {},

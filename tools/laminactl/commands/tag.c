@@ -24,6 +24,7 @@ static const struct command command = {
         .arguments = "REF NAME",
         .summary = "Give an image a name",
         .description =
+                "REF may be the ChainID of a layer, unless several images have it on top. All of Docker's spellings of a name are one tag. "
                 "An existing tag moves in one step: a create at that moment gets the old image or the "
                 "new. The old image stays, untagged, until it is removed or pruned. To drop a tag, use rm.",
         .min_arguments = 2,
