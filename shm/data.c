@@ -57,6 +57,14 @@ int slot_read(const struct segment *segment, slot_id id, struct slot_view *ret, 
         return -ENOENT;
 }
 
+bool slot_is_named(const struct segment *segment, slot_id id)
+{
+        const struct node *nodes = slot_at(segment, id)->nodes;
+
+        return (atomic_load(&nodes[0].hash) != 0 || atomic_load(&nodes[1].hash) != 0) &&
+               word_state(word_load(segment, id)) != SLOT_FREE;
+}
+
 int slot_draft(struct segment *segment, slot_id id, const void *blob, unsigned flags, slot_id *ret_rival)
 {
         char current[sizeof(struct blob_header) + BLOB_KEY_MAX];
@@ -143,7 +151,9 @@ void slot_free_strays(struct segment *segment, slot_id id)
 
 static shared32 *narrow_note(struct slot *slot, enum slot_note note)
 {
-        return note == NOTE_SEQUENCE ? &slot->sequence : &slot->marks;
+        return note == NOTE_SEQUENCE ? &slot->sequence
+               : note == NOTE_MARKS  ? &slot->marks
+                                     : &slot->last_device;
 }
 
 static shared64 *wide_note(struct slot *slot, enum slot_note note)

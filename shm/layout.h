@@ -69,7 +69,7 @@ struct slot {
         shared32 sequence;
         shared32 marks;
         shared32 beats; /* rises while the owner is busy but has no progress to show */
-        uint32_t spare;
+        shared32 last_device;
         shared64 expected;
 
         struct lock lock;

@@ -337,6 +337,7 @@ void slot_free(struct segment *segment, slot_id id)
         relaxed_store(&slot->witness, 0);
         relaxed_store(&slot->sequence, 0);
         relaxed_store(&slot->marks, 0);
+        relaxed_store(&slot->last_device, 0);
         let_go(segment, id, word_make(id, SLOT_FREE, 0, OPERATION_NONE));
 }
 

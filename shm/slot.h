@@ -76,6 +76,9 @@ int slot_peek(const struct segment *segment, uint32_t index, struct slot_view *r
 int slot_read(const struct segment *segment, slot_id id, struct slot_view *ret, void *buffer,
               size_t capacity);
 
+/* Whether the index has a name of the slot, which a dying one loses before it is freed. */
+bool slot_is_named(const struct segment *segment, slot_id id);
+
 /* A key in its parts, which a lookup need not copy together. */
 struct key {
         uint8_t space;
@@ -152,8 +155,9 @@ enum slot_note {
         NOTE_PROGRESS, /* a change in it also tells those who wait that the owner is not stalled */
         NOTE_PROGRESS_TOTAL,
         NOTE_EXPECTED,
-        NOTE_SEQUENCE, /* 32 bits */
-        NOTE_MARKS,    /* 32 bits */
+        NOTE_SEQUENCE,    /* 32 bits */
+        NOTE_MARKS,       /* 32 bits */
+        NOTE_LAST_DEVICE, /* 32 bits; the first release neither sets nor clears it */
 };
 
 uint64_t slot_note(const struct segment *segment, slot_id id, enum slot_note note);

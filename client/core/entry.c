@@ -6,6 +6,7 @@
 
 #include "core/delete.h"
 #include "core/reap.h"
+#include "core/unwanted.h"
 #include "records/overflow.h"
 #include "shm/crash.h"
 #include "shm/landmark.h"
@@ -102,30 +103,37 @@ static bool is_leaving(const struct entry *rival)
                ((rival->view.flags & SLOT_HIDDEN) && !record_is_content(&rival->record));
 }
 
-/* A deleter frees the name long before it is done, and wakes nobody then. So this waits in slices. */
-static int wait_for_name(lamina_store *store, slot_id rival, uint64_t *deadline)
+struct naming {
+        const lamina_store *store;
+        slot_id rival;
+};
+
+static int end_if_unnamed(void *userdata)
 {
-        uint64_t now = clock_usec(CLOCK_MONOTONIC);
-        int r;
+        const struct naming *naming = userdata;
 
-        if (*deadline == 0)
-                *deadline = now + store->timeout_usec;
+        return slot_is_named(naming->store->segment, naming->rival) ? 0 : -ENOENT;
+}
 
-        r = entry_wait(store, rival, 1, NULL, NULL);
-        return r == -ETIMEDOUT && now < *deadline ? 0 : r;
+/* A deleter frees the name long before it is done, and wakes nobody then. So this looks after each slice. */
+static int wait_for_name(lamina_store *store, slot_id rival)
+{
+        int r = entry_wait(store, rival, store->timeout_usec, end_if_unnamed,
+                           &(struct naming){ store, rival });
+
+        return r == -ENOENT ? 0 : r;
 }
 
 static int draft(lamina_store *store, slot_id id, const void *blob, unsigned flags, slot_id *ret_rival)
 {
         slot_id rival = 0, tended = 0;
-        uint64_t deadline = 0;
         int r;
 
         while ((r = slot_draft(store->segment, id, blob, flags, &rival)) == -EEXIST) {
                 struct entry other;
 
                 if (entry_peek(store, rival, &other) >= 0 && is_leaving(&other)) {
-                        r = wait_for_name(store, rival, &deadline);
+                        r = wait_for_name(store, rival);
                         if (r < 0)
                                 return r;
                 } else if (rival != tended) {
@@ -133,9 +141,12 @@ static int draft(lamina_store *store, slot_id id, const void *blob, unsigned fla
                         reap_entry(store, rival);
                         tended = rival;
                 } else {
-                        if (ret_rival)
+                        /* An heir may have been first, and not be done. */
+                        r = unwanted_clear(store, rival);
+                        if (r == 0 && ret_rival)
                                 *ret_rival = rival;
-                        return -EEXIST;
+                        if (r <= 0)
+                                return r ?: -EEXIST;
                 }
         }
 
@@ -170,6 +181,10 @@ static int write_row(lamina_store *store, slot_id id, struct bytes blob, unsigne
         struct table_row row = { id, slot_note(store->segment, id, NOTE_SEQUENCE) + 1, flags, blob };
         unsigned marks = entry_marks(store, id);
         int r;
+
+        /* 0 and 1 stand for no record and for the first, so the count wraps to 2. */
+        if (row.sequence == 0)
+                row.sequence = 2;
 
         if (marks & MARK_VOLATILE)
                 how |= TABLE_UNFLUSHED;

@@ -56,10 +56,14 @@ static int link_with_image(lamina_store *store, slot_id id, const struct resolve
         if (r < 0)
                 return r;
 
-        if (note.image != 0 && (slot_peek(store->segment, slot_id_index(note.image), &image) < 0 ||
-                                image.id != note.image || image.state != SLOT_READY)) {
+        r = handle_confirm_ref(store, parent);
+        if (r >= 0 && note.image != 0 &&
+            (slot_peek(store->segment, slot_id_index(note.image), &image) < 0 || image.id != note.image ||
+             image.state != SLOT_READY))
+                r = -ENOENT;
+        if (r < 0) {
                 entry_unlink(store, id, LINK_PARENT);
-                return -ENOENT;
+                return r;
         }
 
         record->image = note.image;

@@ -183,6 +183,20 @@ static void test_a_late_sweeper_buries_no_later_client(void **state)
         assert_true(client_needs_sweep(segment, id));
 }
 
+static void test_a_records_sequence_wraps_past_the_values_of_a_new_record(void **state)
+{
+        struct scratch *scratch = *state;
+        slot_id id;
+
+        assert_ok(lamina_create(scratch->store, "job", NULL, NULL, NULL));
+        id = layer_stat(scratch->store, "job").id;
+        slot_set_note(scratch->store->segment, id, NOTE_SEQUENCE, UINT32_MAX);
+
+        /* The write after a 0 would go to both copies at once. */
+        assert_ok(entry_save(scratch->store, id));
+        assert_int_equal(slot_note(scratch->store->segment, id, NOTE_SEQUENCE), 2);
+}
+
 int main(void)
 {
         const struct CMUnitTest tests[] = {
@@ -191,6 +205,7 @@ int main(void)
                 scratch_test(test_a_kill_in_a_private_flush_costs_one_flush_in_all),
                 scratch_test(test_new_clients_stay_careful_while_a_private_flush_lasts),
                 scratch_test(test_a_late_sweeper_buries_no_later_client),
+                scratch_test(test_a_records_sequence_wraps_past_the_values_of_a_new_record),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);
