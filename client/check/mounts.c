@@ -12,32 +12,16 @@
 #include "base/text.h"
 #include "check/check.h"
 #include "core/directory.h"
+#include "core/vanished.h"
 #include "kernel/host.h"
 #include "kernel/mount-table.h"
 #include "kernel/overlay.h"
 
-/* Only its end is compared where it is in the store, which its maker may have reached by another path. */
 static int is_recorded_as(const void *userdata, const struct listed_overlay *listed)
 {
         const struct record *mount = userdata;
-        size_t length = strlen(listed->path), wanted = strlen(mount->path);
 
-        return listed->device == mount->mount.device && length >= wanted &&
-               strcmp(listed->path + (mount->mount.in_store ? length - wanted : 0), mount->path) == 0;
-}
-
-static bool namespace_has_process(uint64_t inode)
-{
-        _cleanup_(closedirp) DIR *proc = opendir("/proc");
-        char path[NAME_MAX + sizeof("/ns/mnt")];
-        struct stat st;
-
-        for (const struct dirent *entry; proc && (entry = readdir(proc));) {
-                (void) snprintf(path, sizeof(path), "%s/ns/mnt", entry->d_name);
-                if (fstatat(dirfd(proc), path, &st, 0) == 0 && st.st_ino == inode)
-                        return true;
-        }
-        return !proc;
+        return listed->device == mount->mount.device && mount_entry_has_path(mount, listed->path);
 }
 
 static int forget(lamina_store *store, const struct entry *mount)
@@ -55,12 +39,12 @@ static int examine_recorded(struct check *check, const struct entry *mount, void
             mount_entry_is_here(check->store, record))
                 return 0;
 
-        /* We cannot look into another namespace, but a lasting mount has ended with one that is gone. */
+        /* Any other ends with its owner. */
         if (record->mount.mount_namespace != *(const uint64_t *) our_namespace) {
-                if ((mount->view.flags & SLOT_PINNED) &&
-                    !namespace_has_process(record->mount.mount_namespace))
-                        check_found(check, "mount", MEND(check, forget(check->store, mount)),
-                                    "it was mounted in a namespace that no process is in any more");
+                if ((mount->view.flags & SLOT_PINNED) && vanished_judge(check->store, mount) != MOUNT_PRESENT)
+                        check_found(
+                                check, "mount", MEND(check, forget(check->store, mount)),
+                                "it was mounted in another namespace, and no process has the mount any more");
                 return 0;
         }
 

@@ -11,6 +11,7 @@
 #include "core/directory.h"
 #include "core/event.h"
 #include "core/reap.h"
+#include "core/vanished.h"
 #include "kernel/host.h"
 #include "kernel/mount-table.h"
 #include "kernel/overlay.h"
@@ -75,6 +76,14 @@ bool mount_entry_is_here(const lamina_store *store, const struct record *mount)
                mount_entry_is_root(AT_FDCWD, mount_entry_path(store, mount, buffer), &mount->mount);
 }
 
+bool mount_entry_has_path(const struct record *mount, const char *path)
+{
+        size_t length = strlen(path), wanted = strlen(mount->path);
+
+        return length >= wanted &&
+               strcmp(path + (mount->mount.in_store ? length - wanted : 0), mount->path) == 0;
+}
+
 static hold_t *find_hold(const lamina_store *store, const struct entry *mount)
 {
         struct hold_cursor cursor = { 0 };
@@ -127,11 +136,9 @@ static int unmount_path(const char *path, uint64_t flags)
 static int is_listed_as(const void *userdata, const struct listed_overlay *listed)
 {
         const struct record *mount = userdata;
-        char source[32];
 
-        (void) snprintf(source, sizeof(source), OVERLAY_SOURCE_FORMAT, mount->parent);
-        return listed->device == mount->mount.device && strcmp(listed->path, mount->path) == 0 &&
-               strcmp(listed->source, source) == 0;
+        return mount_table_is_of(listed, mount->parent, mount->mount.device) &&
+               strcmp(listed->path, mount->path) == 0;
 }
 
 /* The kernel unmounts only what a path leads to, so a covered mount must keep its record until it shows. */
@@ -183,6 +190,7 @@ static int detach_owned(lamina_store *store, const struct entry *mount, hold_t *
         }
         CRASH_POINT("mount-detached");
 
+        slot_set_note(store->segment, mount->record.parent, NOTE_LAST_DEVICE, mount->record.mount.device);
         hold_drop(hold);
         client_count(store->segment, COUNTER_UNMOUNTS, 1);
         if ((entry_marks(store, mount->view.id) & MARK_ANNOUNCED) &&
@@ -296,6 +304,7 @@ int mount_entry_reap(lamina_store *store, slot_id layer)
         while (r >= 0 && mount_entry_next(store, layer, &cursor, &mount)) {
                 r = await_unowned(store, mount.view.id);
                 if (r >= 0) {
+                        vanished_forget(store, mount.view.id);
                         reap_entry(store, mount.view.id);
                         r = await_unowned(store, mount.view.id);
                 }

@@ -25,6 +25,9 @@ bool mount_entry_is_root(int dir_fd, const char *path, const struct mount_fields
 /* Whether it is at its path in our namespace. */
 bool mount_entry_is_here(const lamina_store *store, const struct record *mount);
 
+/* Only its end is compared where it is in the store, which its maker may have reached by another path. */
+bool mount_entry_has_path(const struct record *mount, const char *path);
+
 /* For a mount entry's owner: takes its count away, and unmounts if it was the last. May be repeated. */
 int mount_entry_detach(lamina_store *store, const struct entry *mount, uint64_t flags);
 
@@ -39,6 +42,8 @@ int mount_entry_end_all(lamina_store *store, slot_id layer);
 /* -EBUSY, saying where, if the layer is mounted. */
 int mount_entry_refuse_busy(const lamina_store *store, slot_id layer);
 
-/* Returns once no dead client's mount of the layer is left, whoever clears it away. Not for the layer's
- * owner. */
+/*
+ * Returns once the layer has no mount left of a dead client, whoever clears it away, nor one that has ended
+ * with its namespace. Not for the layer's owner.
+ */
 int mount_entry_reap(lamina_store *store, slot_id layer);

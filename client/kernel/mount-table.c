@@ -21,11 +21,10 @@ static void unescape(char *path)
         *to = '\0';
 }
 
-int mount_table_each(int (*visit)(const void *userdata, const struct listed_overlay *listed),
-                     const void *userdata)
+static int read_table(const char *path, mount_visitor visit, const void *userdata)
 {
         static const char type[] = " - overlay ";
-        FILE *file = fopen("/proc/thread-self/mountinfo", "re");
+        FILE *file = fopen(path, "re");
         _cleanup_free_ char *line = NULL;
         size_t capacity = 0;
         int r = 0;
@@ -55,4 +54,25 @@ int mount_table_each(int (*visit)(const void *userdata, const struct listed_over
 
         (void) fclose(file);
         return r;
+}
+
+int mount_table_each(mount_visitor visit, const void *userdata)
+{
+        return read_table("/proc/thread-self/mountinfo", visit, userdata);
+}
+
+int mount_table_each_of(pid_t pid, mount_visitor visit, const void *userdata)
+{
+        char path[32];
+
+        (void) snprintf(path, sizeof(path), "/proc/%d/mountinfo", pid);
+        return read_table(path, visit, userdata);
+}
+
+bool mount_table_is_of(const struct listed_overlay *listed, uint64_t layer_id, dev_t device)
+{
+        char source[32];
+
+        (void) snprintf(source, sizeof(source), OVERLAY_SOURCE_FORMAT, layer_id);
+        return listed->device == device && strcmp(listed->source, source) == 0;
 }

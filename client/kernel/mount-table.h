@@ -7,6 +7,7 @@
 #pragma once
 
 #include <inttypes.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 /* The source of a layer's overlay, from its id. */
@@ -18,6 +19,11 @@ struct listed_overlay {
         const char *source;
 };
 
-/* Goes on until `visit` returns other than 0, and returns that. */
-int mount_table_each(int (*visit)(const void *userdata, const struct listed_overlay *listed),
-                     const void *userdata);
+typedef int (*mount_visitor)(const void *userdata, const struct listed_overlay *listed);
+
+/* Goes on until `visit` returns other than 0, and returns that. The second reads another process's list. */
+int mount_table_each(mount_visitor visit, const void *userdata);
+int mount_table_each_of(pid_t pid, mount_visitor visit, const void *userdata);
+
+/* Whether it is the layer's overlay with this device. */
+bool mount_table_is_of(const struct listed_overlay *listed, uint64_t layer_id, dev_t device);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "prune/prune.h"
 
+#include "core/vanished.h"
 #include "prune/evict.h"
 #include "shm/wait.h"
 
@@ -58,6 +59,7 @@ int prune_store(lamina_store *store, const struct lamina_prune_options *options,
 
         /* Only after this is it known what is held. A leftover that resists is no reason to keep the rest. */
         (void) evict_leftovers(store);
+        vanished_forget_all(store);
 
         r = inventory_take(store, 0, &inventory);
         if (r < 0)

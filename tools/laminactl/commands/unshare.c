@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "job/lasting-mounts.h"
 #include "job/namespace.h"
 #include "laminactl.h"
 
@@ -56,25 +57,19 @@ static int run_program(const struct cli *cli)
         return await_program(program, &signals);
 }
 
-/* They go with the namespace, but the store would go on counting them. */
+/* Also those that were unmounted by hand, which the kernel no longer shows. */
 static void end_lasting_mounts(struct cli *cli)
 {
-        struct lamina_mount_info mount = { .struct_size = sizeof(mount) };
         struct lamina_info layer = { .struct_size = sizeof(layer) };
-        struct stat ours;
 
         cli->store_options.flags |= LAMINA_STORE_EXISTING | LAMINA_STORE_DIRECT;
-        if (stat("/proc/self/ns/mnt", &ours) < 0 ||
-            lamina_store_open(cli->root, &cli->store_options, &cli->store) < 0)
+        if (lamina_store_open(cli->root, &cli->store_options, &cli->store) < 0)
                 return;
 
         for (uint64_t layers = 0;
              lamina_layer_next(cli->store, LAMINA_LIST_ALL_KEYSPACES | LAMINA_LIST_REMOVED, &layers, &layer) >
              0;)
-                for (uint64_t mounts = 0; lamina_mount_next(cli->store, layer.id, &mounts, &mount) > 0;)
-                        if ((mount.flags & LAMINA_MOUNT_PERSIST) && mount.mount_namespace == ours.st_ino &&
-                            lamina_unmount_id(cli->store, mount.id, LAMINA_UNMOUNT_LAZY) < 0)
-                                warn("%s", lamina_last_error());
+                lasting_mounts_end(cli->store, layer.id);
 }
 
 static int run(struct cli *cli)
