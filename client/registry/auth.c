@@ -19,6 +19,7 @@ void auth_done(struct auth *auth)
         login_done(&auth->login);
         challenge_done(&auth->challenge);
         free(auth->scopes);
+        free(auth->extra_scopes);
         secret_freep(&auth->authorization);
 }
 
@@ -108,6 +109,8 @@ static int get_token_request(struct auth *auth, const char *scopes, struct http_
                 return error_oom();
 
         r = auth->challenge.service ? url_add_query(&url, "service", auth->challenge.service) : 0;
+        if (r >= 0 && auth->login.username)
+                r = url_add_query(&url, "account", auth->login.username);
         while (r >= 0 && rest)
                 r = url_add_query(&url, "scope", strsep(&rest, " "));
         if (r >= 0)
@@ -148,7 +151,7 @@ static int read_token(struct auth *auth, const struct http_response *response, u
         return use(auth, "Bearer", token, asked_usec + seconds * USEC_PER_SEC / 10 * 9);
 }
 
-static int fetch_token(struct auth *auth, const char *scopes)
+static int ask_for_token(struct auth *auth, const char *scopes)
 {
         _cleanup_response_ struct http_response *response = NULL;
         uint64_t asked_usec = http_now_usec();
@@ -165,6 +168,24 @@ static int fetch_token(struct auth *auth, const char *scopes)
 
         /* -ENOENT would read as a missing image. */
         return r < 0 ? error_prefix(r == -ENOENT ? -EREMOTEIO : r, "cannot get a token") : r;
+}
+
+static int fetch_token(struct auth *auth, const char *scopes)
+{
+        _cleanup_free_ char *all = NULL;
+        int r;
+
+        if (!auth->extra_scopes)
+                return ask_for_token(auth, scopes);
+
+        r = string_format(&all, "%s%s", scopes, auth->extra_scopes);
+        if (r >= 0)
+                r = ask_for_token(auth, all);
+        if (r != -EACCES && r != -EREMOTEIO)
+                return r;
+
+        free(TAKE_PTR(auth->extra_scopes));
+        return ask_for_token(auth, scopes);
 }
 
 static bool has_word(const char *list, const char *word)
@@ -202,7 +223,7 @@ static int widen_token(struct auth *auth)
         return r < 0 ? r : 1;
 }
 
-static int answer(struct auth *auth, const struct http_response *response)
+static int answer(struct auth *auth, const struct http_response *response, bool general)
 {
         _cleanup_secret_ char *encoded = NULL;
         bool first = !auth->authorization;
@@ -220,6 +241,8 @@ static int answer(struct auth *auth, const struct http_response *response)
         if (r < 0)
                 return r;
 
+        if (general)
+                free(TAKE_PTR(auth->challenge.scope));
         if (auth->login.registry_token)
                 return first ? use(auth, "Bearer", auth->login.registry_token, 0) : 0;
         if (auth->challenge.scheme == CHALLENGE_BEARER)
@@ -233,12 +256,46 @@ static int answer(struct auth *auth, const struct http_response *response)
         return encoded ? use(auth, "Basic", encoded, 0) : r;
 }
 
-int auth_answer(struct auth *auth, const struct http_response *response, uint64_t generation)
+int auth_answer(struct auth *auth, const struct http_response *response, uint64_t generation, bool general)
 {
         int r;
 
         pthread_mutex_lock(&auth->mutex);
-        r = generation == auth->generation ? answer(auth, response) : 1;
+        r = generation == auth->generation ? answer(auth, response, general) : 1;
+        pthread_mutex_unlock(&auth->mutex);
+        return r;
+}
+
+static int add_extra_scope(struct auth *auth, const char *scope)
+{
+        const char *so_far = auth->extra_scopes ?: "";
+        char *longer = NULL;
+        int r;
+
+        if (has_word(so_far, scope) || strlen(so_far) > SCOPES_SIZE_MAX)
+                return 0;
+
+        r = string_format(&longer, "%s %s", so_far, scope);
+        if (r < 0)
+                return r;
+
+        free(auth->extra_scopes);
+        auth->extra_scopes = longer;
+        auth->renew_usec = MIN(auth->renew_usec, 1); /* a token that we have is due now */
+        return 0;
+}
+
+int auth_want_repository(struct auth *auth, const char *repository)
+{
+        _cleanup_free_ char *scope = NULL;
+        int r;
+
+        r = string_format(&scope, "repository:%s:pull", repository);
+        if (r < 0)
+                return r;
+
+        pthread_mutex_lock(&auth->mutex);
+        r = add_extra_scope(auth, scope);
         pthread_mutex_unlock(&auth->mutex);
         return r;
 }

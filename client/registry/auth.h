@@ -17,6 +17,7 @@ struct auth {
         struct login login;
         struct challenge challenge;
         char *scopes;        /* parted by spaces */
+        char *extra_scopes;  /* likewise, each after a space: asked for as long as the token server allows */
         char *authorization; /* the header's value; NULL before the first challenge */
         uint64_t generation; /* of that value */
         uint64_t renew_usec; /* when a token is due; 0 for never */
@@ -30,11 +31,14 @@ void auth_done(struct auth *auth);
  */
 int auth_current(struct auth *auth, char **ret, uint64_t *ret_generation);
 
+/* Has the next tokens also cover reading `repository`, if that is allowed. */
+int auth_want_repository(struct auth *auth, const char *repository);
+
 /*
  * Reacts to a 401 that a request with the value of `generation` got. Returns 1 if there is another value to
- * try now, else 0.
+ * try now, else 0. The scope of a `general` challenge, that of the registry's base URL, is only an example.
  */
-int auth_answer(struct auth *auth, const struct http_response *response, uint64_t generation);
+int auth_answer(struct auth *auth, const struct http_response *response, uint64_t generation, bool general);
 
 /* Turns an unwanted answer into an errno and a message, with what it quotes of our secrets masked. */
 int auth_explain(struct auth *auth, const struct http_response *response);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "registry/config-paths.h"
+#include "registry/proxy.h"
 
 #define RECEIVE_BUFFER_SIZE (256L * 1024)
 
@@ -42,9 +43,7 @@ static int set_trust(CURL *easy, const struct certificates *certificates, bool o
 static int set_options(struct http_connection *connection, const struct http_client *client,
                        const struct site *site)
 {
-        /* libcurl reads the other proxy variables itself. It leaves out this one, which Docker reads. */
-        const char *proxy =
-                site->secure || environment_get("http_proxy") ? NULL : environment_get("HTTP_PROXY");
+        const char *variable = proxy_variable(site);
         CURL *easy = connection->easy;
 
         connection->detail[0] = '\0';
@@ -56,7 +55,8 @@ static int set_options(struct http_connection *connection, const struct http_cli
             sym_curl_easy_setopt(easy, CURLOPT_USERAGENT, "lamina/" LAMINA_VERSION) ||
             sym_curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, RECEIVE_BUFFER_SIZE) ||
             sym_curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L) ||
-            (proxy && sym_curl_easy_setopt(easy, CURLOPT_PROXY, proxy)) ||
+            sym_curl_easy_setopt(easy, CURLOPT_PROXY, variable ? environment_get(variable) : "") ||
+            sym_curl_easy_setopt(easy, CURLOPT_NOPROXY, "") ||
             set_trust(easy, &client->certificates, site_equal(site, &client->site)))
                 return error_set(-EOPNOTSUPP, "libcurl refuses an option that is needed");
         return 0;
@@ -121,10 +121,7 @@ int connection_error(const struct http_connection *connection, const struct site
         case CURLE_COULDNT_CONNECT:
                 return error_set(-ECONNREFUSED, "cannot connect to %s: %s", host, detail);
         case CURLE_COULDNT_RESOLVE_PROXY:
-                return error_set(-EHOSTUNREACH,
-                                 "cannot connect to %s: cannot find the proxy that the environment "
-                                 "names",
-                                 host);
+                return error_set(-EHOSTUNREACH, "cannot connect to %s: cannot find the proxy", host);
         case CURLE_PEER_FAILED_VERIFICATION:
                 return error_set(-EKEYREJECTED, "cannot trust %s: %s (name its authority with --ca-file)",
                                  host, detail);

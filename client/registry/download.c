@@ -41,27 +41,37 @@ static int find_start(const struct http_response *response, uint64_t wanted, uin
         return 0;
 }
 
-static int request(struct download *download)
+static int ask(const struct download *download, const char *method, struct http_response **ret)
 {
         bool manifest = download->kind == BLOB_MANIFEST;
-        _cleanup_response_ struct http_response *response = NULL;
         _cleanup_free_ char *url = NULL;
-        uint64_t start = 0;
         int r;
 
         r = endpoint_url(download->endpoint, manifest ? "manifests" : "blobs", download->name, &url);
         if (r < 0)
                 return r;
 
-        r = endpoint_send(download->endpoint,
-                          &(struct http_request){
-                                  .method = "GET",
-                                  .url = url,
-                                  .accept = manifest ? MANIFEST_TYPES : NULL,
-                                  .offset = download->offset,
-                                  .stream = true,
-                          },
-                          &response);
+        return endpoint_send(
+                download->endpoint,
+                &(struct http_request){
+                        .method = method,
+                        .url = url,
+                        .accept = manifest ? MANIFEST_TYPES : NULL,
+                        .offset = download->offset,
+                        .size = download->reader.size == BLOB_SIZE_UNKNOWN ? 0 : download->reader.size,
+                        .patience = PATIENCE_CACHE,
+                        .stream = strcmp(method, "GET") == 0,
+                },
+                ret);
+}
+
+static int request(struct download *download)
+{
+        _cleanup_response_ struct http_response *response = NULL;
+        uint64_t start = 0;
+        int r;
+
+        r = ask(download, "GET", &response);
         if (r < 0)
                 return r;
         if (!http_succeeded(response))
@@ -140,6 +150,10 @@ static ssize_t download_read(struct source *source, void *buffer, size_t size)
                 n = error_set(-ECONNRESET, "the connection to %s was cut at byte %" PRIu64,
                               response->site.host, download->offset);
 
+        /* There is no range left to ask for. */
+        if ((n == -ECONNRESET || n == -ETIMEDOUT) && download->offset == download->reader.size)
+                return 0;
+
         if (n < 0 && n != -EAGAIN) {
                 int r = resume(download, (int) n);
 
@@ -190,4 +204,32 @@ int download_open(struct endpoint *endpoints, const char *name, struct blob *blo
 
         *ret = &download->reader;
         return 0;
+}
+
+int download_ask_digest(struct endpoint *endpoints, const char *tag, struct digest *ret)
+{
+        struct download download = { .endpoint = endpoints, .kind = BLOB_MANIFEST };
+        bool mirror_lacks = false;
+
+        text_copy(download.name, sizeof(download.name), tag);
+        for (;;) {
+                _cleanup_response_ struct http_response *response = NULL;
+                struct endpoint *endpoint = download.endpoint;
+                int r = ask(&download, "HEAD", &response);
+                const char *stated = r >= 0 ? response->headers[HTTP_CONTENT_DIGEST] : NULL;
+
+                if (r >= 0 && http_succeeded(response))
+                        return stated && digest_parse(stated, ret);
+
+                /* A GET tells whether a refusal is only of HEAD, and has a body that says why. */
+                if (r >= 0 && response->status == 404 && endpoint->next)
+                        mirror_lacks = true;
+                else if (r >= 0 && !http_may_pass(&endpoint->client, r, response))
+                        return 0;
+
+                /* A cache may know a tag only once it has had a GET for it. */
+                r = fall_back(&download, r < 0 ? r : auth_explain(&endpoint->auth, response));
+                if (r < 0)
+                        return mirror_lacks && r != -ECANCELED ? 0 : r;
+        }
 }

@@ -12,3 +12,7 @@
  * if it has none. The reader verifies nothing.
  */
 int download_open(struct endpoint *endpoints, const char *name, struct blob *blob, struct blob_reader **ret);
+
+/* Asks with HEAD, which costs no quota, what a tag names. Returns 1 with its digest, or 0 if only a GET can
+ * tell. */
+int download_ask_digest(struct endpoint *endpoints, const char *tag, struct digest *ret);

@@ -65,9 +65,9 @@ static int client_init(struct endpoint *endpoint, const struct endpoint_setup *s
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
         };
 
-        return certificates_load(&endpoint->client.certificates,
-                                 endpoint->mirror_of ? site->host : setup->reference.registry,
-                                 options->ca_file, !(options->flags & LAMINA_REGISTRY_NO_CONFIG));
+        return certificates_load(
+                &endpoint->client.certificates, endpoint->mirror_of ? site->host : setup->reference.registry,
+                options->ca_file, !(options->flags & LAMINA_REGISTRY_NO_CONFIG), setup->observer);
 }
 
 static int auth_init(struct endpoint *endpoint, const struct endpoint_setup *setup)
@@ -223,6 +223,12 @@ int endpoints_new(const struct endpoint_setup *setup, struct endpoint **ret)
         if (r < 0)
                 return r;
 
+        /* Both apply to mirrors too. */
+        if (!list->next && hub && (setup->options.flags & LAMINA_REGISTRY_PLAIN_HTTP))
+                observer_warn(setup->observer, "--plain-http has no effect on Docker Hub");
+        if (!list->next && setup->options.username && setup->options.auth_file)
+                observer_warn(setup->observer, "--auth-file has no effect with --username");
+
         *ret = TAKE_PTR(list);
         return 0;
 }
@@ -233,6 +239,40 @@ int endpoint_url(const struct endpoint *endpoint, const char *collection, const 
         return string_format(ret, "%s%s/%s%s%s", endpoint->base, collection, name,
                              endpoint->mirror_of ? "?ns=" : "",
                              endpoint->mirror_of ? endpoint->mirror_of : "");
+}
+
+/* Some registries give a challenge only at their base URL, and elsewhere turn strangers away without one. */
+static int ask_base_for_challenge(struct endpoint *endpoint, uint64_t generation)
+{
+        _cleanup_response_ struct http_response *response = NULL;
+        const struct site *own = &endpoint->client.site;
+        _cleanup_free_ char *url = NULL;
+        int r;
+
+        r = string_format(&url, "http%s://%s/v2/", own->secure ? "s" : "", own->host);
+        if (r >= 0)
+                r = http_send(&endpoint->client,
+                              &(struct http_request){ .method = "GET", .url = url, .once = true }, &response);
+        if (r >= 0 && response->status == 401 && site_equal(&response->site, own))
+                return auth_answer(&endpoint->auth, response, generation, true);
+
+        atomic_store(&endpoint->base_is_open, true);
+        return r == -ECANCELED ? r : 0;
+}
+
+/* Returns 1 if there is something new to try. */
+static int react(struct endpoint *endpoint, const struct http_response *response, uint64_t generation)
+{
+        const long status = response->status;
+
+        if (status == 401 && response->headers[HTTP_AUTHENTICATE])
+                return auth_answer(&endpoint->auth, response, generation, false);
+
+        /* A token that has run out may be refused in the same way. */
+        if ((status == 401 || (generation == 0 && (status == 403 || status == 404))) &&
+            !atomic_load(&endpoint->base_is_open))
+                return ask_base_for_challenge(endpoint, generation);
+        return 0;
 }
 
 int endpoint_send(struct endpoint *endpoint, const struct http_request *request, struct http_response **ret)
@@ -258,9 +298,8 @@ int endpoint_send(struct endpoint *endpoint, const struct http_request *request,
                 r = http_send(&endpoint->client, &authorized, &response);
 
                 /* Another site's challenge is not answered: it would name where our password goes. */
-                if (r >= 0 && response->status == 401 && site_equal(&response->site, own) &&
-                    challenges < CHALLENGES_MAX)
-                        r = auth_answer(&endpoint->auth, response, generation);
+                if (r >= 0 && site_equal(&response->site, own) && challenges < CHALLENGES_MAX)
+                        r = react(endpoint, response, generation);
                 if (r < 0)
                         return r;
                 if (r == 0) {

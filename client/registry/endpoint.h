@@ -13,11 +13,12 @@
 struct endpoint {
         struct http_client client;
         struct auth auth;
-        char *repository;      /* with a mirror's prefix */
-        char *base;            /* the URL that "blobs/" and "manifests/" follow */
-        const char *mirror_of; /* NULL for the registry itself */
-        atomic_bool given_up;  /* a mirror that failed is not asked again */
-        struct endpoint *next; /* to try if this one cannot help */
+        char *repository;         /* with a mirror's prefix */
+        char *base;               /* the URL that "blobs/" and "manifests/" follow */
+        const char *mirror_of;    /* NULL for the registry itself */
+        atomic_bool given_up;     /* a mirror that failed is not asked again */
+        atomic_bool base_is_open; /* its base URL has no challenge to give */
+        struct endpoint *next;    /* to try if this one cannot help */
 };
 
 /* What an endpoint is made from. All of it outlives the endpoint. */

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "registry/proxy.h"
 #include "registry/secret.h"
 
 #define QUOTE_MAX 300
@@ -81,6 +82,7 @@ int http_error_explain(const struct http_response *response, const char *const *
 
         if (words)
                 mask(words, response, secrets, n_secrets);
-        return error_set(code, "%s %s: status %ld%s%.*s%s", response->site.host, meaning, status,
+        code = error_set(code, "%s %s: status %ld%s%.*s%s", response->site.host, meaning, status,
                          words && *words ? ", " : "", QUOTE_MAX, words ? words : "", advice);
+        return proxy_blame(&response->site, code);
 }

@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "registry/connection.h"
+#include "registry/proxy.h"
 #include "registry/secret.h"
 
 #define TEXT_SIZE_MAX (1 << 20)
@@ -31,14 +32,15 @@ struct exchange {
         size_t pending_start, pending_end, pending_room;
 
         uint64_t silent_usec; /* spent waiting since the last byte, so that a slow reader causes no timeout */
-        bool has_headers, ended;
+        char **open_header;   /* the one that a folded line would go on with */
+        bool has_headers, has_body, warned, ended;
         CURLcode result;
 };
 
 static const char *const header_names[HTTP_HEADER_COUNT] = {
         [HTTP_LOCATION] = "location:",           [HTTP_AUTHENTICATE] = "www-authenticate:",
         [HTTP_CONTENT_RANGE] = "content-range:", [HTTP_CONTENT_DIGEST] = "docker-content-digest:",
-        [HTTP_CONTENT_TYPE] = "content-type:",
+        [HTTP_CONTENT_TYPE] = "content-type:",   [HTTP_CONTENT_ENCODING] = "content-encoding:",
 };
 
 uint64_t http_now_usec(void)
@@ -49,9 +51,10 @@ uint64_t http_now_usec(void)
         return now.tv_sec * USEC_PER_SEC + now.tv_nsec / 1000;
 }
 
-static int keep_header(char **header, const char *value, size_t size, bool is_list)
+/* With a separator, adds to the value so far. */
+static int keep_header(char **header, const char *value, size_t size, const char *separator)
 {
-        const char *earlier = is_list ? *header : NULL;
+        const char *earlier = separator ? *header : NULL;
         char *joined = NULL;
         int r;
 
@@ -62,7 +65,7 @@ static int keep_header(char **header, const char *value, size_t size, bool is_li
         if (earlier && strlen(earlier) > CURL_MAX_HTTP_HEADER)
                 return 0;
 
-        r = string_format(&joined, "%s%s%.*s", earlier ? earlier : "", earlier ? ", " : "", (int) size,
+        r = string_format(&joined, "%s%s%.*s", earlier ? earlier : "", earlier ? separator : "", (int) size,
                           value);
         if (r < 0)
                 return r;
@@ -81,8 +84,14 @@ static void end_headers(struct exchange *exchange)
         (void) sym_curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &response->status);
         (void) sym_curl_easy_getinfo(easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
         (void) sym_curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &retry_after);
-        response->content_length = length;
+        response->content_length = exchange->request.decode ? -1 : length;
         response->retry_after_sec = MAX(retry_after, 0);
+}
+
+static void forget_headers(struct http_response *response)
+{
+        for (size_t i = 0; i < HTTP_HEADER_COUNT; i++)
+                free(TAKE_PTR(response->headers[i]));
 }
 
 static size_t on_header(char *line, size_t one, size_t size, void *userdata)
@@ -91,17 +100,29 @@ static size_t on_header(char *line, size_t one, size_t size, void *userdata)
         long status = 0;
 
         (void) one;
+        exchange->silent_usec = 0;
+        if (size > 0 && (line[0] == ' ' || line[0] == '\t'))
+                return !exchange->open_header || keep_header(exchange->open_header, line, size, " ") >= 0
+                               ? size
+                               : 0;
+
+        exchange->open_header = NULL;
         if (size <= 2 && (line[0] == '\r' || line[0] == '\n')) {
                 (void) sym_curl_easy_getinfo(exchange->connection->easy, CURLINFO_RESPONSE_CODE, &status);
                 exchange->has_headers = status >= 200;
+                if (!exchange->has_headers)
+                        forget_headers(&exchange->response);
         }
 
         for (size_t i = 0; i < HTTP_HEADER_COUNT; i++) {
                 size_t n = strlen(header_names[i]);
 
-                if (size >= n && strncasecmp(line, header_names[i], n) == 0 &&
-                    keep_header(&exchange->response.headers[i], line + n, size - n, i == HTTP_AUTHENTICATE) <
-                            0)
+                if (size < n || strncasecmp(line, header_names[i], n) != 0)
+                        continue;
+
+                exchange->open_header = &exchange->response.headers[i];
+                if (keep_header(exchange->open_header, line + n, size - n,
+                                i == HTTP_AUTHENTICATE ? ", " : NULL) < 0)
                         return 0;
         }
         return size;
@@ -132,6 +153,7 @@ static size_t on_data(char *data, size_t one, size_t size, void *userdata)
 
         (void) one;
         exchange->silent_usec = 0;
+        exchange->has_body = true;
         if (direct > 0)
                 memcpy(exchange->target + exchange->target_used, data, direct);
         exchange->target_used += direct;
@@ -155,6 +177,37 @@ static size_t on_send(char *buffer, size_t one, size_t room, void *userdata)
         return size;
 }
 
+/* Whether the server has the whole request, and may be at work on it. */
+static bool is_servers_turn(const struct exchange *exchange)
+{
+        curl_off_t started_usec = 0;
+
+        (void) sym_curl_easy_getinfo(exchange->connection->easy, CURLINFO_PRETRANSFER_TIME_T, &started_usec);
+        return started_usec > 0 && exchange->sent == exchange->request.body_size && !exchange->has_body;
+}
+
+static int check_silence(struct exchange *exchange)
+{
+        const uint64_t timeout_usec = exchange->client->timeout_usec;
+        const char *host = exchange->response.site.host;
+        unsigned patience;
+
+        if (exchange->silent_usec <= timeout_usec)
+                return 0;
+
+        patience =
+                exchange->request.patience > 0 && is_servers_turn(exchange) ? exchange->request.patience : 1;
+        if (exchange->silent_usec / patience >= timeout_usec)
+                return error_set(-ETIMEDOUT, "%s has been silent for %g s", host,
+                                 (double) timeout_usec * patience / USEC_PER_SEC);
+
+        if (!exchange->warned)
+                observer_warn(exchange->client->observer, "%s is slow to answer; waiting for up to %g s",
+                              host, (double) timeout_usec * patience / USEC_PER_SEC);
+        exchange->warned = true;
+        return 0;
+}
+
 /* Lets libcurl work once, and waits only if that brought nothing. */
 static int advance(struct exchange *exchange)
 {
@@ -163,7 +216,7 @@ static int advance(struct exchange *exchange)
         bool had_headers = exchange->has_headers;
         const CURLMsg *message;
         uint64_t start;
-        int count;
+        int count, r;
 
         if (sym_curl_multi_perform(multi, &count) != CURLM_OK)
                 return error_set(-EIO, "libcurl cannot go on with a transfer");
@@ -177,9 +230,9 @@ static int advance(struct exchange *exchange)
             exchange->target_used + exchange->pending_end != before)
                 return 0;
 
-        if (exchange->silent_usec > exchange->client->timeout_usec)
-                return error_set(-ETIMEDOUT, "%s has been silent for %g s", exchange->response.site.host,
-                                 (double) exchange->client->timeout_usec / USEC_PER_SEC);
+        r = check_silence(exchange);
+        if (r < 0)
+                return r;
 
         start = http_now_usec();
         if (sym_curl_multi_poll(multi, NULL, 0, POLL_MSEC, NULL) != CURLM_OK)
@@ -206,8 +259,10 @@ static ssize_t body_read(struct source *source, void *buffer, size_t size)
                 exchange->pending_start += n;
                 return (ssize_t) n;
         }
-        if (exchange->ended)
-                return outcome(exchange);
+        if (exchange->ended) {
+                r = outcome(exchange);
+                return r < 0 ? proxy_blame(&exchange->response.site, r) : 0;
+        }
 
         exchange->pending_start = exchange->pending_end = 0;
         exchange->target = buffer;
@@ -218,7 +273,7 @@ static ssize_t body_read(struct source *source, void *buffer, size_t size)
         exchange->target_size = exchange->target_used = 0;
         if (n > 0)
                 return (ssize_t) n;
-        return r < 0 ? r : -EAGAIN;
+        return r < 0 ? proxy_blame(&exchange->response.site, r) : -EAGAIN;
 }
 
 static int add_header(struct exchange *exchange, const char *name, const char *value)
@@ -273,6 +328,7 @@ static int start(struct exchange *exchange)
             sym_curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method) ||
             sym_curl_easy_setopt(easy, CURLOPT_UPLOAD, sends) ||
             sym_curl_easy_setopt(easy, CURLOPT_NOBODY, head) ||
+            (request->decode && sym_curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip")) ||
             sym_curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t) request->body_size) ||
             sym_curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_send) ||
             sym_curl_easy_setopt(easy, CURLOPT_READDATA, exchange) ||
@@ -342,10 +398,12 @@ int http_exchange(struct http_client *client, const struct http_request *request
                 r = connection_take(client, &response->site, &exchange->connection);
         if (r >= 0)
                 r = start(exchange);
-        if (r >= 0)
-                r = await_answer(exchange);
         if (r < 0)
                 return r;
+
+        r = await_answer(exchange);
+        if (r < 0)
+                return proxy_blame(&response->site, r);
 
         *ret = TAKE_PTR(response);
         return 0;
@@ -361,8 +419,7 @@ void http_response_freep(struct http_response **response)
         if (exchange->connection)
                 connection_return(exchange->client, exchange->connection);
         sym_curl_slist_free_all(exchange->request_headers);
-        for (size_t i = 0; i < HTTP_HEADER_COUNT; i++)
-                free(exchange->response.headers[i]);
+        forget_headers(&exchange->response);
         free(exchange->response.url);
         free(exchange->pending);
         free(exchange);

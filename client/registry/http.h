@@ -26,13 +26,20 @@ struct http_client {
 
 void http_client_done(struct http_client *client);
 
+/* How many timeouts a server may take between the end of a request and the start of its answer's body. */
+#define PATIENCE_CACHE 10  /* a cache may fetch all of an image first */
+#define PATIENCE_COMMIT 20 /* a registry may hash a blob, and copy it to its storage */
+
 struct http_request {
         const char *method;
         const char *url;
         const char *authorization; /* these headers may be NULL */
         const char *accept;
         const char *content_type;
-        uint64_t offset; /* asks for the answer from this byte on */
+        uint64_t offset;   /* asks for the answer from this byte on */
+        uint64_t size;     /* of the whole content that is asked for; 0 where unknown */
+        unsigned patience; /* a PATIENCE_*, or 0 for one timeout */
+        bool decode;       /* undoes a Content-Encoding */
 
         const void *body; /* if NULL, the body is the start of `body_fd` */
         int body_fd;
@@ -49,6 +56,7 @@ enum http_header {
         HTTP_AUTHENTICATE,
         HTTP_CONTENT_RANGE,
         HTTP_CONTENT_DIGEST,
+        HTTP_CONTENT_ENCODING,
         HTTP_CONTENT_TYPE,
         HTTP_HEADER_COUNT,
 };

@@ -2,6 +2,7 @@
 #include "registry/login.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -12,13 +13,6 @@
 #include "registry/secret.h"
 
 #define AUTH_FILE_SIZE_MAX (4 << 20)
-
-static const struct config_path places[] = {
-        { "REGISTRY_AUTH_FILE", NULL, "" },
-        { "DOCKER_CONFIG", "/.docker", "/config.json" },
-        { "XDG_RUNTIME_DIR", NULL, "/containers/auth.json" },
-        { "XDG_CONFIG_HOME", "/.config", "/containers/auth.json" },
-};
 
 void login_done(struct login *login)
 {
@@ -189,7 +183,7 @@ static int read_file(const struct login_query *query, const char *path, bool req
                 return 0;
         }
         if (fd < 0)
-                return error_errno(-errno, "cannot read the logins in \"%s\"", path);
+                return config_unreadable(-errno, "the logins", path);
 
         fd_source_init(&input, fd);
         r = source_read_whole(&input.source, AUTH_FILE_SIZE_MAX, query->observer, &text, &size);
@@ -198,19 +192,61 @@ static int read_file(const struct login_query *query, const char *path, bool req
         return r < 0 ? error_prefix(r, "cannot read the logins in \"%s\"", path) : 0;
 }
 
+static int read_place(const struct login_query *query, const struct config_path *place, struct login *login)
+{
+        _cleanup_free_ char *path = NULL;
+        int r = login_is_empty(login) ? config_path_resolve(place, &path) : 0;
+
+        return path ? read_file(query, path, false, login) : r;
+}
+
+/* As GitLab sets it. Like Docker, we go on without it if it is malformed. */
+static int read_variable(const struct login_query *query, struct login *login)
+{
+        const char *text = login_is_empty(login) ? environment_get("DOCKER_AUTH_CONFIG") : NULL;
+        int r = text ? read_config(query, text, strlen(text), login) : 0;
+
+        if (r != -EINVAL)
+                return r;
+
+        observer_warn(query->observer, "cannot read the logins in $DOCKER_AUTH_CONFIG: %s",
+                      lamina_last_error());
+        login_done(login);
+        return 0;
+}
+
+/* Where podman and skopeo log in without $XDG_RUNTIME_DIR. Root's login closes /run/containers to all others.
+ */
+static int read_run_directory(const struct login_query *query, struct login *login)
+{
+        char path[sizeof("/run/containers//auth.json") + 10];
+
+        (void) snprintf(path, sizeof(path), "/run/containers/%u/auth.json", config_user());
+        if (!login_is_empty(login) || faccessat(AT_FDCWD, path, F_OK, AT_EACCESS) < 0)
+                return 0;
+        return read_file(query, path, false, login);
+}
+
 int login_find(const struct login_query *query, const char *auth_file, struct login *login)
 {
-        int r = 0;
+        static const struct config_path named = { "REGISTRY_AUTH_FILE", NULL, "" };
+        static const struct config_path docker = { "DOCKER_CONFIG", "/.docker", "/config.json" };
+        static const struct config_path session = { "XDG_RUNTIME_DIR", NULL, "/containers/auth.json" };
+        static const struct config_path lasting = { "XDG_CONFIG_HOME", "/.config", "/containers/auth.json" };
+        int r;
 
         if (auth_file)
                 return read_file(query, auth_file, true, login);
 
-        for (size_t i = 0; i < ELEMENTSOF(places) && r >= 0 && login_is_empty(login); i++) {
-                _cleanup_free_ char *path = NULL;
-
-                r = config_path_resolve(&places[i], &path);
-                if (path)
-                        r = read_file(query, path, false, login);
-        }
-        return r;
+        /* Each does nothing once there is a login. */
+        r = read_place(query, &named, login);
+        if (r >= 0)
+                r = read_variable(query, login);
+        if (r >= 0)
+                r = read_place(query, &docker, login);
+        if (r >= 0)
+                r = read_place(query, &session, login);
+        if (r >= 0)
+                r = read_run_directory(query, login);
+        return r < 0 ? r : read_place(query, &lasting, login);
 }

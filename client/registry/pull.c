@@ -39,15 +39,25 @@ static void memory_free(struct blob_reader *reader)
         free(reader);
 }
 
-/* So that pulling an image that the store has costs one request. */
-static bool open_stored_config(lamina_store *store, const struct blob *blob, struct blob_reader **ret)
+static int read_stored(lamina_store *store, const struct blob *blob, char **ret, size_t *ret_size)
+{
+        struct lamina_image_info info = { .struct_size = sizeof(info) };
+        int r;
+
+        if (blob->kind == BLOB_MANIFEST)
+                return lamina_image_manifest(store, DIGEST_TEXT(&blob->digest), ret, ret_size);
+
+        r = lamina_image_stat(store, DIGEST_TEXT(&blob->digest), &info);
+        return r < 0 ? r : lamina_image_config(store, info.id, ret, ret_size);
+}
+
+/* So that no index, manifest or config that the store has costs a request. */
+static bool open_stored(lamina_store *store, const struct blob *blob, struct blob_reader **ret)
 {
         _cleanup_free_ struct memory_reader *memory = calloc(1, sizeof(*memory));
-        struct lamina_image_info info = { .struct_size = sizeof(info) };
-        size_t size;
+        size_t size = 0;
 
-        if (!memory || lamina_image_stat(store, DIGEST_TEXT(&blob->digest), &info) < 0 ||
-            lamina_image_config(store, info.id, &memory->data, &size) < 0)
+        if (!memory || read_stored(store, blob, &memory->data, &size) < 0)
                 return false;
 
         memory->reader =
@@ -61,9 +71,27 @@ static int puller_open(struct origin *origin, const struct blob *blob, struct bl
         const struct puller *puller = (struct puller *) origin;
         struct blob copy = *blob;
 
-        if (blob->kind == BLOB_CONFIG && open_stored_config(puller->store, blob, ret))
+        if (blob->kind != BLOB_LAYER && open_stored(puller->store, blob, ret))
                 return 0;
         return download_open(puller->endpoints, DIGEST_TEXT(&blob->digest), &copy, ret);
+}
+
+/*
+ * Docker Hub counts each GET of a manifest against a quota, and no HEAD. So a tag that the store has, and
+ * which has probably not moved, is asked for with HEAD first. Returns 1 if the store has what the name leads
+ * to.
+ */
+static int open_stored_root(struct puller *puller, const struct reference *reference,
+                            struct blob_reader **ret)
+{
+        struct lamina_image_info info = { .struct_size = sizeof(info) };
+        struct blob blob = { .kind = BLOB_MANIFEST, .digest = reference->digest };
+        char name[REFERENCE_TEXT_SIZE];
+        int r = reference->has_digest;
+
+        if (!r && lamina_image_stat(puller->store, reference_format(reference, name), &info) >= 0)
+                r = download_ask_digest(puller->endpoints, reference->tag, &blob.digest);
+        return r <= 0 ? r : open_stored(puller->store, &blob, ret);
 }
 
 /* Fetches what the name leads to. For a tag there is only the server's own word to check it against. */
@@ -80,9 +108,11 @@ static int read_root(struct puller *puller, const struct reference *reference, s
         size_t size = 0;
         int r;
 
-        r = download_open(puller->endpoints,
-                          reference->has_digest ? DIGEST_TEXT(&reference->digest) : reference->tag, &blob,
-                          &reader);
+        r = open_stored_root(puller, reference, &reader);
+        if (r == 0)
+                r = download_open(puller->endpoints,
+                                  reference->has_digest ? DIGEST_TEXT(&reference->digest) : reference->tag,
+                                  &blob, &reader);
         if (r < 0)
                 return r;
 

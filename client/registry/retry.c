@@ -2,6 +2,7 @@
 #include "registry/retry.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/error.h"
@@ -102,12 +103,40 @@ int http_back_off(struct http_client *client, uint64_t *failures, const struct h
         return 1;
 }
 
+/*
+ * We ask for no encoding, and some servers use gzip all the same. Others only say so, of a blob that is a
+ * gzip file, and then it has the size that it should.
+ */
+static bool is_encoded(const struct http_request *request, const struct http_response *response)
+{
+        const char *encoding = response->headers[HTTP_CONTENT_ENCODING];
+        const uint64_t skipped = response->status == 206 ? request->offset : 0;
+
+        if (!encoding || !strcasestr(encoding, "gzip") || strcmp(request->method, "GET") != 0 ||
+            !http_succeeded(response))
+                return false;
+        return request->size == 0 || response->content_length < 0 ||
+               skipped + response->content_length != request->size;
+}
+
 int http_send(struct http_client *client, const struct http_request *request, struct http_response **ret)
 {
+        struct http_request attempt = *request;
+
         for (uint64_t failures = 0;;) {
                 _cleanup_response_ struct http_response *response = NULL;
-                int r = follow_redirects(client, request, &response), again = 0;
+                int r = follow_redirects(client, &attempt, &response), again = 0;
 
+                /* A range would be one of the encoded bytes. */
+                if (r >= 0 && !attempt.decode && is_encoded(&attempt, response)) {
+                        attempt.decode = true;
+                        attempt.offset = 0;
+                        continue;
+                }
+
+                /* A server that has had its time once is more likely dead than busy. */
+                if (r == -ETIMEDOUT)
+                        attempt.patience = 0;
                 if (!request->once && http_may_pass(client, r, response))
                         again = http_back_off(client, &failures, response, request->subject);
                 if (again < 0)

@@ -54,6 +54,7 @@ int upload_manifest(struct endpoint *endpoint, const struct document *manifest, 
                 .content_type = manifest->media_type,
                 .body = manifest->text,
                 .body_size = manifest->blob.size,
+                .patience = PATIENCE_COMMIT,
         };
         _cleanup_free_ char *url = NULL;
         bool for_types;

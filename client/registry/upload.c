@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "registry/upload.h"
 
+#include <sys/param.h>
+
 #include "base/error.h"
 #include "registry/retry.h"
 
@@ -12,8 +14,10 @@ int upload_probe(struct endpoint *endpoint, const struct blob *blob)
 
         r = endpoint_url(endpoint, "blobs", DIGEST_TEXT(&blob->digest), &url);
         if (r >= 0)
-                r = endpoint_send(endpoint, &(struct http_request){ .method = "HEAD", .url = url },
-                                  &response);
+                r = endpoint_send(
+                        endpoint,
+                        &(struct http_request){ .method = "HEAD", .url = url, .patience = PATIENCE_CACHE },
+                        &response);
         if (r < 0)
                 return r;
 
@@ -45,14 +49,19 @@ int upload_link(struct endpoint *endpoint, const struct blob *blob, const char *
         _cleanup_free_ char *url = NULL;
         int r;
 
-        r = endpoint_url(endpoint, "blobs", "uploads/", &url);
+        /* Quay does not challenge a token that cannot read the other repository. It begins an upload. */
+        r = auth_want_repository(&endpoint->auth, from_repository);
+        if (r >= 0)
+                r = endpoint_url(endpoint, "blobs", "uploads/", &url);
         if (r >= 0)
                 r = url_add_query(&url, "mount", DIGEST_TEXT(&blob->digest));
         if (r >= 0)
                 r = url_add_query(&url, "from", from_repository);
         if (r >= 0)
-                r = endpoint_send(endpoint, &(struct http_request){ .method = "POST", .url = url },
-                                  &response);
+                r = endpoint_send(
+                        endpoint,
+                        &(struct http_request){ .method = "POST", .url = url, .patience = PATIENCE_COMMIT },
+                        &response);
         if (r < 0)
                 return r == -EACCES ? 0 : r; /* the other repository may be closed to us */
 
@@ -95,6 +104,14 @@ static int begin(struct endpoint *endpoint, const struct blob *blob, char **ret)
         return r < 0 ? r : url_add_query(ret, "digest", DIGEST_TEXT(&blob->digest));
 }
 
+/* A registry may finish its work after we, or a gateway before it, have stopped waiting. */
+static bool has_arrived(struct endpoint *endpoint, const struct blob *blob)
+{
+        KEEP_ERROR();
+
+        return upload_probe(endpoint, blob) > 0;
+}
+
 int upload_blob(struct endpoint *endpoint, const struct blob *blob, const void *data, int fd,
                 const char *subject)
 {
@@ -116,15 +133,17 @@ int upload_blob(struct endpoint *endpoint, const struct blob *blob, const void *
                                           .body = data,
                                           .body_fd = fd,
                                           .body_size = blob->size,
+                                          .patience = PATIENCE_COMMIT,
                                           .once = true,
                                           .step = "upload",
                                           .subject = subject,
                                   },
                                   &response);
-                if (http_may_pass(&endpoint->client, r, response))
+                if (http_may_pass(&endpoint->client, r, response)) {
                         again = http_back_off(&endpoint->client, &failures, response, subject);
-                if (again < 0)
-                        return again;
+                        if (again < 0 || has_arrived(endpoint, blob))
+                                return MIN(again, 0);
+                }
                 if (!again)
                         return r < 0 ? r : upload_check_stored(endpoint, response, blob);
         }

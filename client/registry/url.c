@@ -47,6 +47,7 @@ int url_resolve(const char *base, const char *location, char **ret)
 {
         _cleanup_(parsed_freep) CURLU *parsed = sym_curl_url();
         _cleanup_(part_freep) char *url = NULL;
+        struct site from, to;
 
         if (!parsed)
                 return error_oom();
@@ -56,6 +57,10 @@ int url_resolve(const char *base, const char *location, char **ret)
             sym_curl_url_get(parsed, CURLUPART_URL, &url, 0) != CURLUE_OK)
                 return error_set(-EPROTO, "the answer has no valid Location header");
 
+        /* A registry behind a proxy that ends TLS may not know that it has any. */
+        if (url_site(base, &from) >= 0 && url_site(url, &to) >= 0 && from.secure && !to.secure &&
+            strcasecmp(from.host, to.host) == 0)
+                return string_format(ret, "https%s", url + strlen("http"));
         return string_format(ret, "%s", url);
 }
 

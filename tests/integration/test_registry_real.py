@@ -59,7 +59,7 @@ def test_each_layer_is_downloaded_once(store, scratch, registry):
                                                                 for it in images] * 5
     assert store.run("pull", "--plain-http", names[0]) == images[0].chain_id
 
-    await_requests(registry, "GET .*/manifests/", 11)
+    await_requests(registry, "(GET|HEAD) .*/manifests/", 11)
     for data in {*images[0].packed, *images[1].packed}:
         assert await_requests(registry, f"GET .*{digest(data)}", 1) == 1
 

@@ -106,8 +106,12 @@ int user_namespace_enter(void)
         struct mapping groups = { .source = "/etc/subgid",
                                   .program = "newgidmap",
                                   .file = "/proc/self/gid_map" };
+        _cleanup_free_ char *own_id = format_string("%u", geteuid());
         int go[2], r;
 
+        /* Inside we are root, but the logins to use are still this user's. */
+        if (setenv("LAMINA_ROOTLESS_UID", own_id, 1) < 0)
+                return fail_errno(errno, "cannot set the environment");
         if (pipe2(go, O_CLOEXEC) < 0)
                 return fail_errno(errno, "cannot make a pipe");
 
