@@ -14,7 +14,7 @@ int lamina_import(lamina_store *store, int fd, const struct lamina_import_option
         if (r >= 0)
                 r = options_read(&options, sizeof(options), given,
                                  LAMINA_IMPORT_NO_SYNC | LAMINA_IMPORT_EPHEMERAL |
-                                         LAMINA_IMPORT_SQUASH_OWNERS);
+                                         LAMINA_IMPORT_SQUASH_OWNERS | LAMINA_IMPORT_DIRECTORIES);
         if (r < 0)
                 return r;
         if (store->remote)

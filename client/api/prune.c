@@ -2,6 +2,7 @@
 /* The calls of <lamina/prune.h> that the service can make for a client. */
 #include "prune/prune.h"
 #include "base/sized.h"
+#include "content/form.h"
 #include "core/settings.h"
 #include "prune/space.h"
 #include "remote/maintenance.h"
@@ -55,11 +56,11 @@ int lamina_get_setting(lamina_store *store, const char *name, uint64_t *ret)
         if (store->remote)
                 return remote_get_setting(store, name, ret);
 
-        r = settings_load(store, values);
+        r = setting == SETTING_LAYER_FORM ? form_of_store(store) : settings_load(store, values);
         if (r < 0)
                 return r;
 
-        *ret = values[setting];
+        *ret = setting == SETTING_LAYER_FORM ? (uint64_t) r : values[setting];
         return 0;
 }
 
@@ -70,5 +71,7 @@ int lamina_set_setting(lamina_store *store, const char *name, uint64_t value)
 
         if (setting < 0)
                 return setting;
-        return store->remote ? remote_set_setting(store, name, value) : settings_set(store, setting, value);
+        if (store->remote)
+                return remote_set_setting(store, name, value);
+        return setting == SETTING_LAYER_FORM ? form_set(store, value) : settings_set(store, setting, value);
 }

@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "check/check.h"
 #include "content/content.h"
+#include "content/flattened.h"
 #include "content/size-limit.h"
 #include "core/directory.h"
 #include "core/handle.h"
@@ -38,7 +39,7 @@ static bool is_read_later(const struct check *check, const struct entry *layer)
 int check_files(struct check *check, const struct entry *entry, void *userdata)
 {
         lamina_store *store = check->store;
-        const char *missing;
+        char missing[DIRECTORY_PATH_SIZE];
 
         (void) userdata;
         if (entry_type(entry) == RECORD_IMAGE && !directory_has(store, entry->view.id, IMAGE_CONFIG, S_IFREG))
@@ -52,10 +53,8 @@ int check_files(struct check *check, const struct entry *entry, void *userdata)
         }
 
         /* Nothing was promised of an unverified layer's files, and nothing uses them before they are read. */
-        missing = entry->record.flags & RECORD_UNVERIFIED ? NULL : content_missing(store, entry);
-        if (missing) {
-                (void) error_set(-EBADMSG, STORE_LAYERS "/%s is missing",
-                                 DIRECTORY_PATH(store, entry->view.id, missing));
+        if (!(entry->record.flags & RECORD_UNVERIFIED) && content_missing(store, entry, missing)) {
+                (void) error_set(-EBADMSG, STORE_LAYERS "/%s is missing", missing);
                 found_damage(check, entry, "files");
         }
         return 0;
@@ -70,6 +69,11 @@ static int read_layer(struct check *check, const struct entry *layer, void *user
                 found_damage(check, layer, "content");
                 return 0;
         }
+
+        if (r >= 0 && flattened_verify(check->store, layer->view.id) == -EBADMSG)
+                check_found(
+                        check, "content", MEND(check, flattened_delete(check->store, layer->view.id)),
+                        "the merged metadata of its chain is damaged (a repair deletes it, and the next mount makes it again)");
 
         if (r >= 0 && (layer->record.flags & RECORD_DAMAGED))
                 check_found(check, "damaged",
@@ -91,7 +95,7 @@ static int read_volume(struct check *check, const struct entry *layer, void *use
         int r;
 
         (void) userdata;
-        if (content_missing(check->store, layer))
+        if (content_missing(check->store, layer, (char[DIRECTORY_PATH_SIZE]){ 0 }))
                 return 0;
 
         r = size_limit_fsck(check->store, layer->view.id, false);

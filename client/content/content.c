@@ -2,11 +2,13 @@
 #include "content/content.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/tree.h"
-#include "core/directory.h"
+#include "content/form.h"
+#include "content/shared.h"
 #include "core/event.h"
 #include "unpack/reassembly-record.h"
 #include "unpack/unpack.h"
@@ -27,16 +29,32 @@ int content_chain_next(const lamina_store *store, slot_id *id, struct entry *ret
         return 1;
 }
 
+static bool is_shared(const lamina_store *store, slot_id id)
+{
+        struct entry layer;
+
+        return entry_peek(store, id, &layer) >= 0 && form_is_shared(&layer);
+}
+
+int content_write_tar_of_form(const lamina_store *store, slot_id id, bool shared, struct sink *sink)
+{
+        _cleanup_close_ int fd = -EBADF;
+
+        if (shared)
+                return shared_write_tar(store, id, sink);
+
+        fd = directory_open_member(store, id, NULL);
+        return fd < 0 ? fd : reassemble(fd, sink);
+}
+
 int content_write_tar(const lamina_store *store, slot_id id, struct sink *sink)
 {
-        _cleanup_close_ int fd = directory_open_member(store, id, NULL);
-
-        return fd < 0 ? fd : reassemble(fd, sink);
+        return content_write_tar_of_form(store, id, is_shared(store, id), sink);
 }
 
 int content_tar_size(const lamina_store *store, slot_id id, uint64_t *ret)
 {
-        _cleanup_close_ int fd = directory_open_member(store, id, NULL);
+        _cleanup_close_ int fd = directory_open_member(store, id, is_shared(store, id) ? LAYER_SHARED : NULL);
         _cleanup_(reassembly_reader_freep) struct reassembly_reader *reader = NULL;
         struct reassembly_item item = { 0 };
         int r;
@@ -49,24 +67,42 @@ int content_tar_size(const lamina_store *store, slot_id id, uint64_t *ret)
         return r >= 0 && item.type == ITEM_TAR_END ? 0 : -EBADMSG;
 }
 
-int content_verify(lamina_store *store, slot_id id)
+int content_verify_form(const lamina_store *store, const struct entry *layer, bool shared)
 {
         _cleanup_close_ int fd = -EBADF;
-        struct entry entry;
         int r;
 
-        r = entry_peek(store, id, &entry);
-        if (r < 0 || !entry.record.diff_id)
+        if (shared) {
+                r = shared_verify(store, layer->view.id, layer->record.diff_id);
+        } else {
+                fd = directory_open_member(store, layer->view.id, NULL);
+                r = fd < 0 ? fd : reassemble_verify(fd, layer->record.diff_id, store->rootless);
+        }
+        return r == -ENOENT || r == -ENOTDIR || r == -ELOOP ? -EBADMSG : r;
+}
+
+/* A shared layer's unpacked tree is in use too. Files that a conversion has left behind get no new users. */
+int content_verify(lamina_store *store, slot_id id)
+{
+        struct entry layer;
+        int r;
+
+        r = entry_peek(store, id, &layer);
+        if (r < 0 || !layer.record.diff_id)
                 return r;
 
-        fd = directory_open_member(store, id, NULL);
-        r = fd < 0 ? fd : reassemble_verify(fd, entry.record.diff_id, store->rootless);
-        return r == -ENOENT || r == -ENOTDIR || r == -ELOOP ? -EBADMSG : r;
+        r = content_verify_form(store, &layer, form_is_shared(&layer));
+        if (r < 0 || !form_is_shared(&layer) || !form_exists(store, id, false))
+                return r;
+
+        r = content_verify_form(store, &layer, false);
+        return r < 0 ? error_prefix(r, "its unpacked tree") : 0;
 }
 
 bool content_is_present(const lamina_store *store, slot_id id)
 {
-        return faccessat(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_TREE), F_OK, AT_EACCESS) == 0;
+        return is_shared(store, id) ? !shared_missing(store, id, (char[DIRECTORY_PATH_SIZE]){ 0 })
+                                    : form_exists(store, id, false);
 }
 
 /* An active layer gets its directories when it first needs them, and `work` vouches for its tree. */
@@ -80,7 +116,7 @@ static bool needs_tree(const lamina_store *store, const struct entry *layer)
                 directory_has(store, layer->view.id, LAYER_WORK, S_IFDIR));
 }
 
-const char *content_missing(const lamina_store *store, const struct entry *layer)
+static const char *missing_member(const lamina_store *store, const struct entry *layer)
 {
         if (needs_tree(store, layer) && !directory_has(store, layer->view.id, LAYER_TREE, S_IFDIR))
                 return LAYER_TREE;
@@ -95,6 +131,18 @@ const char *content_missing(const lamina_store *store, const struct entry *layer
         return NULL;
 }
 
+bool content_missing(const lamina_store *store, const struct entry *layer,
+                     char ret[static DIRECTORY_PATH_SIZE])
+{
+        const char *member;
+
+        if (form_is_shared(layer))
+                return shared_missing(store, layer->view.id, ret);
+
+        member = missing_member(store, layer);
+        return member && directory_path(store, layer->view.id, member, ret);
+}
+
 static bool has_member(const lamina_store *store, const char *name, const char *member)
 {
         char path[2 * NAME_MAX];
@@ -107,24 +155,41 @@ enum content_guess content_guess(const lamina_store *store, const char *name)
 {
         if (has_member(store, name, LAYER_WORK))
                 return CONTENT_WRITABLE;
-        return has_member(store, name, LAYER_TREE) ? CONTENT_COMMITTED : CONTENT_NONE;
+        return has_member(store, name, LAYER_TREE) || has_member(store, name, LAYER_SHARED)
+                       ? CONTENT_COMMITTED
+                       : CONTENT_NONE;
+}
+
+bool content_guess_shared(const lamina_store *store, slot_id id)
+{
+        char name[17];
+
+        (void) snprintf(name, sizeof(name), "%" PRIx64, id);
+        return has_member(store, name, LAYER_SHARED);
 }
 
 bool content_is_imported(const lamina_store *store, const char *name)
 {
-        return has_member(store, name, LAYER_REASSEMBLY);
+        return has_member(store, name, LAYER_REASSEMBLY) || has_member(store, name, LAYER_SHARED);
 }
 
 int content_flush(lamina_store *store, const struct entry *entry)
 {
-        _cleanup_close_ int fd = directory_open_member(store, entry->view.id, NULL);
-        int r;
+        const struct tree_usage usage = { entry->record.disk_size ?: entry->record.size,
+                                          entry->record.inodes };
+        _cleanup_close_ int fd = directory_open_member(store, entry->view.id, NULL), data_fd = -EBADF;
+        int r = fd;
 
-        if (fd < 0)
-                return fd;
+        if (r >= 0 && form_is_shared(entry))
+                r = data_fd = shared_open_data(store, entry->view.id);
+        if (r < 0)
+                return r;
 
-        r = tree_flush(fd, &(struct tree_usage){ entry->record.disk_size ?: entry->record.size,
-                                                 entry->record.inodes });
+        /* A reboot may have taken its part of the donor index, which was not flushed either. */
+        if (data_fd >= 0)
+                shared_offer(store, entry->view.id, true);
+
+        r = data_fd >= 0 ? shared_flush(fd, data_fd, &usage) : tree_flush(fd, &usage);
         return r < 0 ? error_errno(r, "cannot flush the layer %s", entry->record.name) : 0;
 }
 

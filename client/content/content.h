@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/stream.h"
+#include "core/directory.h"
 #include "core/entry.h"
 
 /*
@@ -18,16 +19,19 @@ int content_chain_next(const lamina_store *store, slot_id *id, struct entry *ret
 
 /* The tar that an imported layer came as, uncompressed, and its size. */
 int content_write_tar(const lamina_store *store, slot_id id, struct sink *sink);
+int content_write_tar_of_form(const lamina_store *store, slot_id id, bool shared, struct sink *sink);
 int content_tar_size(const lamina_store *store, slot_id id, uint64_t *ret);
 
 /* Compares an imported layer's files with its DiffID. -EBADMSG if they differ. Changes nothing. */
 int content_verify(lamina_store *store, slot_id id);
+int content_verify_form(const lamina_store *store, const struct entry *layer, bool shared);
 
 /* A look that is cheap enough for each pull of an image that is there already. */
 bool content_is_present(const lamina_store *store, slot_id id);
 
-/* The name of a member that the directory of a layer of any kind should have and lacks, or NULL. */
-const char *content_missing(const lamina_store *store, const struct entry *layer);
+/* Whether a layer of any kind lacks something that it should have, and if so its path from `layers_fd`. */
+bool content_missing(const lamina_store *store, const struct entry *layer,
+                     char ret[static DIRECTORY_PATH_SIZE]);
 
 /* What the directory `name` in layers/ seems to be, where no record tells. */
 enum content_guess {
@@ -38,8 +42,14 @@ enum content_guess {
 
 enum content_guess content_guess(const lamina_store *store, const char *name);
 
+/* Whether the layer of such a directory has the shared form. */
+bool content_guess_shared(const lamina_store *store, slot_id id);
+
 /* Whether such a directory holds a layer that can be imported again. */
 bool content_is_imported(const lamina_store *store, const char *name);
+
+/* Healing a shared file mends all its layers. This takes the mark off those, for a caller who owns none. */
+void content_clear_healed(lamina_store *store);
 
 /* The rest are for the layer's owner. */
 

@@ -1,24 +1,46 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "content/disk-size.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/tree.h"
-#include "core/directory.h"
+#include "content/content.h"
 
-static uint64_t size_beside_tree(const lamina_store *store, slot_id id)
+static uint64_t size_of_tree(const lamina_store *store, const char *path)
 {
-        static const char *const members[] = { ".", LAYER_REASSEMBLY, LAYER_SPARE_RECORD };
-        struct tree_usage displaced = { 0 };
+        struct tree_usage usage = { 0 };
+
+        (void) tree_measure(store->root_fd, path, &usage);
+        return usage.size;
+}
+
+/* What a mount inside the directory shows is not the layer's, so only its own members are walked. */
+uint64_t content_measure(const lamina_store *store, slot_id id)
+{
+        static const char *const files[] = { ".",
+                                             LAYER_REASSEMBLY,
+                                             LAYER_SPARE_RECORD,
+                                             LAYER_SHARED,
+                                             LAYER_SHARED "/" LAYER_REASSEMBLY,
+                                             LAYER_SHARED "/" SHARED_METADATA,
+                                             LAYER_SHARED "/" SHARED_FILE_TABLE };
+        static const char *const trees[] = { LAYER_TREE, LAYER_DISPLACED };
+        char path[sizeof(STORE_LAYERS) + DIRECTORY_PATH_SIZE];
         uint64_t size = 0;
         struct stat st;
 
-        for (size_t i = 0; i < ELEMENTSOF(members); i++)
-                if (fstatat(store->layers_fd, DIRECTORY_PATH(store, id, members[i]), &st, 0) == 0)
+        for (size_t i = 0; i < ELEMENTSOF(files); i++)
+                if (fstatat(store->layers_fd, DIRECTORY_PATH(store, id, files[i]), &st, 0) == 0)
                         size += (uint64_t) st.st_blocks * 512;
 
-        (void) tree_measure(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_DISPLACED), &displaced);
-        return size + displaced.size;
+        for (size_t i = 0; i < ELEMENTSOF(trees); i++) {
+                (void) snprintf(path, sizeof(path), STORE_LAYERS "/%s", DIRECTORY_PATH(store, id, trees[i]));
+                size += size_of_tree(store, path);
+        }
+
+        (void) snprintf(path, sizeof(path), STORE_DATA "/%s", DIRECTORY_PATH(store, id, NULL));
+        return size + size_of_tree(store, path);
 }
 
 /* A failure only means that the next caller measures again. */
@@ -40,18 +62,17 @@ static void remember(lamina_store *store, slot_id id, uint64_t disk_size)
 uint64_t content_disk_size(lamina_store *store, const struct entry *layer)
 {
         const struct record *record = &layer->record;
-        struct tree_usage usage;
+        uint64_t size;
 
         /* A sealed layer's size was measured on the disk to begin with. */
         if (record->disk_size != 0 || !record->diff_id)
                 return record->disk_size ?: record->size;
 
-        /* What a mount inside the directory shows is not the layer's, so only its tree is walked. */
-        if (tree_measure(store->layers_fd, DIRECTORY_PATH(store, layer->view.id, LAYER_TREE), &usage) < 0)
+        if (!content_is_present(store, layer->view.id))
                 return 0;
-        usage.size += size_beside_tree(store, layer->view.id);
 
+        size = content_measure(store, layer->view.id);
         if (layer->view.owner == 0)
-                remember(store, layer->view.id, usage.size);
-        return usage.size;
+                remember(store, layer->view.id, size);
+        return size;
 }

@@ -1,62 +1,65 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Healing: giving a damaged layer the files of a fresh copy. */
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-
-#include "base/io.h"
+/* Healing: giving a damaged layer the files of a fresh copy. It keeps its form, whichever the copy has. */
 #include "base/tree.h"
 #include "content/content.h"
+#include "content/form.h"
+#include "content/rewrite.h"
 #include "core/directory.h"
-#include "shm/crash.h"
-#include "shm/link.h"
+#include "core/handle.h"
 
-static int swap_member(int from_fd, int to_fd, const char *name)
+static int replace_form(lamina_store *store, slot_id id, slot_id fresh, bool shared)
 {
-        if (renameat2(from_fd, name, to_fd, name, RENAME_EXCHANGE) == 0)
-                return 0;
-        if (errno != ENOENT)
-                return -errno;
+        const struct rewrite rewrite = { .source = fresh,
+                                         .from_shared = form_exists(store, fresh, true),
+                                         .to_shared = shared };
 
-        /* One side lacks it, or both do. */
-        if (renameat(from_fd, name, to_fd, name) == 0)
-                return 0;
-        if (errno == ENOENT && renameat(to_fd, name, from_fd, name) == 0)
-                return 0;
-        return errno == ENOENT ? 0 : -errno;
+        /* A shared copy's stubs name the copy, so it cannot just be moved in. */
+        return rewrite.from_shared || shared ? rewrite_layer(store, id, &rewrite)
+                                             : rewrite_take_tree(store, id, fresh);
 }
 
 int content_replace(lamina_store *store, slot_id id, slot_id fresh, bool fresh_is_flushed)
 {
-        static const char *const members[] = { LAYER_REASSEMBLY, LAYER_SPARE_RECORD, LAYER_DISPLACED,
-                                               LAYER_TREE };
-        _cleanup_close_ int from_fd = -EBADF, to_fd = -EBADF;
-        uint32_t n_handles, n_mounts;
-        char aside[32];
+        _cleanup_close_ int fd = -EBADF;
+        struct entry layer;
         int r;
 
-        r = directory_make(store, id);
+        r = entry_peek(store, id, &layer) ?: directory_make(store, id);
         if (r >= 0)
-                r = from_fd = directory_open_member(store, fresh, NULL);
-        if (r >= 0)
-                r = to_fd = directory_open_member(store, id, NULL);
+                r = fd = directory_open_member(store, fresh, NULL);
         if (r < 0)
                 return r;
 
         /* The layer may count as flushed, whatever this import asked for. */
-        r = fresh_is_flushed ? 0 : tree_flush(from_fd, &(struct tree_usage){ 0 });
-        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(members); i++) {
-                r = swap_member(from_fd, to_fd, members[i]);
-                CRASH_POINT("heal-swapped");
-        }
+        r = fresh_is_flushed ? 0 : tree_flush(fd, &(struct tree_usage){ 0 });
+        if (r < 0)
+                return error_errno(r, "cannot flush the damaged layer's new files");
 
-        /* Mounts of it or of a child may be using the old tree, which then stays for as long as the layer. */
-        hold_count(store->segment, id, &n_handles, &n_mounts);
-        (void) snprintf(aside, sizeof(aside), "damaged-%" PRIx64, fresh);
-        if (r >= 0 && (n_mounts > 0 || link_next(store->segment, id, 0) != 0))
-                (void) renameat(from_fd, LAYER_TREE, to_fd, aside);
+        r = rewrite_take_spare_record(store, id, fresh)
+                    ?: replace_form(store, id, fresh, form_is_shared(&layer));
+        if (r >= 0 && form_is_shared(&layer) && form_exists(store, id, false) &&
+            content_verify_form(store, &layer, false) < 0)
+                r = replace_form(store, id, fresh, false);
+        return r;
+}
 
-        if (r >= 0)
-                r = fsync(to_fd) < 0 ? -errno : directory_flush(store->layers_fd, ".");
-        return r < 0 ? error_errno(r, "cannot replace the damaged layer's files") : 0;
+static void clear_if_sound(lamina_store *store, slot_id id)
+{
+        _cleanup_handle_ lamina_layer *handle = NULL;
+
+        if (handle_take(store, id, HOLD_HIDDEN, &handle) < 0 || entry_begin(store, id, OPERATION_CHECK) < 0)
+                return;
+
+        if (content_verify(store, id) >= 0)
+                (void) content_set_flags(store, id, 0, RECORD_DAMAGED);
+        entry_end(store, id);
+}
+
+void content_clear_healed(lamina_store *store)
+{
+        struct entry layer;
+
+        for (uint64_t cursor = 0; entry_next(store, RECORD_LAYER, &cursor, &layer);)
+                if (form_is_shared(&layer) && (layer.record.flags & RECORD_DAMAGED))
+                        clear_if_sound(store, layer.view.id);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The trees that make up a layer. Every chain of layers can show itself as a stack of directories, for as
- * long as a `struct stack` lives. The caller keeps the layer alive, and with it all below.
+ * The trees that make up a layer: directories, and the metadata images of shared layers. unpack/lowers.h
+ * looks into them, and mountable.h makes them fit for overlayfs. The caller keeps the layer alive, and with
+ * it all below.
  */
 #pragma once
 
@@ -10,11 +11,18 @@
 /* Paths from the store's `layers_fd`, the topmost first. Starts zeroed. */
 struct stack {
         const char **paths;
+        slot_id *shared; /* for each, the layer whose metadata image it is, or 0 */
         size_t n;
 };
 
 void stack_done(struct stack *stack);
 int stack_add(struct stack *stack, const char *path);
+
+/* Puts a directory in the place of one tree. */
+int stack_replace(struct stack *stack, size_t index, const char *path);
+
+/* Drops all but the first `n` trees. */
+void stack_cut(struct stack *stack, size_t n);
 
 /* Adds one layer's own files. */
 int stack_add_layer(const lamina_store *store, slot_id id, struct stack *stack);

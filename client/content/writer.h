@@ -7,8 +7,11 @@
 
 struct content_writer;
 
-/* Makes the layer's directory. Whatever fails later, deleting the entry deletes what was written. */
-int content_writer_new(lamina_store *store, slot_id id, struct content_writer **ret);
+/*
+ * Makes the layer's directory. Whatever fails later, deleting the entry deletes what was written. `shared_as`
+ * is 0 for the directory form, and for the shared form the layer that the files are meant for, usually `id`.
+ */
+int content_writer_new(lamina_store *store, slot_id id, slot_id shared_as, struct content_writer **ret);
 void content_writer_freep(struct content_writer **writer);
 
 /* Reads `source` to its end. Needs no parent, so that an image's layers can be written at once. */
@@ -20,5 +23,8 @@ const struct digest *content_writer_diff_id(const struct content_writer *writer)
 /* Does all that depends on the layer below, which is 0 for a base layer. */
 int content_writer_finish(struct content_writer *writer, slot_id parent, struct unpack_result *ret);
 
-/* Makes all of the layer's directory durable. */
+/* The form that it has now. A new layer whose parent has turned out to be a directory has become one too. */
+bool content_writer_is_shared(const struct content_writer *writer);
+
+/* Makes all of the layer's files durable. */
 int content_writer_flush(struct content_writer *writer, const struct unpack_result *result);

@@ -92,9 +92,22 @@ static int detach_mount(struct walker *walker, int dir_fd, const char *name, uns
         return WALK_SKIP;
 }
 
+/* A file that other layers share stays, under their names. */
+int directory_remove_data(const lamina_store *store, const char *name, uint64_t budget)
+{
+        char path[sizeof(STORE_DONORS "/") + NAME_MAX];
+
+        (void) snprintf(path, sizeof(path), STORE_DONORS "/%s", name);
+        (void) unlinkat(store->root_fd, path, 0);
+
+        (void) snprintf(path, sizeof(path), STORE_DATA "/%s", name);
+        return tree_remove(store->root_fd, path, budget);
+}
+
+/* The data files go first, so that the directory in layers/ is there for as long as anything else is. */
 int directory_remove_named(const lamina_store *store, const char *name, uint64_t budget)
 {
-        int r = tree_remove(store->layers_fd, name, budget);
+        int r = directory_remove_data(store, name, budget) ?: tree_remove(store->layers_fd, name, budget);
 
         /* A mount whose record was lost. */
         if (r == -EBUSY && walk(store->layers_fd, name, &(struct walker){ .visit = detach_mount }) >= 0)

@@ -41,5 +41,9 @@ int directory_make_member(const lamina_store *store, const char *path, mode_t mo
 /* -EAGAIN, with no message, after `budget` entries. */
 int directory_remove(lamina_store *store, slot_id id, uint64_t budget);
 
-/* The same by name, also for a directory that has no entry. Detaches what is mounted on its `mnt*`. */
+/* Deletes only the data files that it has in the shared form, by the name of its directory. Sets no message.
+ */
+int directory_remove_data(const lamina_store *store, const char *name, uint64_t budget);
+
+/* All of it by name, also for a directory that has no entry. Detaches what is mounted on its `mnt*`. */
 int directory_remove_named(const lamina_store *store, const char *name, uint64_t budget);

@@ -24,16 +24,22 @@ static int list_one(struct walker *walker, int dir_fd, const char *name, unsigne
         return lister->result < 0 ? -ECANCELED : WALK_SKIP;
 }
 
+static int list(const lamina_store *store, int dir_fd, const char *path, struct lister *lister)
+{
+        const int r = walk(dir_fd, path, &lister->walker);
+
+        if (lister->result < 0)
+                return lister->result;
+        return r < 0 && r != -ENOENT
+                       ? error_errno(r, "cannot list the layers' directories in %s", store->root)
+                       : 0;
+}
+
 int orphans_each_directory(const lamina_store *store,
                            int (*visit)(void *userdata, const char *name, slot_id id, bool is_volatile),
                            void *userdata)
 {
-        struct lister lister = { { list_one, NULL }, visit, userdata, 0 };
-        int r = walk(store->layers_fd, ".", &lister.walker);
-
-        if (lister.result < 0)
-                return lister.result;
-        return r < 0 ? error_errno(r, "cannot list %s/" STORE_LAYERS, store->root) : 0;
+        return list(store, store->layers_fd, ".", &(struct lister){ { list_one, NULL }, visit, userdata, 0 });
 }
 
 /* An id from before the rebuild that is not in the segment now never will be. */
@@ -70,7 +76,10 @@ int orphans_remove(lamina_store *store)
         if (!atomic_load(store_variable(store, VARIABLE_ORPHANS)))
                 return 0;
 
-        r = orphans_each_directory(store, remove_directory, &removal) ?: removal.result;
+        /* A power cut may have kept a layer's data files and lost its other directory. */
+        r = orphans_each_directory(store, remove_directory, &removal)
+                    ?: list(store, store->root_fd, STORE_DATA, &(struct lister){ { list_one, NULL }, remove_directory, &removal, 0 })
+                    ?: removal.result;
         if (r >= 0)
                 atomic_store(store_variable(store, VARIABLE_ORPHANS), 0);
         return r;

@@ -26,6 +26,7 @@ static const struct {
         [SETTING_MIN_FREE_BYTES] = { "min-free-bytes", 0 },
         [SETTING_MIN_FREE_INODES] = { "min-free-inodes", 0 },
         [SETTING_PULL_GRACE_USEC] = { "pull-grace-usec", 60 * USEC_PER_SEC },
+        [SETTING_LAYER_FORM] = { "layer-form", LAMINA_FORM_SHARED },
 };
 
 const char *lamina_setting_name(size_t index)

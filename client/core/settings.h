@@ -8,6 +8,7 @@ enum setting {
         SETTING_MIN_FREE_BYTES,
         SETTING_MIN_FREE_INODES,
         SETTING_PULL_GRACE_USEC,
+        SETTING_LAYER_FORM, /* counts only in a store that may have shared layers; see content/form.h */
         N_SETTINGS,
 };
 

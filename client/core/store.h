@@ -25,6 +25,8 @@ enum variable {
         VARIABLE_SWEEP_OBSTACLE, /* what kept the last sweep from finishing, or 0; see core/sweep.c */
         VARIABLE_SWEEP_FAILED,   /* when that was << 32 | a sum of the dead that it left */
 
+        VARIABLE_SHARED_MOUNTS = 16, /* set once a client has found that the kernel mounts the shared form */
+
         VARIABLE_TABLE_CHANGED_NSEC =
                 24,             /* the table's ctime when a client last left; see store/restored.h */
         VARIABLE_TABLE_DIFFERS, /* a check has found records that the segment lacks */

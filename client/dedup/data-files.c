@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/io.h"
 #include "records/format.h"
+#include "shm/crash.h"
 
 #define DISK_BLOCK 4096
 #define COMPARE_SIZE (32 << 10)
@@ -173,6 +174,7 @@ int data_file_replace(int fd, int scratch_fd, int dir_fd, const char *name)
 
         if (linkat(fd, "", scratch_fd, scratch, AT_EMPTY_PATH) < 0)
                 return -errno;
+        CRASH_POINT("data-file-linked");
 
         /* Where both names are of one inode already, the rename leaves both. */
         r = renameat(scratch_fd, scratch, dir_fd, name) < 0 ? -errno : 0;
@@ -438,6 +440,7 @@ int data_files_new(const struct donor_index *index, uint64_t layer, bool will_fl
                 mkdirat(files->data_fd, name, 0700) < 0 ? -errno : directory_open(files->data_fd, name);
         if (files->dir_fd < 0)
                 return error_errno(files->dir_fd, "cannot create the directory for its data files");
+        CRASH_POINT("data-directory-made");
 
         *ret = TAKE_PTR(files);
         return 0;

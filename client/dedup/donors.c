@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "base/walk.h"
 #include "records/format.h"
+#include "shm/crash.h"
 
 #define RUNS_USUAL 6
 #define RUNS_MAX 64 /* more can only pile up while a merger is stopped, and are then passed over */
@@ -156,6 +157,7 @@ static int merge(const struct donors *donors, int dir_fd, const struct run *runs
                 }
         if (r >= 0)
                 r = run_writer_end(&writer, dir_fd, name, true);
+        CRASH_POINT("donors-merged");
 
         for (size_t i = 0; r >= 0 && i < n; i++)
                 (void) unlinkat(dir_fd, runs[i].name, 0);
@@ -234,6 +236,7 @@ int donors_add(const struct donor_index *index, uint64_t layer, const struct fil
         (void) snprintf(name, sizeof(name), "%" PRIx64, layer);
         if (r >= 0)
                 r = run_writer_end(&writer, dir_fd, name, flush);
+        CRASH_POINT("donors-added");
 
         tidy(index, merge_smallest);
         return r;

@@ -104,5 +104,7 @@ int existing_heal(lamina_store *store, slot_id id, slot_id fresh, bool fresh_is_
 
         r = heal_owned(store, id, fresh, fresh_is_flushed);
         entry_end(store, id);
+        if (r >= 0)
+                content_clear_healed(store);
         return r;
 }

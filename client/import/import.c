@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/io.h"
+#include "content/form.h"
 #include "content/unflushed.h"
 #include "content/writer.h"
 #include "core/directory.h"
@@ -205,7 +206,11 @@ static int unpack(struct import *import)
         min_free_init(&import->min_free, import->store);
         r = min_free_ensure(&import->min_free, 0, on_held_up, import);
         if (r >= 0)
-                r = content_writer_new(import->store, import->id, &import->writer);
+                r = request->flags & LAMINA_IMPORT_DIRECTORIES
+                            ? 0
+                            : form_choose(import->store, request->parent_chain_id);
+        if (r >= 0)
+                r = content_writer_new(import->store, import->id, r > 0 ? import->id : 0, &import->writer);
         if (r >= 0)
                 r = request->open_source(request->userdata, &source);
         if (r >= 0)
@@ -298,7 +303,9 @@ static int finish(struct import *import, struct record *record)
         record->size = result.size;
         record->inodes = result.inodes;
         record->disk_size = result.disk_size;
-        record->flags = (result.opaque_root ? RECORD_OPAQUE_ROOT : 0) | (import->flush ? 0 : RECORD_UNSYNCED);
+        record->flags = (result.opaque_root ? RECORD_OPAQUE_ROOT : 0) |
+                        (import->flush ? 0 : RECORD_UNSYNCED) |
+                        (content_writer_is_shared(import->writer) ? RECORD_SHARED : 0);
         record->created_usec = clock_usec(CLOCK_REALTIME);
 
         r = write_spare_record(import, record) ?: min_free_ensure(&import->min_free, 0, on_held_up, import);

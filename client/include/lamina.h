@@ -15,6 +15,7 @@
 #include <lamina/change.h>
 #include <lamina/check.h>
 #include <lamina/common.h>
+#include <lamina/form.h>
 #include <lamina/image.h>
 #include <lamina/import.h>
 #include <lamina/layer.h>

@@ -4,8 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "content/stack.h"
-#include "content/unflushed.h"
+#include "content/mountable.h"
 #include "content/upper.h"
 #include "core/event.h"
 #include "core/heartbeat.h"
@@ -94,6 +93,29 @@ static int describe_directories(const lamina_store *store, const struct entry *l
                                          ret);
 }
 
+/* No conversion deletes the directories of such a layer, nor those below any layer that was not imported. */
+static int note_lasting(lamina_store *store, const struct entry *layer)
+{
+        const slot_id id = layer->view.id;
+        ENTRY(owned);
+        int r;
+
+        if (!layer->record.diff_id || (layer->record.flags & RECORD_LASTING))
+                return 0;
+
+        r = entry_begin(store, id, OPERATION_UPDATE);
+        if (r < 0)
+                return r;
+
+        r = entry_load(store, id, &owned);
+        if (r >= 0) {
+                owned.record.flags |= RECORD_LASTING;
+                r = entry_update(store, id, &owned.record, owned.view.flags);
+        }
+        entry_end(store, id);
+        return r == -EROFS ? 0 : r;
+}
+
 static int prepare_for_engine(lamina_store *store, slot_id id, const struct stack *stack)
 {
         const unsigned ready = MARK_PREPARED | MARK_MOUNTED;
@@ -123,7 +145,11 @@ int snapshot_directories(lamina_layer *handle, struct lamina_directories **ret)
         if (r < 0)
                 return r;
 
-        r = unflushed_verify(handle->store, stack_base(&layer)) ?: stack_of(handle->store, &layer, &stack);
+        r = mountable_prepare(handle->store, &layer, MOUNTABLE_DIRECTORIES)
+                    ?: stack_of(handle->store, &layer, &stack);
+        if (r >= 0)
+                r = mountable_resolve(handle->store, &stack, MOUNTABLE_DIRECTORIES, NULL)
+                            ?: note_lasting(handle->store, &layer);
         if (r >= 0 && layer.record.kind == LAMINA_KIND_ACTIVE)
                 r = layer.record.size_limit ? error_set(-EOPNOTSUPP, "it has a size limit")
                                             : prepare_for_engine(handle->store, handle->id, &stack);

@@ -14,6 +14,7 @@ static uint64_t flags_of(const struct entry *entry)
                (flags & RECORD_VOLATILE ? LAMINA_INFO_VOLATILE : 0) |
                (flags & RECORD_UNSYNCED ? LAMINA_INFO_UNSYNCED : 0) |
                (flags & RECORD_UNVERIFIED ? LAMINA_INFO_UNVERIFIED : 0) |
+               (flags & RECORD_SHARED ? LAMINA_INFO_SHARED : 0) |
                (flags & RECORD_DAMAGED ? LAMINA_INFO_DAMAGED : 0);
 }
 
@@ -31,6 +32,7 @@ static void fill(const lamina_store *store, const struct entry *entry, slot_id i
         info->image_id = image ?: record->image;
         info->source_id = record->source;
         info->size = record->size;
+        info->disk_size = record->diff_id ? record->disk_size : record->size;
         info->inodes = record->inodes;
         info->size_limit = record->size_limit;
         info->created_usec = record->created_usec;

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/tree.h"
-#include "content/stack.h"
+#include "content/mountable.h"
 #include "content/upper.h"
 #include "core/directory.h"
 #include "core/mount-entry.h"
@@ -152,8 +152,8 @@ int detached_refuse_live(lamina_store *store, slot_id id)
         return check_upper_idle(store, id, &overlay, 0);
 }
 
-/* Makes the directories that the overlay needs, and completes its stack. */
-static int prepare_trees(lamina_store *store, const struct entry *layer, struct stack *lowers)
+/* Makes the directories that the overlay needs, and completes its stack. `image_fd` is as for mountable.h. */
+static int prepare_trees(lamina_store *store, const struct entry *layer, struct stack *lowers, int *image_fd)
 {
         bool active = layer->record.kind == LAMINA_KIND_ACTIVE;
         slot_id id = layer->view.id;
@@ -164,9 +164,13 @@ static int prepare_trees(lamina_store *store, const struct entry *layer, struct 
                 r = upper_prepare(store, id, stack_top(lowers));
         if (r >= 0 && !active)
                 r = directory_make(store, id);
+        if (r >= 0)
+                r = mountable_resolve(store, lowers, MOUNTABLE_HERE, image_fd);
+        if (r != 0)
+                return r < 0 ? r : 0;
 
         /* Without an upper directory it takes two lower ones, and they may not be the same. */
-        if (r >= 0 && !active && lowers->n == 0)
+        if (!active && lowers->n == 0)
                 r = upper_prepare(store, id, NULL) ?: stack_add_layer(store, id, lowers);
         if (r >= 0 && lowers->n < (active ? 1U : 2U))
                 r = stack_add(lowers, EMPTY_TREE_PATH);
@@ -179,6 +183,7 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
         struct upper_paths upper;
         _cleanup_(stack_done) struct stack lowers = { 0 };
         _cleanup_(stage_done) struct stage stage = { 0 };
+        _cleanup_close_ int image_fd = -EBADF;
         slot_id id = layer->view.id;
         struct overlay overlay = {
                 .home = directory_home(store),
@@ -190,12 +195,14 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
 
         (void) snprintf(source, sizeof(source), OVERLAY_SOURCE_FORMAT, id);
 
-        r = prepare_trees(store, layer, &lowers) ?: stage_open(store, layer, options, &stage);
+        r = prepare_trees(store, layer, &lowers, &image_fd)
+                    ?: stage_open(store, layer, options, image_fd, &stage);
         if (r < 0)
                 return r;
 
         overlay.lowers = lowers.paths;
         overlay.n_lowers = lowers.n;
+        overlay.data = image_fd >= 0 ? DATA_TREE_PATH : NULL;
         if (stage.layers.fd >= 0)
                 overlay.layers = stage.layers.path;
         else if (lowers.n >= DEEP_STACK)

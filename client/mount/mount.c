@@ -8,8 +8,8 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "content/mountable.h"
 #include "content/stack.h"
-#include "content/unflushed.h"
 #include "core/directory.h"
 #include "core/event.h"
 #include "core/last-use.h"
@@ -222,7 +222,7 @@ static int attempt(struct mounting *mounting, lamina_mountpoint **ret)
         slot_id layer = mounting->layer.view.id;
         int r;
 
-        r = unflushed_verify(store, stack_base(&mounting->layer))
+        r = mountable_prepare(store, &mounting->layer, MOUNTABLE_HERE)
                     ?: entry_reserve(store, OPERATION_MOUNT, &mounting->id);
         if (r < 0)
                 return r;

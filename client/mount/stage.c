@@ -62,7 +62,7 @@ static int stage_volume(struct stage *stage, int namespace_fd)
 }
 
 int stage_open(const lamina_store *store, const struct entry *layer,
-               const struct lamina_mount_options *options, struct stage *stage)
+               const struct lamina_mount_options *options, int image_fd, struct stage *stage)
 {
         _cleanup_close_ int namespace_fd = -EBADF;
         int r = 0;
@@ -72,6 +72,8 @@ int stage_open(const lamina_store *store, const struct entry *layer,
         if (id_map_wanted(options)) {
                 namespace_fd = id_map_open(options);
                 r = namespace_fd < 0 ? namespace_fd : stage_layers(stage, namespace_fd);
+                if (r >= 0 && image_fd >= 0)
+                        r = id_map_apply(image_fd, namespace_fd);
         }
         if (r >= 0 && layer->record.size_limit)
                 r = stage_volume(stage, namespace_fd);

@@ -20,7 +20,10 @@ struct stage {
         struct staged_mount volume;
 };
 
-/* For the layer's owner, once it has a directory. `stage` starts zeroed. A plain layer costs nothing. */
+/*
+ * For the layer's owner, once it has a directory. `stage` starts zeroed. A plain layer costs nothing.
+ * `image_fd` is the mount of its flattened image, if it has one, and gets the id map too.
+ */
 int stage_open(const lamina_store *store, const struct entry *layer,
-               const struct lamina_mount_options *options, struct stage *stage);
+               const struct lamina_mount_options *options, int image_fd, struct stage *stage);
 void stage_done(struct stage *stage);

@@ -1,18 +1,29 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "prune/inventory.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 #include "content/disk-size.h"
+#include "content/flattened.h"
+#include "content/form.h"
 #include "core/last-use.h"
 #include "records/labels.h"
 #include "shm/client.h"
 
 #define LABEL_KEEP "lamina.keep"
 
+#define SHARED_LAYER_INODES 8 /* its three directories, its records, table and images */
+
 void inventory_done(struct inventory *inventory)
 {
+        for (uint32_t index = 0; inventory->nodes && index < inventory->n_nodes; index++)
+                free(inventory->nodes[index].files.indexes);
+        if (inventory->sharing)
+                sharing_done(inventory->sharing);
+        free(TAKE_PTR(inventory->sharing));
         free(TAKE_PTR(inventory->nodes));
         free(TAKE_PTR(inventory->items));
 }
@@ -37,6 +48,39 @@ static void note_entry(lamina_store *store, const struct entry *entry, uint64_t 
                 node->amount = (struct amount){ content_disk_size(store, entry), entry->record.inodes };
 }
 
+/* A record's disk size counts all of the layer's data files, and not its flattened image, which comes later.
+ */
+static int note_shared_files(const lamina_store *store, struct inventory *inventory, struct node *node)
+{
+        struct entry entry;
+        int r;
+
+        if (node->id == 0 || entry_peek(store, node->id, &entry) < 0 || !entry.record.diff_id)
+                return 0;
+
+        r = sharing_add(inventory->sharing, store, node->id, &node->files);
+        node->amount.bytes -= MIN(node->amount.bytes, node->files.bytes);
+        node->amount.bytes += flattened_size(store, node->id);
+        if (form_is_shared(&entry) && !form_exists(store, node->id, false))
+                node->amount.inodes = SHARED_LAYER_INODES;
+        return r;
+}
+
+static int add_up(const lamina_store *store, struct inventory *inventory)
+{
+        const bool has_data = faccessat(store->root_fd, STORE_DATA, F_OK, AT_EACCESS) == 0;
+
+        for (uint32_t index = 1; index < inventory->n_nodes; index++) {
+                const int r = has_data ? note_shared_files(store, inventory, &inventory->nodes[index]) : 0;
+
+                if (r < 0)
+                        return r;
+                inventory->size += inventory->nodes[index].amount.bytes;
+        }
+        inventory->size += inventory->sharing->bytes;
+        return 0;
+}
+
 static void note_entries(lamina_store *store, uint64_t grace_usec, struct inventory *inventory)
 {
         for (uint32_t index = 1; index < inventory->n_nodes; index++) {
@@ -52,8 +96,6 @@ static void note_entries(lamina_store *store, uint64_t grace_usec, struct invent
                 else if (entry.view.state == SLOT_DYING && entry.record.kind == LAMINA_KIND_COMMITTED &&
                          entry.view.owner != CLIENT_NOBODY)
                         inventory->deleting = true;
-
-                inventory->size += inventory->nodes[index].amount.bytes;
         }
 }
 
@@ -154,13 +196,18 @@ int inventory_take(lamina_store *store, uint64_t grace_usec, struct inventory *r
 {
         _cleanup_(inventory_done) struct inventory inventory = { .n_nodes = segment_n_slots(store->segment) };
         size_t n_items = 0;
+        int r;
 
         inventory.nodes = calloc(inventory.n_nodes + 1, sizeof(*inventory.nodes));
-        if (!inventory.nodes)
+        inventory.sharing = calloc(1, sizeof(*inventory.sharing));
+        if (!inventory.nodes || !inventory.sharing)
                 return error_oom();
 
         note_entries(store, grace_usec, &inventory);
         note_links(store, &inventory);
+        r = add_up(store, &inventory);
+        if (r < 0)
+                return r;
 
         for (uint32_t index = 1; index < inventory.n_nodes; index++)
                 n_items += inventory.nodes[index].is_item;
@@ -169,9 +216,7 @@ int inventory_take(lamina_store *store, uint64_t grace_usec, struct inventory *r
                 return error_oom();
 
         for (uint32_t index = 1; index < inventory.n_nodes; index++) {
-                int r = inventory.nodes[index].is_item ? add_item(store, &inventory, &inventory.nodes[index])
-                                                       : 0;
-
+                r = inventory.nodes[index].is_item ? add_item(store, &inventory, &inventory.nodes[index]) : 0;
                 if (r < 0)
                         return r;
         }
@@ -195,6 +240,14 @@ struct amount inventory_remove(struct inventory *inventory, const struct item *i
 
                 freed.bytes += node->amount.bytes;
                 freed.inodes += node->amount.inodes;
+                for (size_t i = 0; i < node->files.n; i++) {
+                        struct counted_file *file = sharing_file(inventory->sharing, node->files.indexes[i]);
+
+                        if (--file->n_layers == 0) {
+                                freed.bytes += file->bytes;
+                                freed.inodes++;
+                        }
+                }
                 index = node->links[LINK_PARENT];
         }
         return freed;
@@ -207,6 +260,9 @@ void inventory_restore(struct inventory *inventory, const struct item *item)
 
                 if (node->n_keepers++ > 0 || node->in_use)
                         break;
+
+                for (size_t i = 0; i < node->files.n; i++)
+                        sharing_file(inventory->sharing, node->files.indexes[i])->n_layers++;
                 index = node->links[LINK_PARENT];
         }
 }
@@ -242,9 +298,17 @@ int item_describe(lamina_store *store, const struct inventory *inventory, const 
         };
 
         /* Slots that were reused while the copy was taken could make a circle. */
+        sharing_begin_round(inventory->sharing);
         for (unsigned depth = 0; index != 0 && depth <= LAMINA_DEPTH_MAX; depth++) {
-                ret->item.size += inventory->nodes[index].amount.bytes;
-                index = inventory->nodes[index].links[LINK_PARENT];
+                const struct node *node = &inventory->nodes[index];
+
+                ret->item.size += node->amount.bytes;
+                for (size_t i = 0; i < node->files.n; i++) {
+                        struct counted_file *file = sharing_file(inventory->sharing, node->files.indexes[i]);
+
+                        ret->item.size += sharing_visit(inventory->sharing, file) ? file->bytes : 0;
+                }
+                index = node->links[LINK_PARENT];
         }
         return 0;
 }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "content/sharing.h"
 #include "core/entry.h"
 #include "shm/link.h"
 
@@ -16,7 +17,8 @@ struct amount {
 /* A layer or an image, at the index of its slot. */
 struct node {
         slot_id id;
-        struct amount amount;
+        struct amount amount; /* of all but its data files, which other layers may share */
+        struct layer_files files;
         uint64_t used_usec;
         uint32_t links[N_LINKS];
         uint32_t n_keepers; /* its pin, and what links to it; it is gone at 0, unless it is `in_use` */
@@ -45,6 +47,7 @@ struct inventory {
         uint32_t n_nodes;
         struct item *items; /* the least recently used first */
         size_t n_items;
+        struct sharing *sharing;
         uint64_t size; /* of all committed layers */
         bool deleting; /* some client is about to give space back */
 };

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "prune/prune.h"
 
+#include "content/convert.h"
+#include "content/shared.h"
 #include "core/vanished.h"
 #include "prune/evict.h"
 #include "shm/wait.h"
@@ -60,6 +62,8 @@ int prune_store(lamina_store *store, const struct lamina_prune_options *options,
         /* Only after this is it known what is held. A leftover that resists is no reason to keep the rest. */
         (void) evict_leftovers(store);
         vanished_forget_all(store);
+        if (!(options->flags & LAMINA_PRUNE_DRY_RUN))
+                (void) convert_tidy(store, &(uint64_t){ 0 });
 
         r = inventory_take(store, 0, &inventory);
         if (r < 0)
@@ -73,5 +77,9 @@ int prune_store(lamina_store *store, const struct lamina_prune_options *options,
         result->remaining_size = inventory.size - result->freed_size;
 
         /* A tree that could not be deleted has become a leftover, and this says why. */
-        return r < 0 ? r : evict_leftovers(store);
+        if (r >= 0)
+                r = evict_leftovers(store);
+        if (r >= 0 && !(options->flags & LAMINA_PRUNE_DRY_RUN))
+                shared_compact_donors(store);
+        return r;
 }

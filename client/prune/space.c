@@ -6,20 +6,41 @@
 #include "base/sized.h"
 #include "prune/inventory.h"
 
+/* Counts each of a layer's data files when a second item reaches it. */
+static uint64_t reach_files(struct sharing *sharing, const struct layer_files *files, uint8_t *n_reached)
+{
+        uint64_t bytes = 0;
+
+        for (size_t i = 0; i < files->n; i++) {
+                const uint32_t index = files->indexes[i];
+                struct counted_file *file = sharing_file(sharing, index);
+
+                if (sharing_visit(sharing, file) && n_reached[index] < 2 && ++n_reached[index] == 2)
+                        bytes += file->bytes;
+        }
+        return bytes;
+}
+
 /* Each item's walk down ends at a layer that two others have reached, since all below it is counted too. */
 static int measure_shared(const struct inventory *inventory, uint64_t *ret)
 {
-        _cleanup_free_ uint8_t *n_reached = calloc(inventory->n_nodes + 1, 1);
+        const size_t n_files = inventory->sharing->files.size / sizeof(struct counted_file);
+        _cleanup_free_ uint8_t *n_reached = calloc(inventory->n_nodes + n_files + 1, 1);
 
         if (!n_reached)
                 return error_oom();
 
         *ret = 0;
-        for (size_t i = 0; i < inventory->n_items; i++)
+        for (size_t i = 0; i < inventory->n_items; i++) {
+                sharing_begin_round(inventory->sharing);
                 for (uint32_t index = slot_id_index(inventory->items[i].top);
-                     index != 0 && n_reached[index] < 2; index = inventory->nodes[index].links[LINK_PARENT])
+                     index != 0 && n_reached[index] < 2; index = inventory->nodes[index].links[LINK_PARENT]) {
+                        *ret += reach_files(inventory->sharing, &inventory->nodes[index].files,
+                                            n_reached + inventory->n_nodes);
                         if (++n_reached[index] == 2)
                                 *ret += inventory->nodes[index].amount.bytes;
+                }
+        }
         return 0;
 }
 
@@ -68,6 +89,7 @@ int space_measure(lamina_store *store, lamina_space_item_fn report, void *userda
                 return error_prefix(r, "cannot measure the store %s", store->root);
 
         result.size = inventory.size;
+        result.saved_size = inventory.sharing->named_bytes - inventory.sharing->bytes;
         for (size_t i = 0; i < inventory.n_items; i++)
                 if (item_may_go(&inventory.items[i]))
                         result.reclaimable_size += inventory_remove(&inventory, &inventory.items[i]).bytes;

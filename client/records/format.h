@@ -52,7 +52,7 @@
 #define FORMAT_MAGIC "LAMINA\r\n"
 #define FORMAT_VERSION 1
 #define FORMAT_SHARED_LAYERS 0x1 /* incompatible: layers may have the shared form */
-#define FORMAT_INCOMPATIBLE_KNOWN 0
+#define FORMAT_INCOMPATIBLE_KNOWN FORMAT_SHARED_LAYERS
 
 #define SECTOR_SIZE 512
 #define TABLE_BLOCK 4096

@@ -34,6 +34,8 @@ enum name_space {
 #define RECORD_DAMAGED 0x08
 #define RECORD_OPAQUE_ROOT 0x10
 #define RECORD_HAS_INIT 0x20
+#define RECORD_SHARED 0x40          /* an imported layer in the shared form; see content/form.h */
+#define RECORD_LASTING 0x80         /* an imported layer whose stack has been handed out as directories */
 #define RECORD_SEVERAL_IMAGES 0x100 /* made from a layer that was the top of several images */
 #define RECORD_NO_IMAGE 0x200       /* made from an imported layer that was the top of none */
 #define RECORD_UNPUSHED 0x1000      /* an image that was committed here, and that no registry has yet */

@@ -20,6 +20,7 @@ static int send_import(lamina_store *store, struct relay *relay, const struct la
         option_switch(&request, "no-sync", options->flags & LAMINA_IMPORT_NO_SYNC);
         option_switch(&request, "ephemeral", options->flags & LAMINA_IMPORT_EPHEMERAL);
         option_switch(&request, "squash-owners", options->flags & LAMINA_IMPORT_SQUASH_OWNERS);
+        option_switch(&request, "directories", options->flags & LAMINA_IMPORT_DIRECTORIES);
         option_text(&request, "parent", options->parent);
         option_text(&request, "tag", options->tag);
         option_labels(&request, options->labels, options->n_labels);

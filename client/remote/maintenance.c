@@ -110,6 +110,20 @@ int remote_prune(lamina_store *store, const struct lamina_prune_options *options
         return result_write(ret, &result, sizeof(result));
 }
 
+/* The service of release 1.0 lacks the method, and no store that it can open shares files. */
+static int read_saved_size(lamina_store *store, uint64_t *ret)
+{
+        _cleanup_(request_done) struct request request;
+        _cleanup_(reply_done) struct reply reply = { 0 };
+        int r;
+
+        request_begin(&request, store->remote, "GetSavedSpace");
+        r = request_send(&request, "t", &reply);
+        if (r >= 0)
+                reply_read(&reply.next, ret);
+        return r == -EOPNOTSUPP ? 0 : r;
+}
+
 int remote_space(lamina_store *store, lamina_space_item_fn report, void *userdata, struct lamina_space *ret)
 {
         _cleanup_(request_done) struct request request;
@@ -131,7 +145,7 @@ int remote_space(lamina_store *store, lamina_space_item_fn report, void *userdat
         reply_read(&reply.next, &space.free_bytes);
         reply_read(&reply.next, &space.total_inodes);
         reply_read(&reply.next, &space.free_inodes);
-        return report_items(&items, report, userdata) ?: result_write(ret, &space, sizeof(space));
+        return read_saved_size(store, &space.saved_size) ?: report_items(&items, report, userdata) ?: result_write(ret, &space, sizeof(space));
 }
 
 int remote_get_setting(lamina_store *store, const char *name, uint64_t *ret)
@@ -157,4 +171,24 @@ int remote_set_setting(lamina_store *store, const char *name, uint64_t value)
         request_basic(&request, DBUS_TYPE_UINT64, &value);
         request_options(&request);
         return request_send(&request, "", NULL);
+}
+
+int remote_convert(lamina_store *store, const struct lamina_convert_options *options,
+                   struct lamina_convert_result *result)
+{
+        const struct job_callbacks callbacks = { .progress = options->progress,
+                                                 .userdata = options->userdata };
+        _cleanup_(request_done) struct request request;
+        _cleanup_(reply_done) struct reply results = { 0 };
+        int r;
+
+        request_begin(&request, store->remote, "Convert");
+        request_options(&request);
+        r = job_run(&request, &callbacks, &results);
+        if (r < 0)
+                return r;
+
+        reply_lookup(&results, "converted", DBUS_TYPE_UINT64, &result->n_converted);
+        reply_lookup(&results, "remaining", DBUS_TYPE_UINT64, &result->n_remaining);
+        return 0;
 }

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "core/features.h"
 #include "core/lock-holder.h"
 #include "records/superblock.h"
 #include "shm/client.h"
@@ -28,7 +29,7 @@ struct attempt {
 
 int store_lock(lamina_store *store, short type)
 {
-        struct flock lock = { .l_type = type, .l_len = 1 };
+        struct flock lock = { .l_type = type, .l_len = FEATURES_LOCK_LENGTH };
 
         if (fcntl(store->lock_fd, F_OFD_SETLK, &lock) == 0)
                 return 0;

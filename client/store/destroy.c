@@ -40,8 +40,10 @@ static int end_all_mounts(lamina_store *store)
 static int destroy(lamina_store *store)
 {
         /* The layers go before the table, without which they would not count as a store's. */
-        static const char *const files[] = { STORE_LAYERS,   STORE_OVERFLOW, STORE_EMPTY,
-                                             STORE_LAST_USE, STORE_SETTINGS, (STORE_SETTINGS ".new"),
+        static const char *const files[] = { STORE_DATA,     STORE_DONORS,
+                                             STORE_LAYERS,   STORE_OVERFLOW,
+                                             STORE_EMPTY,    STORE_LAST_USE,
+                                             STORE_SETTINGS, (STORE_SETTINGS ".new"),
                                              STORE_TABLE,    STORE_LOCK };
         char holders[256];
         int r;

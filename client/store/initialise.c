@@ -8,6 +8,7 @@
 
 #include "base/io.h"
 #include "base/walk.h"
+#include "content/form.h"
 #include "kernel/host.h"
 #include "records/superblock.h"
 #include "shm/crash.h"
@@ -168,7 +169,8 @@ int store_initialise(lamina_store *store, bool may_create)
         if (store->table.fd >= 0 && superblock_read(store->table.fd, &superblock) != -EBADMSG)
                 return 0;
 
-        r = superblock_init(&superblock, host_is_rootless() ? SUPERBLOCK_ROOTLESS : 0);
+        r = superblock_init(&superblock, host_is_rootless() ? SUPERBLOCK_ROOTLESS : 0)
+                    ?: form_initialise(store, store->table.fd < 0, &superblock.incompatible);
         if (r < 0)
                 return r;
 

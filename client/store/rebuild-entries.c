@@ -240,9 +240,12 @@ static int restore_lost(lamina_store *store, slot_id id, enum lamina_kind kind)
 
         (void) snprintf(path, sizeof(path), "%" PRIx64 "/" LAYER_SPARE_RECORD, id);
         if (file_read(store->layers_fd, path, RECORD_START_SIZE, &spare, &size) >= 0 &&
-            record_decode(spare, size, size, &record) >= 0 && record.space == SPACE_CHAIN && record.diff_id)
-                record.flags |= RECORD_UNSYNCED | RECORD_UNVERIFIED;
-        else {
+            record_decode(spare, size, size, &record) >= 0 && record.space == SPACE_CHAIN && record.diff_id) {
+                /* It may have been converted since. Where it has both forms, each is whole. */
+                record.flags &= ~RECORD_SHARED;
+                record.flags |= RECORD_UNSYNCED | RECORD_UNVERIFIED |
+                                (content_guess_shared(store, id) ? RECORD_SHARED : 0);
+        } else {
                 record = (struct record){ .kind = kind, .depth = 1, .flags = RECORD_DAMAGED };
                 name_as_found(&record, id, name);
                 if (kind != LAMINA_KIND_COMMITTED)

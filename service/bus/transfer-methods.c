@@ -52,6 +52,7 @@ static int import_layer(struct call *call)
                 OPTION_FLAG("no-sync", options.flags, LAMINA_IMPORT_NO_SYNC),
                 OPTION_FLAG("ephemeral", options.flags, LAMINA_IMPORT_EPHEMERAL),
                 OPTION_FLAG("squash-owners", options.flags, LAMINA_IMPORT_SQUASH_OWNERS),
+                OPTION_FLAG("directories", options.flags, LAMINA_IMPORT_DIRECTORIES),
                 OPTION_TEXT("parent", options.parent),
                 OPTION_TEXT("tag", options.tag),
                 OPTION_LABELS("labels", options.labels, options.n_labels),

@@ -9,6 +9,8 @@ LAMINA_BEGIN_DECLS
 #define LAMINA_IMPORT_NO_SYNC (UINT64_C(1) << 0)       /* not flushed; verified after a reboot, before use */
 #define LAMINA_IMPORT_EPHEMERAL (UINT64_C(1) << 1)     /* no pin: goes with its last handle, child or image */
 #define LAMINA_IMPORT_SQUASH_OWNERS (UINT64_C(1) << 2) /* give owners that cannot be mapped to root */
+#define LAMINA_IMPORT_DIRECTORIES                                                                            \
+        (UINT64_C(1) << 3) /* a new layer is a directory, whatever the store's form */
 
 struct lamina_import_options {
         uint64_t struct_size;

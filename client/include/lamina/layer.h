@@ -63,6 +63,7 @@ LAMINA_API const char *lamina_layer_chain_id(const lamina_layer *layer); /* NULL
 #define LAMINA_INFO_UNSYNCED (UINT64_C(1) << 3)   /* imported without a flush */
 #define LAMINA_INFO_UNVERIFIED (UINT64_C(1) << 4) /* unsynced at a reboot; verified at its next use */
 #define LAMINA_INFO_DAMAGED (UINT64_C(1) << 5)    /* cannot be used until it is repaired */
+#define LAMINA_INFO_SHARED (UINT64_C(1) << 6)     /* has LAMINA_FORM_SHARED */
 
 struct lamina_info {
         uint64_t struct_size;
@@ -85,6 +86,12 @@ struct lamina_info {
         char diff_id[LAMINA_DIGEST_SIZE];
         char keyspace[LAMINA_KEYSPACE_MAX + 1];
         char name[LAMINA_NAME_MAX + 8]; /* an imported layer's name is its ChainID */
+
+        /*
+         * The disk that a committed layer takes, with the files that others share. 0 for one that release 1.0
+         * imported, until lamina_store_space() has measured it.
+         */
+        uint64_t disk_size;
 };
 
 /* Describes a layer, with no lock and no system call. The _id form also finds removed layers still kept. */

@@ -16,7 +16,7 @@ struct lamina_space_item {
         uint64_t flags;
         uint64_t id;
         uint64_t size;     /* of all its layers */
-        uint64_t own_size; /* of those that nothing else needs: what removing it frees */
+        uint64_t own_size; /* of what nothing else needs: what removing it frees */
         uint64_t used_usec;
         const char *digest;      /* an image's, or a layer's ChainID */
         const char *const *tags; /* sorted, NULL-terminated */
@@ -25,7 +25,8 @@ struct lamina_space_item {
 /* Called on the caller's thread. */
 typedef void (*lamina_space_item_fn)(void *userdata, const struct lamina_space_item *item);
 
-/* All sizes here are the disk that committed layers take, in whole blocks. Each layer counts once. */
+/* All sizes here are the disk that committed layers take, in whole blocks. Each layer and each shared file
+ * counts once. */
 struct lamina_space {
         uint64_t struct_size;
         uint64_t size;             /* in all keyspaces */
@@ -35,6 +36,7 @@ struct lamina_space {
         uint64_t free_bytes;
         uint64_t total_inodes; /* 0 where the filesystem has no limit */
         uint64_t free_inodes;
+        uint64_t saved_size; /* how much more `size` would be if equal files were not one file */
 };
 
 /* Reads only metadata. Reports each item, the least recently used first. `item` may be NULL. */
@@ -77,6 +79,7 @@ LAMINA_API int lamina_prune(lamina_store *store, const struct lamina_prune_optio
  *      min-free-bytes    evict to keep this much of the filesystem free; 0, the default, for no limit
  *      min-free-inodes   likewise
  *      pull-grace-usec   how long a pulled image is kept for the create that follows; by default 60 s
+ *      layer-form        how new imported layers are stored, as an enum lamina_form; see <lamina/form.h>
  *
  * An unknown name gives -ENOENT. A change shows to watchers as LAMINA_EVENT_CHANGED with the id 0 and the
  * setting's name.

@@ -31,6 +31,7 @@ struct lamina_registry_options {
 #define LAMINA_PULL_NO_SYNC (UINT64_C(1) << 0)       /* as LAMINA_IMPORT_NO_SYNC */
 #define LAMINA_PULL_SQUASH_OWNERS (UINT64_C(1) << 1) /* as LAMINA_IMPORT_SQUASH_OWNERS */
 #define LAMINA_PULL_EPHEMERAL (UINT64_C(1) << 2)     /* no image or tag: only the handle keeps new layers */
+#define LAMINA_PULL_DIRECTORIES (UINT64_C(1) << 3)   /* as LAMINA_IMPORT_DIRECTORIES */
 
 struct lamina_pull_options {
         uint64_t struct_size;

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "laminactl.h"
+#include "layers/details.h"
 
 enum unit {
         UNIT_BYTES,
         UNIT_COUNT,
         UNIT_USEC,
+        UNIT_FORM,
 };
 
 /* In the order of `options`. */
@@ -16,6 +17,7 @@ static const struct {
         { "min-free-bytes", "min_free_bytes", UNIT_BYTES },
         { "min-free-inodes", "min_free_inodes", UNIT_COUNT },
         { "pull-grace-usec", "pull_grace_usec", UNIT_USEC },
+        { "layer-form", "layer_form", UNIT_FORM },
 };
 
 static const struct cli_option options[] = {
@@ -23,11 +25,19 @@ static const struct cli_option options[] = {
           "Evict images to keep this much of the filesystem free; 0 for no limit" },
         { "min-free-inodes", 0, "N", "Likewise, this many inodes" },
         { "pull-grace", 0, "TIME", "How long a pulled image is kept for the create that follows" },
+        { "layer-form", 0, "directory|shared", "How new layers are stored; shared stores equal files once" },
         {},
 };
 
 static int parse(const struct cli *cli, size_t i, uint64_t *ret)
 {
+        if (settings[i].unit == UNIT_FORM) {
+                unsigned form = 0;
+                const int r = option_choice(cli, options[i].name, &form);
+
+                *ret = form;
+                return r;
+        }
         if (settings[i].unit == UNIT_BYTES)
                 return option_size(cli, options[i].name, ret);
         if (settings[i].unit == UNIT_USEC)
@@ -43,6 +53,8 @@ static void print_table(const uint64_t *values)
                 table_add(&table, options[i].name);
                 if (settings[i].unit == UNIT_COUNT)
                         table_addf(&table, "%" PRIu64, values[i]);
+                else if (settings[i].unit == UNIT_FORM)
+                        table_add(&table, form_name(values[i]));
                 else
                         table_add(&table, settings[i].unit == UNIT_BYTES ? FORMAT_SIZE(values[i])
                                                                          : FORMAT_DURATION(values[i]));
@@ -56,7 +68,10 @@ static void print_json(const uint64_t *values)
 
         json_begin_object(&json, NULL);
         for (size_t i = 0; i < ELEMENTSOF(settings); i++)
-                json_number(&json, settings[i].json_key, values[i]);
+                if (settings[i].unit == UNIT_FORM)
+                        json_string(&json, settings[i].json_key, form_name(values[i]));
+                else
+                        json_number(&json, settings[i].json_key, values[i]);
         json_end_object(&json);
 }
 
@@ -103,7 +118,8 @@ static const struct command command = {
         .description =
                 "Changes the settings that are given, durably and for every client, then prints them all.\n"
                 "With a minimum of free space, an import or a pull that would cross it first evicts the "
-                "least recently used images, by prune's rules. So does laminad, when jobs fill the disk.",
+                "least recently used images, by prune's rules. So does laminad, when jobs fill the disk.\n"
+                "A new --layer-form leaves the layers that the store has as they are; see convert. Lamina 1.0 refuses a store once it has been set to shared.",
         .options = { options },
         .examples = examples,
         .run = run,

@@ -86,6 +86,7 @@ static int print_json(struct report *report)
         json_number(json, "size", space.size);
         json_number(json, "shared_size", space.shared_size);
         json_number(json, "reclaimable_size", space.reclaimable_size);
+        json_number(json, "saved_size", space.saved_size);
         json_number(json, "total_bytes", space.total_bytes);
         json_number(json, "free_bytes", space.free_bytes);
         json_number_or_null(json, "total_inodes", space.total_inodes, space.total_inodes != 0);
@@ -107,6 +108,8 @@ static int print_table(struct report *report)
         table_print(&report->table);
         printf("\nCommitted layers: %s, of which %s shared and %s reclaimable\n", FORMAT_SIZE(space.size),
                FORMAT_SIZE(space.shared_size), FORMAT_SIZE(space.reclaimable_size));
+        if (space.saved_size > 0)
+                printf("Equal files:      %s saved by storing each once\n", FORMAT_SIZE(space.saved_size));
         if (writable)
                 printf("Writable layers:  %s\n", FORMAT_SIZE(report->writable_size));
 
@@ -148,9 +151,9 @@ static const struct command command = {
         .topic = TOPIC_QUERIES,
         .summary = "Show what takes the disk's space",
         .description =
-                "Lists images, and layers that were imported without a tag, from their records alone and "
+                "Lists images, and layers that were imported without a tag, without reading their files and "
                 "in the order in which prune would evict them. SIZE counts all of one's layers, and OWN "
-                "those that nothing else needs. KEPT says why prune would leave it.",
+                "what nothing else needs, which is what removing it frees. KEPT says why prune would leave it.",
         .options = { options },
         .examples = examples,
         .run = run,

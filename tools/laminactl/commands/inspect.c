@@ -79,6 +79,10 @@ static void print_layer(lamina_store *store, const struct layer_details *layer)
         ADD_FIELDF(&table, "Depth", "%" PRIu32, info->depth);
         if (layer->measured)
                 ADD_FIELDF(&table, "Size", "%s, %" PRIu64 " inodes", FORMAT_SIZE(info->size), info->inodes);
+        if (layer_form(info)[0])
+                ADD_FIELDF(&table, "Form", "%s%s%s", layer_form(info),
+                           info->disk_size ? ", on the disk " : "",
+                           info->disk_size ? FORMAT_SIZE(info->disk_size) : "");
         if (info->size_limit != 0)
                 add_field(&table, "Limit", FORMAT_SIZE(info->size_limit));
         add_time(&table, "Created", info->created_usec);

@@ -30,6 +30,8 @@ static int run(struct cli *cli)
         add_name(&table, "access");
         table_addf(&table, "%s%s", status.flags & LAMINA_STATUS_BUS ? "through the service" : "direct",
                    status.flags & LAMINA_STATUS_ROOTLESS ? ", rootless" : "");
+        add_name(&table, "form");
+        table_add(&table, store_form(cli->store));
         add_name(&table, "segment");
         table_addf(&table, "%s (%s)", status.segment, FORMAT_SIZE(status.segment_size));
         for (const struct figure *figure = gauges; figure->name; figure++) {

@@ -8,9 +8,12 @@ struct node {
         struct node *next_sibling;
         uint64_t total;  /* with all the layers below it */
         size_t n_images; /* that contain it */
+        bool is_top;     /* of an image, or imported without a tag */
+        uint64_t own;    /* the disk that removing that frees */
 };
 
 struct tree {
+        lamina_store *store;
         struct entries entries;
         struct tags tags;
         struct node *nodes; /* one for each entry */
@@ -64,6 +67,22 @@ static void link_nodes(struct tree *tree)
         }
 }
 
+static void note_item(void *userdata, const struct lamina_space_item *item)
+{
+        struct lamina_image_info image = { .struct_size = sizeof(image), .layer_id = item->id };
+        struct tree *tree = userdata;
+        struct node *node;
+
+        if ((item->flags & LAMINA_SPACE_IMAGE) && lamina_image_stat_id(tree->store, item->id, &image) < 0)
+                return;
+
+        node = find(tree, image.layer_id);
+        if (node) {
+                node->is_top = true;
+                node->own += item->own_size;
+        }
+}
+
 static int tree_load(lamina_store *store, struct tree *tree)
 {
         /* Removed layers that others still stand on are part of the picture. */
@@ -79,6 +98,11 @@ static int tree_load(lamina_store *store, struct tree *tree)
         while ((r = lamina_image_next(store, &cursor, &image)) > 0)
                 for (struct node *node = find(tree, image.layer_id); node; node = node->parent)
                         node->n_images++;
+
+        tree->store = store;
+        if (r >= 0)
+                r = lamina_store_space(store, note_item, tree,
+                                       &(struct lamina_space){ .struct_size = sizeof(struct lamina_space) });
         return r < 0 ? fail_library() : 0;
 }
 
@@ -140,7 +164,7 @@ static char *draw_branch(const struct node *node, bool utf8)
 static void print_table(struct tree *tree)
 {
         _cleanup_(table_free) struct table table = {
-                .titles = { "LAYER", "KIND", ">SIZE", ">TOTAL", ">IMAGES", "TAGS" },
+                .titles = { "LAYER", "KIND", ">SIZE", ">TOTAL", ">OWN", ">IMAGES", "TAGS" },
         };
         bool utf8 = locale_is_utf8();
 
@@ -155,6 +179,7 @@ static void print_table(struct tree *tree)
                            node->entry->flags & LAMINA_INFO_REMOVED ? ",removed" : "");
                 table_add(&table, committed ? FORMAT_SIZE(node->entry->size) : "-");
                 table_add(&table, committed ? FORMAT_SIZE(node->total) : "-");
+                table_add(&table, node->is_top ? FORMAT_SIZE(node->own) : "-");
                 table_addf(&table, "%zu", node->n_images);
                 table_style_last(&table, node->n_images > 1 ? STYLE_YELLOW : STYLE_PLAIN);
                 table_add(&table, tags);
@@ -180,6 +205,7 @@ static void print_json(struct tree *tree)
                 tags_write_json(&json, tags_of(&tree->tags, node->entry->id));
                 json_number_or_null(&json, "size", node->entry->size, committed);
                 json_number_or_null(&json, "total_size", node->total, committed);
+                json_number_or_null(&json, "own_size", node->own, node->is_top);
                 json_number(&json, "images", node->n_images);
                 json_end_object(&json);
         }
@@ -226,7 +252,7 @@ static const struct command command = {
         .summary = "Draw the layers, with sizes and sharing",
         .description =
                 "SIZE is a layer's own, TOTAL adds the layers that it stands on, and IMAGES counts the images "
-                "that share it. With REF, only that layer's ancestors and descendants are drawn.",
+                "that share it. OWN, at the top of an image, is the disk that removing the image frees. With REF, only that layer's ancestors and descendants are drawn.",
         .max_arguments = 1,
         .examples = examples,
         .run = run,

@@ -64,6 +64,24 @@ const char *layer_state(char buffer[LAYER_STATE_SIZE], uint64_t flags)
         return buffer;
 }
 
+const char *form_name(uint64_t form)
+{
+        return form == LAMINA_FORM_SHARED ? "shared" : "directory";
+}
+
+const char *layer_form(const struct lamina_info *info)
+{
+        if (info->kind != LAMINA_KIND_COMMITTED || info->source_id != 0)
+                return "";
+        return form_name(info->flags & LAMINA_INFO_SHARED ? LAMINA_FORM_SHARED : LAMINA_FORM_DIRECTORY);
+}
+
+/* An active layer's size is measured on the disk. */
+static uint64_t layer_disk_size(const struct lamina_info *info)
+{
+        return info->kind == LAMINA_KIND_ACTIVE ? info->size : info->disk_size;
+}
+
 void labels_write_json(struct json *json, const char *key, const struct lamina_label *labels, size_t n)
 {
         json_begin_object(json, key);
@@ -104,6 +122,9 @@ void layer_details_write_json(struct json *json, const struct layer_details *det
         json_number(json, "depth", info->depth);
         labels_write_json(json, "labels", details->labels, details->n_labels);
         json_number_or_null(json, "size", info->size, details->measured);
+        json_number_or_null(json, "disk_size", layer_disk_size(info),
+                            details->measured && (info->disk_size != 0 || !info->diff_id[0]));
+        json_optional(json, "form", layer_form(info));
         json_number_or_null(json, "inodes", info->inodes, details->measured);
         json_number_or_null(json, "size_limit", info->size_limit, info->size_limit != 0);
         json_time(json, "created", info->created_usec);

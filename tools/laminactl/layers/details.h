@@ -30,6 +30,10 @@ void layer_details_write_json(struct json *json, const struct layer_details *det
 #define LAYER_STATE_SIZE 80
 const char *layer_state(char buffer[LAYER_STATE_SIZE], uint64_t flags);
 
+/* "shared" or "directory": of an enum lamina_form, and of a layer, or "" for one that has no such files. */
+const char *form_name(uint64_t form);
+const char *layer_form(const struct lamina_info *info);
+
 void labels_write_json(struct json *json, const char *key, const struct lamina_label *labels, size_t n);
 
 struct image_details {

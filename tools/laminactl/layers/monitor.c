@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "layers/monitor.h"
 
+#include "layers/details.h"
+
 #define MEMBER(name) offsetof(struct lamina_status, name)
 
 const struct figure gauges[] = {
@@ -43,6 +45,15 @@ static void write_figures(struct json *json, const struct figure *figures, const
                         json_number(json, figure->name, figure_value(figure, status));
 }
 
+const char *store_form(lamina_store *store)
+{
+        uint64_t form = LAMINA_FORM_DIRECTORY;
+        const int r = lamina_get_setting(store, "layer-form", &form);
+
+        /* The service of release 1.0 has no such setting, and only directories. */
+        return r < 0 && r != -ENOENT ? "unknown" : form_name(form);
+}
+
 void status_print_json(lamina_store *store, const struct lamina_status *status)
 {
         struct json json = {};
@@ -53,6 +64,7 @@ void status_print_json(lamina_store *store, const struct lamina_status *status)
         json_string(&json, "version", lamina_version());
         json_string(&json, "access", status->flags & LAMINA_STATUS_BUS ? "bus" : "direct");
         json_bool(&json, "rootless", status->flags & LAMINA_STATUS_ROOTLESS);
+        json_string(&json, "layer_form", store_form(store));
         json_string(&json, "segment", status->segment);
         json_number(&json, "segment_size", status->segment_size);
         write_figures(&json, gauges, status);

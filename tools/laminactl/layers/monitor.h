@@ -18,6 +18,9 @@ extern const struct figure counters[];
 
 uint64_t figure_value(const struct figure *figure, const struct lamina_status *status);
 
+/* The form that new layers get, in a word. */
+const char *store_form(lamina_store *store);
+
 void status_print_json(lamina_store *store, const struct lamina_status *status);
 
 struct locks {

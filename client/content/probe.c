@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "content/probe.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "erofs/image-writer.h"
+#include "kernel/erofs-mount.h"
+#include "kernel/host.h"
+#include "kernel/overlay.h"
+
+#define FILE_NAME "probe"
+
+static const char text[] = "read through a stub";
+
+static int mount_image(char ret_path[static EROFS_MOUNT_PATH_SIZE])
+{
+        _cleanup_close_ int fd = memfd_create("lamina-probe", MFD_CLOEXEC);
+        _cleanup_(erofs_writer_freep) struct erofs_writer *writer = NULL;
+        const struct tar_entry file = { .mode = S_IFREG | 0400, .size = sizeof(text) };
+        struct erofs_child children[1 + 2] = { { .name = FILE_NAME, .mode = S_IFREG } };
+        int r;
+
+        r = fd < 0 ? error_errno(-errno, "cannot make a file in memory") : erofs_writer_new(fd, &writer);
+        if (r >= 0)
+                r = erofs_add_inode(writer, &file, "/" FILE_NAME, &children[0].nid);
+        if (r >= 0)
+                r = erofs_add_directory(writer, &(struct tar_entry){ .mode = S_IFDIR | 0700 }, children, 1,
+                                        NULL);
+        return r < 0 ? r : erofs_mount(fd, ret_path);
+}
+
+static int mount_data(char ret_path[static EROFS_MOUNT_PATH_SIZE])
+{
+        _cleanup_close_ int fs_fd = fsopen("tmpfs", FSOPEN_CLOEXEC), fd = -EBADF;
+        int r;
+
+        if (fs_fd >= 0 && fsconfig(fs_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+                fd = fsmount(fs_fd, FSMOUNT_CLOEXEC, 0);
+
+        r = fd < 0 ? -errno : file_write_flushed(fd, FILE_NAME, text, sizeof(text));
+        if (r < 0)
+                return error_errno(r, "cannot mount a tmpfs");
+
+        (void) snprintf(ret_path, EROFS_MOUNT_PATH_SIZE, "/proc/self/fd/%d", fd);
+        return TAKE_FD(fd);
+}
+
+static int try_mount(void)
+{
+        _cleanup_close_ int data_fd = -EBADF, image_fd = -EBADF, fd = -EBADF;
+        char image[EROFS_MOUNT_PATH_SIZE], data[EROFS_MOUNT_PATH_SIZE];
+        _cleanup_free_ char *found = NULL;
+        size_t size = 0;
+        int r;
+
+        if (host_is_rootless())
+                return error_set(-EPERM, "only the host's root can mount EROFS");
+        if (!overlay_has_new_options())
+                return error_set(-EOPNOTSUPP, "this kernel's overlayfs is too old");
+
+        r = data_fd = mount_data(data);
+        if (r >= 0)
+                r = image_fd = mount_image(image);
+        if (r >= 0)
+                r = fd = overlay_create(&(struct overlay){ .source = "lamina-probe",
+                                                           .lowers = (const char *[]){ image },
+                                                           .n_lowers = 1,
+                                                           .data = data });
+        if (r < 0)
+                return r;
+
+        r = file_read(fd, FILE_NAME, sizeof(text), &found, &size);
+        if (r >= 0 && (size != sizeof(text) || memcmp(found, text, size) != 0))
+                r = -EBADMSG;
+        return r < 0 ? error_errno(r, "this kernel's overlayfs does not follow a file to a data-only layer")
+                     : 0;
+}
+
+int probe_shared_form(void)
+{
+        const int r = try_mount();
+
+        /* These say nothing of the kernel, and must not make anyone unpack layers or choose a form. */
+        if (r >= 0 || r == -ENOMEM || r == -EMFILE || r == -ENFILE || r == -ENOSPC || r == -EIO ||
+            r == -EBUSY)
+                return r < 0 ? error_prefix(r, "cannot try the shared form") : 0;
+        return error_prefix(-EOPNOTSUPP,
+                            "the shared form cannot be mounted here (it takes root and Linux 6.16)");
+}
+
+int probe_store(const lamina_store *store)
+{
+        _Atomic uint64_t *known = store_variable(store, VARIABLE_SHARED_MOUNTS);
+        int r;
+
+        if (atomic_load(known) != 0)
+                return overlay_has_new_options();
+
+        r = probe_shared_form();
+        if (r < 0)
+                return r == -EOPNOTSUPP ? 0 : r;
+
+        atomic_store(known, 1);
+        return 1;
+}
