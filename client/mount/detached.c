@@ -14,6 +14,7 @@
 #include "core/mount-entry.h"
 #include "kernel/mount-table.h"
 #include "kernel/overlay.h"
+#include "mount/job-copies.h"
 #include "mount/private-clone.h"
 #include "mount/stage.h"
 #include "records/checksum.h"
@@ -116,6 +117,10 @@ static int check_upper_idle(lamina_store *store, slot_id id, const struct overla
                         continue;
                 if (n_mounts > 0 || attempt == LINGER_ATTEMPTS)
                         return refuse_live(store, id, variant);
+
+                /* Again later, for a job that was only starting. */
+                if (attempt % 4 == 1)
+                        job_copies_detach(store, id);
                 usleep(500U << attempt);
         }
         return r;
