@@ -157,7 +157,8 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
                 .repository = reference_format_name(&setup->reference, repository),
                 .import_flags =
                         (options->flags & LAMINA_PULL_NO_SYNC ? LAMINA_IMPORT_NO_SYNC : 0) |
-                        (options->flags & LAMINA_PULL_SQUASH_OWNERS ? LAMINA_IMPORT_SQUASH_OWNERS : 0),
+                        (options->flags & LAMINA_PULL_SQUASH_OWNERS ? LAMINA_IMPORT_SQUASH_OWNERS : 0) |
+                        (options->flags & LAMINA_PULL_DIRECTORIES ? LAMINA_IMPORT_DIRECTORIES : 0),
                 .max_size = options->max_size,
                 .jobs = options->jobs,
                 .labels = options->labels,
@@ -205,7 +206,8 @@ int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull
         r = store_check(store);
         if (r >= 0)
                 r = options_read(&options, sizeof(options), given,
-                                 LAMINA_PULL_NO_SYNC | LAMINA_PULL_SQUASH_OWNERS | LAMINA_PULL_EPHEMERAL);
+                                 LAMINA_PULL_NO_SYNC | LAMINA_PULL_SQUASH_OWNERS | LAMINA_PULL_EPHEMERAL |
+                                         LAMINA_PULL_DIRECTORIES);
         if (r >= 0 && (options.flags & LAMINA_PULL_EPHEMERAL) &&
             (!ret || options.tag || options.n_labels > 0 || options.loaded))
                 r = error_set(-EINVAL,
