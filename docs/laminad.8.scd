@@ -6,7 +6,7 @@ laminad - serve a Lamina layer store on D-Bus and to containerd
 
 # SYNOPSIS
 
-*laminad* [*--root* _DIR_] [*--bus* system|user|none|_ADDRESS_] [*--snapshotter* _SOCKET_[,_SETTING_...]]...
+*laminad* [*--root* _DIR_] [*--bus* system|user|none|_ADDRESS_] [*--listen* _SOCKET_|none] [*--snapshotter* _SOCKET_[,_SETTING_...]]...
 
 # DESCRIPTION
 
@@ -36,6 +36,12 @@ watchdog and socket activation.
 *--bus* system|user|none|_ADDRESS_
 	The bus on which to take the name *org.lamina.Registry1*. The default is
 	*$LAMINA_BUS*, else system for root and user for others.
+
+*--listen* _SOCKET_|none
+	Where to serve the same interface without a bus. Anyone who can reach
+	_SOCKET_ may connect, and then has the same rights as on the bus. By default
+	the socket lies beside the store's segment, and is open to other users only
+	if the bus is the system bus.
 
 *--snapshotter* _SOCKET_[,_SETTING_...]
 	Serve containerd's snapshotter interface on _SOCKET_. May be repeated. A
@@ -71,7 +77,7 @@ watchdog and socket activation.
 *SIGTERM*, *SIGINT*
 	Give up the bus name, cancel jobs, finish other calls within 20 seconds,
 	and exit. No layer is unmounted. Mounts that were to end when their caller
-	disconnects are taken over by the next *laminad* on that bus.
+	disconnects are taken over by the next *laminad* on that bus or socket.
 
 # ENVIRONMENT
 

@@ -1,7 +1,7 @@
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd>=247)
 
 # What the bus side and the snapshotter share.
-set(shared log.c thread-pool.c)
+set(shared listener.c log.c thread-pool.c)
 add_library(lamina-service-base STATIC ${shared})
 target_include_directories(lamina-service-base PUBLIC .)
 target_link_libraries(lamina-service-base PUBLIC lamina lamina-common PkgConfig::SYSTEMD Threads::Threads)

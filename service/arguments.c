@@ -10,7 +10,8 @@
 #include "log.h"
 
 static const char usage[] =
-        "Usage: laminad [--root DIR] [--bus system|user|none|ADDRESS] [--snapshotter SOCKET]...\n"
+        "Usage: laminad [--root DIR] [--bus system|user|none|ADDRESS] [--listen SOCKET|none]\n"
+        "               [--snapshotter SOCKET]...\n"
         "\n"
         "Serves a Lamina layer store on D-Bus and to containerd, and cleans up after dead clients.\n"
         "\n"
@@ -18,6 +19,8 @@ static const char usage[] =
         "                            and $XDG_DATA_HOME/lamina for others)\n"
         "      --bus BUS             Where to take the name org.lamina.Registry1 (default: $LAMINA_BUS,\n"
         "                            else system for root and user for others)\n"
+        "      --listen SOCKET       Where to serve the same interface without a bus (default: beside\n"
+        "                            the store's segment)\n"
         "      --snapshotter SOCKET[,SETTING...]\n"
         "                            Serve containerd's snapshotter interface; may be repeated\n"
         "  -h, --help                Show this help\n"
@@ -57,9 +60,13 @@ static const char * override(const char *name, const char *earlier, const char *
 int arguments_parse(int argc, char **argv, struct arguments *ret)
 {
         static const struct option options[] = {
-                { "root", required_argument, NULL, 'r' },        { "bus", required_argument, NULL, 'b' },
-                { "snapshotter", required_argument, NULL, 's' }, { "help", no_argument, NULL, 'h' },
-                { "version", no_argument, NULL, 'v' },           { 0 },
+                { "root", required_argument, NULL, 'r' },
+                { "bus", required_argument, NULL, 'b' },
+                { "listen", required_argument, NULL, 'l' },
+                { "snapshotter", required_argument, NULL, 's' },
+                { "help", no_argument, NULL, 'h' },
+                { "version", no_argument, NULL, 'v' },
+                { 0 },
         };
         struct arguments arguments = { 0 };
         int option;
@@ -71,6 +78,11 @@ int arguments_parse(int argc, char **argv, struct arguments *ret)
                         break;
                 case 'b':
                         arguments.bus = override("bus", arguments.bus, optarg);
+                        break;
+                case 'l':
+                        if (!*optarg)
+                                return usage_error("%s needs a path, or none", "--listen");
+                        arguments.listen = override("listen", arguments.listen, optarg);
                         break;
                 case 's':
                         if (arguments.n_snapshotters == SNAPSHOTTERS_MAX)

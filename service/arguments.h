@@ -7,8 +7,9 @@
 #define SNAPSHOTTERS_MAX 64
 
 struct arguments {
-        const char *root; /* NULL for the default store */
-        const char *bus;  /* "system", "user", "none" or an address */
+        const char *root;   /* NULL for the default store */
+        const char *bus;    /* "system", "user", "none" or an address */
+        const char *listen; /* a path, "none", or NULL for beside the segment */
         const char *snapshotters[SNAPSHOTTERS_MAX];
         size_t n_snapshotters;
 };

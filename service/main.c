@@ -2,7 +2,6 @@
 /* laminad: one more client of the store, which direct clients never wait for. */
 #include <lamina.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
@@ -24,7 +23,7 @@ struct service {
         lamina_store *store;
         struct upkeep *upkeep;
         struct eviction *eviction;
-        struct server *server; /* NULL with --bus none */
+        struct server *server;
         struct snapshotter *snapshotters[SNAPSHOTTERS_MAX];
         size_t n_snapshotters;
 };
@@ -124,8 +123,9 @@ static int service_start(struct service *service, struct arguments *arguments)
         }
 
         r = upkeep_new(service->event, service->store, &service->upkeep);
-        if (r >= 0 && strcmp(arguments->bus, "none") != 0)
-                r = server_new(service->event, service->store, arguments->bus, &service->server);
+        if (r >= 0)
+                r = server_new(service->event, service->store, arguments->bus, arguments->listen,
+                               &service->server);
 
         /* After the bus, since it may evict at once, and that must be announced. */
         if (r >= 0)
@@ -143,7 +143,7 @@ static int service_run(struct service *service, const bool *stop_requested)
 
                 if (r < 0)
                         return log_error_errno(r, "cannot wait for events");
-                if (service->server && !server_is_connected(service->server))
+                if (server_has_lost_bus(service->server))
                         return log_error_errno(-ECONNRESET, "lost the bus");
         }
         return 0;

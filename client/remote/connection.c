@@ -11,6 +11,7 @@
 #include <poll.h>
 #include <semaphore.h>
 #include <stdbool.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/queue.h>
@@ -36,12 +37,14 @@ struct connection {
         int libdbus_socket;
         int doorbell; /* tells the reader that there is more to write */
         bool forked;
+        bool is_direct; /* to the service itself, and not to a bus */
         uint64_t timeout_usec;
         sem_t room;
 
         pthread_mutex_t mutex; /* for `dbus`, and all below */
         TAILQ_HEAD(, caller) callers;
         bool has_reader;
+        bool closing;         /* the service has said that it began no call that it has not answered */
         bool silent;          /* a call has timed out, and nothing has come since */
         uint64_t heard_usec;  /* when the last reply came */
         uint32_t ping_serial; /* of the ping that is not answered yet, or 0 */
@@ -104,6 +107,9 @@ static void deliver(struct connection *connection, DBusMessage *message)
                                 return;
                         }
         }
+        if (type == DBUS_MESSAGE_TYPE_SIGNAL && connection->is_direct &&
+            sym_dbus_message_is_signal(message, LAMINA_BUS_INTERFACE, "Closing"))
+                connection->closing = true;
         sym_dbus_message_unref(message);
 }
 
@@ -157,6 +163,16 @@ static int time_out(struct connection *connection)
                          (double) connection->timeout_usec / USEC_PER_SEC);
 }
 
+/* -ECONNREFUSED is what a bus says of a call that has reached no service. */
+static int hung_up(const struct connection *connection, bool was_sent)
+{
+        if (!connection->is_direct)
+                return error_set(-ECONNRESET, "the bus has closed the connection");
+        if (was_sent && !connection->closing)
+                return error_set(-ECONNRESET, "the service ended before it answered");
+        return error_set(-ECONNREFUSED, "the service is no longer running");
+}
+
 static int await_reply(struct connection *connection, struct caller *caller)
 {
         const uint64_t half = connection->timeout_usec / 2;
@@ -165,7 +181,7 @@ static int await_reply(struct connection *connection, struct caller *caller)
 
         for (; !caller->reply; now = clock_usec(CLOCK_MONOTONIC)) {
                 if (!sym_dbus_connection_get_is_connected(connection->dbus))
-                        return error_set(-ECONNRESET, "the bus has closed the connection");
+                        return hung_up(connection, true);
 
                 if (connection->heard_usec > quiet_since) {
                         quiet_since = connection->heard_usec;
@@ -200,6 +216,17 @@ static void pass_on_reading(struct connection *connection)
                 pthread_cond_signal(&next->wake);
 }
 
+bool connection_is_direct(const struct connection *connection)
+{
+        return connection->is_direct;
+}
+
+bool connection_has_ended(const struct connection *connection)
+{
+        return connection->is_direct &&
+               poll(&(struct pollfd){ .fd = connection->socket, .events = POLLRDHUP }, 1, 0) > 0;
+}
+
 int connection_call(struct connection *connection, DBusMessage *message, DBusMessage **ret)
 {
         struct caller caller = { .wake = PTHREAD_COND_INITIALIZER };
@@ -210,6 +237,11 @@ int connection_call(struct connection *connection, DBusMessage *message, DBusMes
 
         while (sem_wait(&connection->room) < 0)
                 continue;
+
+        if (connection_has_ended(connection)) {
+                sem_post(&connection->room);
+                return hung_up(connection, false);
+        }
         pthread_mutex_lock(&connection->mutex);
 
         /* Until the ping is answered, calls fail at once: closing a store must not wait for each handle. */
@@ -265,6 +297,7 @@ static int say_hello(struct connection *connection)
         if (r < 0)
                 return r;
 
+        connection->is_direct = strcmp(sym_dbus_message_get_sender(reply) ?: "", DBUS_SERVICE_DBUS) != 0;
         refusal = sym_dbus_message_get_error_name(reply);
         return refusal ? error_set(lamina_bus_error_code(refusal), "it refused the connection: %s", refusal)
                        : 0;

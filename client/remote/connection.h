@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* One private connection to a bus, on which any number of threads have calls in flight. */
+/* One private connection to a bus or to the service's own socket, on which any number of threads have calls
+ * in flight. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "remote/libdbus.h"
@@ -16,3 +18,7 @@ void connection_close(struct connection *connection);
 
 /* Sends a message that was not sent before, and gives its reply, which may be an error reply. */
 int connection_call(struct connection *connection, DBusMessage *message, DBusMessage **ret);
+
+/* Whether the other end is the service itself, and whether that has hung up, as it does when it ends. */
+bool connection_is_direct(const struct connection *connection);
+bool connection_has_ended(const struct connection *connection);

@@ -26,6 +26,7 @@
         X(dbus_message_get_sender)                                                                           \
         X(dbus_message_get_type)                                                                             \
         X(dbus_message_has_signature)                                                                        \
+        X(dbus_message_is_signal)                                                                            \
         X(dbus_message_iter_abandon_container_if_open)                                                       \
         X(dbus_message_iter_append_basic)                                                                    \
         X(dbus_message_iter_append_fixed_array)                                                              \

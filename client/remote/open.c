@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Opening and closing a store through its service. */
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
 #include "kernel/host.h"
+#include "records/superblock.h"
 #include "remote/remote.h"
 #include "remote/request.h"
 
@@ -49,13 +52,33 @@ static int map_segment(struct remote *remote, struct segment **ret)
         return r < 0 ? error_errno(r, "cannot map the service's segment") : 0;
 }
 
+/* NULL unless we can read the store. The segment's directory may be open to all, so its owner must be right.
+ */
+static char *socket_beside_segment(const char *root)
+{
+        _cleanup_close_ int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        _cleanup_close_ int table_fd = openat(root_fd, STORE_TABLE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+        _cleanup_free_ char *path = NULL;
+        struct superblock superblock;
+        struct stat store, socket;
+
+        if (table_fd < 0 || superblock_read(table_fd, &superblock) < 0 ||
+            asprintf(&path, "%s" LAMINA_SOCKET_SUFFIX, superblock.segment_path) < 0)
+                return NULL;
+        if (fstat(root_fd, &store) < 0 || lstat(path, &socket) < 0 ||
+            (socket.st_uid != 0 && socket.st_uid != store.st_uid))
+                return NULL;
+        return TAKE_PTR(path);
+}
+
 static int attach(lamina_store *store, const char *bus, bool any_store)
 {
         _cleanup_(service_freep) struct remote *remote = NULL;
+        _cleanup_free_ char *socket = any_store ? NULL : socket_beside_segment(store->root);
         char *root;
         int r;
 
-        r = service_connect(bus, is_own_store(store->root), store->timeout_usec, &remote);
+        r = service_connect(bus, is_own_store(store->root), socket, store->timeout_usec, &remote);
         if (r >= 0 && !any_store)
                 r = check_same_store(remote, store->root);
         if (r >= 0)

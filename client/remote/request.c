@@ -243,7 +243,7 @@ static int send_once(struct request *request, DBusMessage **ret)
         _cleanup_(message_unrefp) DBusMessage *reply = NULL;
         int r;
 
-        r = connection_call(request->remote->connection, request->message, &reply);
+        r = service_call(request->remote, request->message, &reply);
         if (r >= 0)
                 r = error_from_reply(reply);
         if (r >= 0)
@@ -289,7 +289,10 @@ int request_send(struct request *request, const char *signature, struct reply *r
         /* The message holds copies of descriptors, and the other end of a pipe waits for those to close. */
         request_done(request);
         if (r < 0)
-                return request->void_without_service && (r == -ECONNREFUSED || r == -ECONNRESET) ? 0 : r;
+                return request->void_without_service &&
+                                       (r == -ECONNREFUSED || r == -ECONNRESET || r == -ESHUTDOWN)
+                               ? 0
+                               : r;
         if (!sym_dbus_message_has_signature(message, signature))
                 return error_set(-EPROTO, "the service's reply does not have the type \"%s\"", signature);
 

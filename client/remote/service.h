@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* A link to the service on some bus, and what the service has said of itself. */
+/* A link to the service on some bus or on its own socket, and what the service has said of itself. */
 #pragma once
 
 #include <lamina.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -11,7 +12,10 @@
 #define DEFAULT_TIMEOUT_USEC UINT64_C(30000000)
 
 struct remote {
+        pthread_rwlock_t lock; /* written only to replace `connection` */
         struct connection *connection;
+        char *address; /* of that */
+
         struct lamina_service_info info;
         uint64_t root_device;
         uint64_t root_inode;
@@ -25,6 +29,15 @@ struct remote {
         bool established;             /* so a missing service is one that restarts, and worth waiting for */
 };
 
-/* `bus` and `timeout_usec` are as in struct lamina_store_options. */
-int service_connect(const char *bus, bool prefer_user_bus, uint64_t timeout_usec, struct remote **ret);
+/*
+ * `bus` and `timeout_usec` are as in struct lamina_store_options. The service's own socket is preferred:
+ * the one at `socket`, which may be NULL, unless a bus is named; else the one that the service names on the
+ * bus.
+ */
+int service_connect(const char *bus, bool prefer_user_bus, const char *socket, uint64_t timeout_usec,
+                    struct remote **ret);
+
+/* As connection_call(), but first connects to the successor of a service whose socket has closed. */
+int service_call(struct remote *remote, DBusMessage *message, DBusMessage **ret);
+
 void service_freep(struct remote **remote);

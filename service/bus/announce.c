@@ -58,6 +58,7 @@ const sd_bus_vtable announce_vtable[] = {
         SD_BUS_SIGNAL_WITH_ARGS("ImageEvicted", SD_BUS_ARGS("s", name), 0),
         SD_BUS_SIGNAL_WITH_ARGS("SettingChanged", SD_BUS_ARGS("s", name), 0),
         SD_BUS_SIGNAL("Resynchronized", "", 0),
+        SD_BUS_SIGNAL("Closing", "", 0),
         SD_BUS_VTABLE_END,
 };
 
@@ -70,12 +71,16 @@ static const char *const layer_signals[] = {
 
 void announcer_listing_begin(struct announcer *announcer)
 {
-        atomic_fetch_add(&announcer->n_listings, 1);
+        if (announcer)
+                atomic_fetch_add(&announcer->n_listings, 1);
 }
 
 /* A layer shows a moment before its event is stamped, hence the margin. */
 void announcer_listing_end(struct announcer *announcer)
 {
+        if (!announcer)
+                return;
+
         atomic_store(&announcer->listed_usec, now_usec(CLOCK_REALTIME) + USEC_PER_SEC);
         atomic_fetch_sub(&announcer->n_listings, 1);
 }
@@ -171,6 +176,9 @@ static void describe(struct announcer *announcer, const struct stale *stale)
 {
         const char *path = LAYER_PATH(stale->id);
         sd_bus *bus = announcer->server->bus;
+
+        /* The getters run for nobody. */
+        announcer->server->caller = NULL;
 
         if (stale->added_usec != 0)
                 (void) sd_bus_emit_interfaces_added(bus, path, LAYER_INTERFACE, NULL);

@@ -4,10 +4,14 @@
 #include <inttypes.h>
 #include <stdalign.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "bus/consent.h"
 #include "bus/job.h"
 #include "log.h"
+#include "timer.h"
+
+#define GUEST_NICENESS 10
 
 struct allocation {
         struct allocation *next;
@@ -19,6 +23,7 @@ static void call_free(struct call *call)
         sd_bus_error_free(&call->error);
         sd_bus_message_unref(call->reply);
         sd_bus_message_unref(call->message);
+        admission_end(call->peer, call->method->is_large);
         peer_unref(call->peer);
         free(call);
 }
@@ -31,10 +36,24 @@ void call_refuse(struct call *call)
         call_free(call);
 }
 
+/* Only reads are dropped: a caller may send a change and leave without waiting for the reply. */
+static int run_unless_dropped(struct call *call)
+{
+        if (call->method->access != ACCESS_METADATA)
+                return call->method->run(call);
+        if (call->peer->gone)
+                return -ECONNRESET;
+
+        /* On Linux this is the thread's own. Guests have their own threads, unless none could be started. */
+        if (!call->peer->trusted && gettid() != getpid())
+                (void) setpriority(PRIO_PROCESS, 0, GUEST_NICENESS);
+        return call->method->run(call);
+}
+
 static void call_run(struct work *work)
 {
         struct call *call = CONTAINER_OF(work, struct call, work);
-        int r = call->method->run(call);
+        int r = run_unless_dropped(call);
 
         /* The signature was checked, so this is sd-bus refusing a string that the bus let through. */
         if (r == -EBADMSG && !sd_bus_error_is_set(&call->error))
@@ -60,8 +79,10 @@ static void call_done(struct work *work)
                 return;
         }
 
-        if (!answered)
+        if (!answered && !call->peer->gone) {
                 (void) sd_bus_send(NULL, call->reply, NULL);
+                admission_charge(call->peer, call->reply_size);
+        }
         call_free(call);
 }
 
@@ -87,25 +108,31 @@ void call_proceed(struct call *call)
 int call_start(struct server *server, sd_bus_message *message, const struct method *method,
                sd_bus_error *error)
 {
-        const char *sender = sd_bus_message_get_sender(message);
-        struct call *call = malloc(sizeof(*call));
+        struct peer *peer = server->caller;
+        struct call *call;
         int r;
 
-        if (!call)
+        /* A bus sends no more calls once the name is given up. Letting go of something still works. */
+        if (server->stopping && peer->connection && method->access != ACCESS_OWN)
+                return error_set(error, -ESHUTDOWN, "the service is stopping");
+
+        r = admission_begin(peer, message, method->is_large, error);
+        if (r <= 0)
+                return r ?: 1;
+
+        call = malloc(sizeof(*call));
+        if (!call) {
+                admission_end(peer, method->is_large);
                 return -ENOMEM;
+        }
         *call = (struct call){
                 .method = method,
                 .server = server,
+                .peer = peer_ref(peer),
+                .arrived_usec = now_usec(CLOCK_MONOTONIC),
                 .store = server->store,
                 .message = sd_bus_message_ref(message),
         };
-
-        r = sender ? peer_get(server, sender, &call->peer) : -ENXIO;
-        if (r < 0) {
-                call_free(call);
-                return error_set(error, -EACCES, "the bus cannot tell who is calling: %s",
-                                 strerrordesc_np(-r));
-        }
 
         r = sd_bus_message_new_method_return(message, &call->reply);
         if (r < 0) {

@@ -29,6 +29,7 @@ struct method {
         int (*run)(struct call *call);
         enum access access;
         bool is_job;
+        bool is_large; /* its reply may take megabytes, so a caller gets few at a time */
 };
 
 struct call {
@@ -36,7 +37,8 @@ struct call {
         const struct method *method;
         struct server *server;
         struct peer *peer;
-        lamina_store *store; /* with the keyspace that the options asked for */
+        lamina_store *store;   /* with the keyspace that the options asked for */
+        uint64_t arrived_usec; /* on the monotonic clock */
         struct job *job;
         int tied; /* the job is cancelled when the caller disconnects */
 

@@ -71,12 +71,28 @@ static int on_answer(sd_bus_message *answer, void *userdata, _unused_ sd_bus_err
         return 0;
 }
 
-/* The subject is the connection, whose credentials polkit gets from the bus, and not a pid. */
+/* On a bus it is the connection. A process comes with the user that the kernel saw connect, whatever it is
+ * now. */
+static int append_subject(sd_bus_message *question, const struct peer *peer)
+{
+        if (peer->name[0] == ':')
+                return sd_bus_message_append(question, "(sa{sv})", "system-bus-name", 1, "name", "s",
+                                             peer->name);
+        if (peer->process.pid == 0 || peer->uid > INT32_MAX)
+                return -ESRCH;
+        return sd_bus_message_append(question, "(sa{sv})", "unix-process", 3, "pid", "u",
+                                     (uint32_t) peer->process.pid, "start-time", "t",
+                                     peer->process.start_time, "uid", "i", (int32_t) peer->uid);
+}
+
 static int send_question(struct call *call)
 {
         _cleanup_(sd_bus_message_unrefp) sd_bus_message *question = NULL;
         bool interactive = sd_bus_message_get_allow_interactive_authorization(call->message) > 0;
         int r;
+
+        if (!call->server->bus)
+                return -ENOTCONN;
 
         r = sd_bus_message_new_method_call(call->server->bus, &question, POLKIT_NAME,
                                            "/org/freedesktop/PolicyKit1/Authority", POLKIT_NAME ".Authority",
@@ -84,9 +100,10 @@ static int send_question(struct call *call)
         if (r < 0)
                 return r;
 
-        r = sd_bus_message_append(question, "(sa{sv})sa{ss}us", "system-bus-name", 1, "name", "s",
-                                  call->peer->name, actions[call->method->access], 0,
-                                  interactive ? POLKIT_ALLOW_USER_INTERACTION : 0, "");
+        r = append_subject(question, call->peer);
+        if (r >= 0)
+                r = sd_bus_message_append(question, "sa{ss}us", actions[call->method->access], 0,
+                                          interactive ? POLKIT_ALLOW_USER_INTERACTION : 0, "");
         if (r < 0)
                 return r;
 

@@ -51,7 +51,7 @@ static int directory_path(const struct server *server, const char *service, char
 }
 
 /* The segment may lie in /dev/shm, where anyone can plant a directory. */
-static int directory_open(const char *path)
+int handover_open_directory(const char *path)
 {
         _cleanup_close_ int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         struct stat st;
@@ -79,7 +79,7 @@ static int make_own_directory(struct server *server)
 
         r = own_path(server, &path);
         if (r >= 0)
-                r = mkdir(path, 0700) < 0 ? -errno : directory_open(path);
+                r = mkdir(path, 0700) < 0 ? -errno : handover_open_directory(path);
         if (r < 0)
                 return r;
 
@@ -91,24 +91,31 @@ static int make_own_directory(struct server *server)
 static void note_mount(void *userdata, uint64_t id)
 {
         const struct peer *peer = userdata;
-        int r = make_own_directory(peer->server);
+        struct server *server = peer->server;
+        const bool on_bus = peer->name[0] == ':';
+        int r = on_bus ? make_own_directory(server) : peer->process.pid == 0 ? -ESRCH : 0;
         char note[ID_SIZE];
 
         (void) snprintf(note, sizeof(note), "%" PRIu64, id);
-        if (r >= 0 && symlinkat(peer->name, peer->server->notes_fd, note) < 0 && errno != EEXIST)
+        if (r >= 0 &&
+            symlinkat(on_bus ? peer->name : PROCESS_NAME(peer->process),
+                      on_bus ? server->notes_fd : server->socket_notes_fd, note) < 0 &&
+            errno != EEXIST)
                 r = -errno;
         if (r < 0)
                 log_warning_errno(r, "mount %" PRIu64 " will outlive its caller: cannot hand it over", id);
 }
 
-static void send_peer(struct peer *peer, _unused_ void *userdata)
+/* Without its bus a caller has disconnected, and what was tied to it ends. */
+static void send_peer(struct peer *peer, void *has_bus)
 {
-        peer_resources_leave_mounts(&peer->resources, note_mount, peer);
+        if (peer->name[0] != ':' || *(const bool *) has_bus)
+                peer_resources_leave_mounts(&peer->resources, note_mount, peer);
 }
 
-void handover_send(struct server *server)
+void handover_send(struct server *server, bool has_bus)
 {
-        peers_each(server, send_peer, NULL);
+        peers_each(server, send_peer, &has_bus);
 }
 
 void handover_forget(const struct server *server, uint64_t id)
@@ -117,6 +124,7 @@ void handover_forget(const struct server *server, uint64_t id)
 
         (void) snprintf(note, sizeof(note), "%" PRIu64, id);
         (void) unlinkat(server->notes_fd, note, 0);
+        (void) unlinkat(server->socket_notes_fd, note, 0);
 }
 
 static void orphans_end(struct work *work)
@@ -155,7 +163,7 @@ static int receive_note(struct server *server, int directory_fd, const char *not
 
 static int receive_directory(struct server *server, const char *path)
 {
-        _cleanup_close_ int fd = directory_open(path);
+        _cleanup_close_ int fd = handover_open_directory(path);
         _cleanup_free_ struct orphans *orphans = NULL;
         DIR *notes;
 

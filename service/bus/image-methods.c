@@ -87,7 +87,7 @@ static int get_image(struct call *call)
         return r < 0 ? r
                      : message_append_labels(reply, call->store, image.id, &call->reply_size, &call->error);
 }
-CALL_HANDLER(get_image, ACCESS_METADATA)
+CALL_HANDLER(get_image, ACCESS_METADATA, .is_large = true)
 
 static int get_image_config(struct call *call)
 {

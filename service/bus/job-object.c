@@ -81,20 +81,19 @@ void job_answer_waiter(struct job *job)
                 (void) sd_bus_reply_method_errno(waiter, r, NULL);
 }
 
-static int check_caller(const struct job *job, sd_bus_message *message, sd_bus_error *error)
+static int check_caller(const struct job *job, sd_bus_error *error)
 {
-        struct peer *peer = NULL;
-        bool allowed = peer_get(job->server, sd_bus_message_get_sender(message) ?: "", &peer) >= 0 &&
-                       (peer->trusted || peer->uid == job->uid);
+        const struct peer *peer = job->server->caller;
 
-        peer_unref(peer);
-        return allowed ? 0 : error_set(error, -EACCES, "the job belongs to user %u", job->uid);
+        return peer->trusted || peer->uid == job->uid
+                       ? 0
+                       : error_set(error, -EACCES, "the job belongs to user %u", job->uid);
 }
 
 static int on_cancel(sd_bus_message *message, void *userdata, sd_bus_error *error)
 {
         struct job *job = userdata;
-        int r = check_caller(job, message, error);
+        int r = check_caller(job, error);
 
         if (r < 0)
                 return r;
@@ -109,7 +108,7 @@ static int on_wait(sd_bus_message *message, void *userdata, sd_bus_error *error)
         uint64_t timeout_usec;
         int r;
 
-        r = check_caller(job, message, error);
+        r = check_caller(job, error);
         if (r >= 0)
                 r = sd_bus_message_read(message, "t", &timeout_usec);
         if (r < 0)
@@ -178,16 +177,10 @@ static int list_jobs(_unused_ sd_bus *bus, _unused_ const char *prefix, void *us
         return 0;
 }
 
-int job_objects_add(struct server *server)
+int job_objects_add(struct server *server, sd_bus *bus)
 {
         int r;
 
-        /* Counting from the time of day keeps a caller from mistaking a successor's job for its own. */
-        r = sd_event_now(server->event, CLOCK_REALTIME, &server->last_job_id);
-        if (r < 0)
-                return r;
-
-        r = sd_bus_add_fallback_vtable(server->bus, NULL, JOBS_PATH, JOB_INTERFACE, job_vtable, find_job,
-                                       server);
-        return r < 0 ? r : sd_bus_add_node_enumerator(server->bus, NULL, JOBS_PATH, list_jobs, server);
+        r = sd_bus_add_fallback_vtable(bus, NULL, JOBS_PATH, JOB_INTERFACE, job_vtable, find_job, server);
+        return r < 0 ? r : sd_bus_add_node_enumerator(bus, NULL, JOBS_PATH, list_jobs, server);
 }

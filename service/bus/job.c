@@ -101,8 +101,9 @@ static void show_progress(struct job *job)
                 return;
 
         job->shown = now;
-        (void) sd_bus_emit_properties_changed(job->server->bus, OBJECT_PATH(JOBS_PATH, job->id),
-                                              JOB_INTERFACE, "Step", "Done", "Total", NULL);
+        if (job->server->bus)
+                (void) sd_bus_emit_properties_changed(job->server->bus, OBJECT_PATH(JOBS_PATH, job->id),
+                                                      JOB_INTERFACE, "Step", "Done", "Total", NULL);
 }
 
 static int on_timer(sd_event_source *timer, _unused_ uint64_t usec, void *userdata)
@@ -169,8 +170,9 @@ bool job_finish(struct job *job)
         job->call = NULL;
         show_progress(job);
         job_answer_waiter(job);
-        (void) sd_bus_emit_signal(job->server->bus, OBJECT_PATH(JOBS_PATH, job->id), JOB_INTERFACE,
-                                  "Finished", "s", job->error.name ?: "");
+        if (job->server->bus)
+                (void) sd_bus_emit_signal(job->server->bus, OBJECT_PATH(JOBS_PATH, job->id), JOB_INTERFACE,
+                                          "Finished", "s", job->error.name ?: "");
         timer_start(job->timer, LINGER_USEC);
         return true;
 }
@@ -223,8 +225,8 @@ int job_new(struct call *call)
                 r = timer_new(server->event, on_wait_over, job, &job->waiter_timer);
         /* This message is never sent: it only holds the results until Wait() copies them. */
         if (r >= 0)
-                r = sd_bus_message_new_signal(server->bus, &job->results, JOBS_PATH, JOB_INTERFACE,
-                                              "Results");
+                r = sd_bus_message_new_signal(sd_bus_message_get_bus(call->message), &job->results, JOBS_PATH,
+                                              JOB_INTERFACE, "Results");
         if (r >= 0)
                 r = sd_bus_message_open_container(job->results, 'a', "{sv}");
         if (r < 0) {

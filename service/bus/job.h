@@ -9,7 +9,7 @@
 
 #define JOBS_MAX 2048 /* running at once */
 
-int job_objects_add(struct server *server);
+int job_objects_add(struct server *server, sd_bus *bus);
 
 /* These are for the loop. job_new() sets `call->job` or `call->error`. */
 int job_new(struct call *call);

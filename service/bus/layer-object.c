@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "bus/admission.h"
 #include "bus/message.h"
 
 /* What the properties take, names included, apart from those that reserve their own room. */
@@ -11,8 +12,27 @@
 struct layer_object {
         lamina_store *store;
         struct lamina_info info;
-        size_t used; /* for reply_reserve() */
+        size_t used;           /* for reply_reserve() */
+        struct server *server; /* set where sd-bus fills the reply, so that no call counts its size */
 };
+
+/* For the getter of a list: passes on its result, and counts what it has added to `before`. */
+static int charge(const struct layer_object *object, size_t before, int result)
+{
+        struct server *server = object->server;
+
+        if (server && server->caller)
+                admission_charge(server->caller, object->used - before);
+        return result;
+}
+
+#define CHARGED_GETTER(getter)                                                                               \
+        static int getter##_charged(GETTER_PARAMETERS)                                                       \
+        {                                                                                                    \
+                size_t before = ((struct layer_object *) userdata)->used;                                    \
+                return charge(userdata, before,                                                              \
+                              getter(bus, path, interface, property, reply, userdata, error));               \
+        }
 
 static int get_kind(GETTER_PARAMETERS)
 {
@@ -98,6 +118,11 @@ static int get_mounts(GETTER_PARAMETERS)
         return r < 0 ? r : sd_bus_message_close_container(reply);
 }
 
+CHARGED_GETTER(get_labels)
+CHARGED_GETTER(get_tags)
+CHARGED_GETTER(get_holders)
+CHARGED_GETTER(get_mounts)
+
 #define INFO(member) offsetof(struct layer_object, info.member)
 #define CONSTANT SD_BUS_VTABLE_PROPERTY_CONST
 #define ANNOUNCED SD_BUS_VTABLE_PROPERTY_EMITS_CHANGE
@@ -115,37 +140,18 @@ static const sd_bus_vtable layer_vtable[] = {
         SD_BUS_PROPERTY("Source", "o", get_layer_path, INFO(source_id), CONSTANT),
         SD_BUS_PROPERTY("ImageId", "t", NULL, INFO(image_id), CONSTANT),
         SD_BUS_PROPERTY("Depth", "u", NULL, INFO(depth), CONSTANT),
-        SD_BUS_PROPERTY("Labels", "a{ss}", get_labels, 0, ANNOUNCED),
-        SD_BUS_PROPERTY("Tags", "as", get_tags, 0, ANNOUNCED),
+        SD_BUS_PROPERTY("Labels", "a{ss}", get_labels_charged, 0, ANNOUNCED),
+        SD_BUS_PROPERTY("Tags", "as", get_tags_charged, 0, ANNOUNCED),
         SD_BUS_PROPERTY("Size", "t", NULL, INFO(size), ANNOUNCED),
         SD_BUS_PROPERTY("Inodes", "t", NULL, INFO(inodes), ANNOUNCED),
         SD_BUS_PROPERTY("SizeLimit", "t", NULL, INFO(size_limit), CONSTANT),
         SD_BUS_PROPERTY("CreatedUSec", "t", NULL, INFO(created_usec), ANNOUNCED),
         SD_BUS_PROPERTY("UpdatedUSec", "t", NULL, INFO(updated_usec), ANNOUNCED),
         SD_BUS_PROPERTY("UsedUSec", "t", NULL, INFO(used_usec), 0),
-        SD_BUS_PROPERTY("Holders", "a(uus)", get_holders, 0, 0),
-        SD_BUS_PROPERTY("Mounts", "a(tsu)", get_mounts, 0, ANNOUNCED),
+        SD_BUS_PROPERTY("Holders", "a(uus)", get_holders_charged, 0, 0),
+        SD_BUS_PROPERTY("Mounts", "a(tsu)", get_mounts_charged, 0, ANNOUNCED),
         SD_BUS_VTABLE_END,
 };
-
-/* Does for one entry of the table what sd-bus does, which only the loop's thread may ask it to. */
-static int append_property(sd_bus_message *message, const sd_bus_vtable *entry, struct layer_object *object,
-                           sd_bus_error *error)
-{
-        const char *name = entry->x.property.member, *signature = entry->x.property.signature;
-        void *value = (char *) object + entry->x.property.offset;
-        int r;
-
-        r = message_open_entry(message, name, signature);
-        if (r < 0)
-                return r;
-
-        if (entry->x.property.get)
-                r = entry->x.property.get(NULL, NULL, LAYER_INTERFACE, name, message, value, error);
-        else
-                r = sd_bus_message_append_basic(message, signature[0], value);
-        return r < 0 ? r : message_close_entry(message);
-}
 
 int layer_append_properties(sd_bus_message *message, lamina_store *store, const struct lamina_info *info,
                             size_t *used, sd_bus_error *error)
@@ -155,12 +161,10 @@ int layer_append_properties(sd_bus_message *message, lamina_store *store, const 
 
         r = reply_reserve(&object.used, FIXED_PROPERTIES_SIZE + strlen(info->name), error);
         if (r >= 0)
-                r = sd_bus_message_open_container(message, 'a', "{sv}");
-        for (size_t i = 1; i < ELEMENTSOF(layer_vtable) - 1 && r >= 0; i++)
-                r = append_property(message, &layer_vtable[i], &object, error);
+                r = message_append_properties(message, layer_vtable, &object, error);
 
         *used = object.used;
-        return r < 0 ? r : sd_bus_message_close_container(message);
+        return r;
 }
 
 /* sd-bus is done with one object before it looks for the next, so one buffer serves all. */
@@ -178,15 +182,17 @@ static int find_layer(_unused_ sd_bus *bus, const char *path, _unused_ const cha
         return 1;
 }
 
-int layer_objects_add(struct server *server)
+int layer_objects_add(struct server *server, sd_bus *bus)
 {
-        struct layer_object *object = malloc(sizeof(*object));
+        if (!server->layer_object) {
+                server->layer_object = malloc(sizeof(*server->layer_object));
+                if (!server->layer_object)
+                        return -ENOMEM;
 
-        if (!object)
-                return -ENOMEM;
-
-        *object = (struct layer_object){ .store = server->store, .info.struct_size = sizeof(object->info) };
-        server->layer_object = object;
-        return sd_bus_add_fallback_vtable(server->bus, NULL, LAYERS_PATH, LAYER_INTERFACE, layer_vtable,
-                                          find_layer, object);
+                *server->layer_object = (struct layer_object){ .store = server->store,
+                                                               .info.struct_size = sizeof(struct lamina_info),
+                                                               .server = server };
+        }
+        return sd_bus_add_fallback_vtable(bus, NULL, LAYERS_PATH, LAYER_INTERFACE, layer_vtable, find_layer,
+                                          server->layer_object);
 }

@@ -6,7 +6,7 @@
 
 #define LAYER_INTERFACE "org.lamina.Layer1"
 
-int layer_objects_add(struct server *server);
+int layer_objects_add(struct server *server, sd_bus *bus);
 
 /* Appends the a{sv} of all properties. Safe from any thread. */
 int layer_append_properties(sd_bus_message *message, lamina_store *store, const struct lamina_info *info,

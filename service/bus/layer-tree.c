@@ -35,6 +35,8 @@ static int append_object(struct call *call, const struct lamina_info *info)
 
 static int next_layer(struct call *call, uint64_t *cursor, struct lamina_info *info)
 {
+        if (call->peer->gone)
+                return -ECONNRESET;
         return call_library(call, lamina_layer_next(call->store, LAMINA_LIST_ALL_KEYSPACES, cursor, info));
 }
 
@@ -52,7 +54,7 @@ static int get_managed_objects(struct call *call)
 
         return r < 0 ? r : sd_bus_message_close_container(call->reply);
 }
-CALL_HANDLER(get_managed_objects, ACCESS_METADATA)
+CALL_HANDLER(get_managed_objects, ACCESS_METADATA, .is_large = true)
 
 static int introspect_layers(struct call *call)
 {
@@ -78,35 +80,28 @@ static int introspect_layers(struct call *call)
                 return -ENOMEM;
         return r < 0 ? r : sd_bus_message_append(call->reply, "s", xml);
 }
-CALL_HANDLER(introspect_layers, ACCESS_METADATA)
-
-/* A call may leave out the interface, which sd_bus_message_is_method_call() would not match. */
-static bool is_call_of(sd_bus_message *message, const char *interface, const char *member)
-{
-        return sd_bus_message_is_method_call(
-                       message, sd_bus_message_get_interface(message) ? interface : NULL, member) > 0;
-}
+CALL_HANDLER(introspect_layers, ACCESS_METADATA, .is_large = true)
 
 static int on_registry_message(sd_bus_message *message, void *server, sd_bus_error *error)
 {
-        if (!is_call_of(message, "org.freedesktop.DBus.ObjectManager", "GetManagedObjects"))
+        if (!message_is_call_of(message, "org.freedesktop.DBus.ObjectManager", "GetManagedObjects"))
                 return 0;
         return on_get_managed_objects(message, server, error);
 }
 
 static int on_layers_message(sd_bus_message *message, void *server, sd_bus_error *error)
 {
-        if (!is_call_of(message, "org.freedesktop.DBus.Introspectable", "Introspect"))
+        if (!message_is_call_of(message, "org.freedesktop.DBus.Introspectable", "Introspect"))
                 return 0;
         return on_introspect_layers(message, server, error);
 }
 
-int layer_tree_add(struct server *server)
+int layer_tree_add(struct server *server, sd_bus *bus)
 {
         int r;
 
-        r = sd_bus_add_object_manager(server->bus, NULL, LAMINA_BUS_PATH);
+        r = sd_bus_add_object_manager(bus, NULL, LAMINA_BUS_PATH);
         if (r >= 0)
-                r = sd_bus_add_object(server->bus, NULL, LAMINA_BUS_PATH, on_registry_message, server);
-        return r < 0 ? r : sd_bus_add_object(server->bus, NULL, LAYERS_PATH, on_layers_message, server);
+                r = sd_bus_add_object(bus, NULL, LAMINA_BUS_PATH, on_registry_message, server);
+        return r < 0 ? r : sd_bus_add_object(bus, NULL, LAYERS_PATH, on_layers_message, server);
 }

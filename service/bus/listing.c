@@ -5,6 +5,7 @@
 #include "bus/objects.h"
 
 /* No item is larger than 2 KiB, so a page always fits in a message. */
+#define ITEM_SIZE_USUAL 256
 #define PAGE_DEFAULT 1024
 #define PAGE_MAX 4096
 
@@ -26,8 +27,10 @@ static int append_page(struct call *call, const char *item_signature, append_nex
         r = sd_bus_message_open_container(call->reply, 'a', item_signature);
         if (r < 0)
                 return r;
-        for (uint32_t left = limit ?: PAGE_DEFAULT; left > 0 && more > 0; left--)
+        for (uint32_t left = limit ?: PAGE_DEFAULT; left > 0 && more > 0; left--) {
                 more = append_next(call, &cursor);
+                call->reply_size += ITEM_SIZE_USUAL;
+        }
         if (more < 0)
                 return more;
 
@@ -56,7 +59,7 @@ static int list_layers(struct call *call)
 {
         return append_page(call, "(ssso)", next_layer);
 }
-CALL_HANDLER(list_layers, ACCESS_METADATA)
+CALL_HANDLER(list_layers, ACCESS_METADATA, .is_large = true)
 
 static int next_image(struct call *call, uint64_t *cursor)
 {
@@ -70,7 +73,7 @@ static int list_images(struct call *call)
 {
         return append_page(call, "(tsot)", next_image);
 }
-CALL_HANDLER(list_images, ACCESS_METADATA)
+CALL_HANDLER(list_images, ACCESS_METADATA, .is_large = true)
 
 static int next_tag(struct call *call, uint64_t *cursor)
 {
@@ -84,7 +87,7 @@ static int list_tags(struct call *call)
 {
         return append_page(call, "(sto)", next_tag);
 }
-CALL_HANDLER(list_tags, ACCESS_METADATA)
+CALL_HANDLER(list_tags, ACCESS_METADATA, .is_large = true)
 
 static int next_client(struct call *call, uint64_t *cursor)
 {
@@ -99,7 +102,7 @@ static int list_clients(struct call *call)
 {
         return append_page(call, "(uust)", next_client);
 }
-CALL_HANDLER(list_clients, ACCESS_METADATA)
+CALL_HANDLER(list_clients, ACCESS_METADATA, .is_large = true)
 
 static int next_lock(struct call *call, uint64_t *cursor)
 {
@@ -115,7 +118,7 @@ static int list_locks(struct call *call)
 {
         return append_page(call, "(tsssbust)", next_lock);
 }
-CALL_HANDLER(list_locks, ACCESS_METADATA)
+CALL_HANDLER(list_locks, ACCESS_METADATA, .is_large = true)
 
 #define LIST_METHOD(member, signature, items, handler)                                                       \
         METHOD(member, ("t", cursor, "u", limit), (signature, items, "t", next_cursor), handler)

@@ -127,7 +127,7 @@ static int get_space(struct call *call)
                                      space.reclaimable_size, space.total_bytes, space.free_bytes,
                                      space.total_inodes, space.free_inodes);
 }
-CALL_HANDLER(get_space, ACCESS_METADATA)
+CALL_HANDLER(get_space, ACCESS_METADATA, .is_large = true)
 
 static int get_setting(struct call *call)
 {

@@ -122,3 +122,40 @@ int message_close_entry(sd_bus_message *message)
 
         return r < 0 ? r : sd_bus_message_close_container(message);
 }
+
+/* A call may leave out the interface, which sd_bus_message_is_method_call() would not match. */
+bool message_is_call_of(sd_bus_message *message, const char *interface, const char *member)
+{
+        return sd_bus_message_is_method_call(
+                       message, sd_bus_message_get_interface(message) ? interface : NULL, member) > 0;
+}
+
+/* Does for one entry of the table what sd-bus does, which only the loop's thread may ask it to. */
+static int append_property(sd_bus_message *message, const sd_bus_vtable *entry, void *object,
+                           sd_bus_error *error)
+{
+        const char *name = entry->x.property.member, *signature = entry->x.property.signature;
+        void *value = (char *) object + entry->x.property.offset;
+        int r;
+
+        r = message_open_entry(message, name, signature);
+        if (r < 0)
+                return r;
+
+        if (entry->x.property.get)
+                r = entry->x.property.get(NULL, NULL, NULL, name, message, value, error);
+        else
+                r = sd_bus_message_append_basic(message, signature[0], value);
+        return r < 0 ? r : message_close_entry(message);
+}
+
+int message_append_properties(sd_bus_message *message, const sd_bus_vtable *vtable, void *object,
+                              sd_bus_error *error)
+{
+        int r = sd_bus_message_open_container(message, 'a', "{sv}");
+
+        for (; r >= 0 && vtable->type != _SD_BUS_VTABLE_END; vtable++)
+                if (vtable->type == _SD_BUS_VTABLE_PROPERTY)
+                        r = append_property(message, vtable, object, error);
+        return r < 0 ? r : sd_bus_message_close_container(message);
+}

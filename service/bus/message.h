@@ -3,6 +3,7 @@
 #pragma once
 
 #include <lamina.h>
+#include <stdbool.h>
 #include <systemd/sd-bus.h>
 
 #include "common/cleanup.h"
@@ -49,3 +50,9 @@ int property_get_text(GETTER_PARAMETERS);
 /* Between these goes the value of one entry of an a{sv}. */
 int message_open_entry(sd_bus_message *message, const char *name, const char *signature);
 int message_close_entry(sd_bus_message *message);
+
+bool message_is_call_of(sd_bus_message *message, const char *interface, const char *member);
+
+/* Appends the a{sv} of a table's properties. Safe from any thread, if their getters are. */
+int message_append_properties(sd_bus_message *message, const sd_bus_vtable *vtable, void *object,
+                              sd_bus_error *error);

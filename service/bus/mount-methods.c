@@ -100,10 +100,13 @@ CALL_HANDLER(open_mount, ACCESS_MOUNT)
 /* Returns 0 if that mount is not tied to the caller. */
 static int end_tied(struct call *call, uint64_t id, uint64_t flags)
 {
+        struct peer *peer = call->peer;
         lamina_mountpoint *mountpoint;
         int r;
 
-        if (!peer_resources_take_mount(&call->peer->resources, id, &mountpoint))
+        while (peer && !peer_resources_take_mount(&peer->resources, id, &mountpoint))
+                peer = peer->earlier;
+        if (!peer)
                 return 0;
 
         /* One that was handed over is a lasting mount already, and someone else may have ended it. */
@@ -118,7 +121,7 @@ static int end_tied(struct call *call, uint64_t id, uint64_t flags)
         }
 
         call_library(call, r);
-        (void) peer_resources_add_mount(&call->peer->resources, id, mountpoint);
+        (void) peer_resources_add_mount(&peer->resources, id, mountpoint);
         return r;
 }
 

@@ -15,4 +15,7 @@ extern const sd_bus_vtable maintenance_methods_vtable[];
 extern const sd_bus_vtable announce_vtable[];
 
 /* The object manager, and the introspection that lists all layers. */
-int layer_tree_add(struct server *server);
+int layer_tree_add(struct server *server, sd_bus *bus);
+
+/* The reading of those of the store's properties that take a scan. */
+int store_object_add(struct server *server, sd_bus *bus);

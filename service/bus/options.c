@@ -2,6 +2,7 @@
 #include "bus/options.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
@@ -137,6 +138,43 @@ static int refuse_option(struct call *call, const struct bus_option *table, cons
                          sd_bus_message_get_member(call->message), name, known);
 }
 
+static bool is_integer(const char *signature)
+{
+        return signature[0] && !signature[1] && strchr("ynqiuxt", signature[0]);
+}
+
+/* Many bindings choose a number's type themselves, so any is taken whose value fits. */
+static int read_integer(struct call *call, const struct bus_option *option, char type)
+{
+        union {
+                uint8_t y;
+                int16_t n;
+                uint16_t q;
+                int32_t i;
+                uint32_t u;
+                int64_t x;
+        } given;
+        int r = sd_bus_message_read_basic(call->message, type, &given);
+        int64_t value;
+
+        if (r < 0)
+                return r;
+
+        value = type == 'y'   ? given.y
+                : type == 'n' ? given.n
+                : type == 'q' ? given.q
+                : type == 'i' ? (int64_t) given.i
+                : type == 'u' ? (int64_t) given.u
+                              : given.x;
+        if (value < 0)
+                return call_fail(call, -EINVAL, "the option \"%s\" cannot be %" PRId64, option->name, value);
+
+        *(uint64_t *) option->value = (uint64_t) value;
+        if (option->extra)
+                *(uint64_t *) option->extra |= option->flag;
+        return 0;
+}
+
 /* `seen` has a word for `common` and one for `table`, with a bit for each option. */
 static int read_entry(struct call *call, const struct bus_option *table, const struct bus_option *common,
                       uint64_t seen[static 2])
@@ -145,7 +183,7 @@ static int read_entry(struct call *call, const struct bus_option *table, const s
         const struct bus_option *option;
         const char *name, *signature;
         uint64_t bit;
-        bool own;
+        bool own, converts;
         int r;
 
         r = sd_bus_message_read(message, "s", &name);
@@ -165,13 +203,15 @@ static int read_entry(struct call *call, const struct bus_option *table, const s
         r = sd_bus_message_peek_type(message, NULL, &signature);
         if (r < 0)
                 return r;
-        if (strcmp(signature, option->signature) != 0)
+
+        converts = strcmp(signature, option->signature) != 0;
+        if (converts && !(strcmp(option->signature, "t") == 0 && is_integer(signature)))
                 return call_fail(call, -EINVAL, "the option \"%s\" has the type %s, not %s", name,
                                  option->signature, signature);
 
-        r = sd_bus_message_enter_container(message, 'v', option->signature);
+        r = sd_bus_message_enter_container(message, 'v', signature);
         if (r >= 0)
-                r = option->read(call, option);
+                r = converts ? read_integer(call, option, signature[0]) : option->read(call, option);
         return r < 0 ? r : sd_bus_message_exit_container(message);
 }
 

@@ -4,7 +4,6 @@
 #include <search.h>
 #include <string.h>
 
-#include "bus/handover.h"
 #include "bus/job.h"
 #include "bus/message.h"
 
@@ -23,32 +22,16 @@ static int compare(const void *a, const void *b)
         return strcmp(*(const char *const *) a, *(const char *const *) b);
 }
 
-static struct peer *peer_find(struct server *server, const char *name)
+struct peer *peer_find(struct server *server, const char *name)
 {
         struct peer **node = tfind(&name, &server->peers, compare);
 
         return node ? *node : NULL;
 }
 
-static int query_uid(sd_bus *bus, const char *name, uid_t *ret)
-{
-        _cleanup_(sd_bus_creds_unrefp) sd_bus_creds *credentials = NULL;
-        int r;
-
-        /* Without SD_BUS_CREDS_AUGMENT nothing comes from /proc, where a pid may have been reused. */
-        r = sd_bus_get_name_creds(bus, name, SD_BUS_CREDS_EUID, &credentials);
-        return r < 0 ? r : sd_bus_creds_get_euid(credentials, ret);
-}
-
-static int peer_new(struct server *server, const char *name, struct peer **ret)
+int peer_new(struct server *server, const char *name, struct peer **ret)
 {
         _cleanup_free_ struct peer *peer = NULL;
-        uid_t uid;
-        int r;
-
-        r = query_uid(server->bus, name, &uid);
-        if (r < 0)
-                return r;
 
         peer = malloc(sizeof(*peer) + strlen(name) + 1);
         if (!peer)
@@ -57,8 +40,7 @@ static int peer_new(struct server *server, const char *name, struct peer **ret)
         *peer = (struct peer){
                 .name = memcpy(peer + 1, name, strlen(name) + 1),
                 .server = server,
-                .uid = uid,
-                .trusted = uid == 0 || uid == server->store_owner,
+                .uid = (uid_t) -1,
                 .n_refs = 1,
                 .stores_mutex = PTHREAD_MUTEX_INITIALIZER,
         };
@@ -70,19 +52,20 @@ static int peer_new(struct server *server, const char *name, struct peer **ret)
         return 0;
 }
 
-int peer_get(struct server *server, const char *name, struct peer **ret)
+int peer_identify(struct peer *peer, uid_t uid)
 {
-        struct peer *peer = peer_find(server, name);
+        struct server *server = peer->server;
+        bool trusted = uid == 0 || uid == server->store_owner;
+        int r = budget_open(&peer->admission.budget, trusted ? NULL : &server->guests, uid);
 
-        if (!peer) {
-                int r = peer_new(server, name, &peer);
+        if (r < 0)
+                return r;
 
-                if (r < 0)
-                        return r;
-        }
-
-        peer->n_refs++;
-        *ret = peer;
+        peer->identifying = sd_bus_slot_unref(peer->identifying);
+        peer->uid = uid;
+        peer->trusted = trusted;
+        peer->identified = true;
+        admission_review(server);
         return 0;
 }
 
@@ -152,6 +135,8 @@ void peer_unref(struct peer *peer)
         if (!peer || --peer->n_refs > 0)
                 return;
 
+        budget_close(&peer->admission.budget, &peer->server->guests);
+        peer_unref(peer->earlier);
         if (!peer->stores) {
                 free(peer);
                 return;
@@ -160,7 +145,7 @@ void peer_unref(struct peer *peer)
         worker_submit(peer->server->workers, &peer->work);
 }
 
-static void close_ties(struct work *work)
+static void close_resources(struct work *work)
 {
         peer_resources_close(&CONTAINER_OF(work, struct peer, work)->resources);
 }
@@ -170,39 +155,22 @@ static void unref_after_work(struct work *work)
         peer_unref(CONTAINER_OF(work, struct peer, work));
 }
 
-/* The bus reports a departure after that connection's last call, so no peer is made too late for this. */
-static int on_name_lost(sd_bus_message *message, void *userdata, _unused_ sd_bus_error *error)
+static void disconnect(struct peer *peer)
 {
-        struct server *server = userdata;
-        struct peer *peer;
-        const char *name;
-
-        /* Anyone can send us such a signal directly, and sd-bus does not check a match's sender for those. */
-        if (strcmp(sd_bus_message_get_sender(message) ?: "", "org.freedesktop.DBus") != 0 ||
-            sd_bus_message_read(message, "s", &name) <= 0)
-                return 0;
-
-        handover_receive_from(server, name);
-
-        peer = peer_find(server, name);
-        if (!peer)
-                return 0;
-
-        tdelete(peer, &server->peers, compare);
         peer->gone = true;
-        jobs_cancel_tied(peer);
-        peer->work = (struct work){ .run = close_ties, .done = unref_after_work };
-        worker_submit(server->workers, &peer->work);
-        return 0;
+        peer->connection = NULL;
+        peer->identifying = sd_bus_slot_unref(peer->identifying);
+        peer->process_watch = sd_event_source_disable_unref(peer->process_watch);
+        admission_drop(peer, NULL);
 }
 
-/* One rule for all peers, since a bus limits how many rules a connection may have. */
-int peers_watch(struct server *server)
+void peer_leave(struct peer *peer)
 {
-        return sd_bus_add_match(server->bus, NULL,
-                                "type='signal',sender='org.freedesktop.DBus',path='/org/freedesktop/DBus',"
-                                "interface='org.freedesktop.DBus',member='NameOwnerChanged',arg2=''",
-                                on_name_lost, server);
+        tdelete(peer, &peer->server->peers, compare);
+        disconnect(peer);
+        jobs_cancel_tied(peer);
+        peer->work = (struct work){ .run = close_resources, .done = unref_after_work };
+        worker_submit(peer->server->workers, &peer->work);
 }
 
 struct visitor {
@@ -227,9 +195,10 @@ static void free_now(void *item)
 {
         struct peer *peer = item;
 
-        close_ties(&peer->work);
+        disconnect(peer);
+        close_resources(&peer->work);
         close_stores(&peer->work);
-        free(peer);
+        peer_unref(peer);
 }
 
 void peers_free_all(struct server *server)

@@ -11,7 +11,9 @@
 #include "bus/layer-object.h"
 #include "bus/objects.h"
 #include "bus/peer.h"
+#include "bus/socket.h"
 #include "log.h"
+#include "timer.h"
 
 /* Concurrent durable calls share one flush, so many threads that mostly wait are faster than a few. */
 #define WORKERS_MAX 512
@@ -62,7 +64,7 @@ static int start_workers(struct server *server)
         return worker_pool_new(server->event, JOBS_MAX, &server->job_workers);
 }
 
-static int add_objects(struct server *server)
+int server_add_objects(struct server *server, sd_bus *bus)
 {
         static const sd_bus_vtable *const vtables[] = {
                 registry_vtable,       listing_vtable,
@@ -71,15 +73,15 @@ static int add_objects(struct server *server)
                 change_methods_vtable, maintenance_methods_vtable,
                 announce_vtable,
         };
-        static int (*const parts[])(struct server *) = { layer_objects_add, layer_tree_add, job_objects_add,
-                                                         peers_watch };
+        static int (*const parts[])(struct server *, sd_bus *) = { store_object_add, layer_objects_add,
+                                                                   layer_tree_add, job_objects_add };
         int r = 0;
 
         for (size_t i = 0; i < ELEMENTSOF(vtables) && r >= 0; i++)
-                r = sd_bus_add_object_vtable(server->bus, NULL, LAMINA_BUS_PATH, LAMINA_BUS_INTERFACE,
-                                             vtables[i], server);
+                r = sd_bus_add_object_vtable(bus, NULL, LAMINA_BUS_PATH, LAMINA_BUS_INTERFACE, vtables[i],
+                                             server);
         for (size_t i = 0; i < ELEMENTSOF(parts) && r >= 0; i++)
-                r = parts[i](server);
+                r = parts[i](server, bus);
         return r;
 }
 
@@ -106,24 +108,18 @@ static int describe_store(struct server *server)
         return 0;
 }
 
-static int server_start(struct server *server, const char *bus)
+static int join_bus(struct server *server, const char *bus)
 {
         int r;
-
-        r = describe_store(server);
-        if (r < 0)
-                return r;
-
-        r = start_workers(server);
-        if (r < 0)
-                return log_error_errno(r, "cannot set up worker threads");
 
         r = connect_bus(server, bus);
         if (r < 0)
                 return log_error_errno(r, "cannot connect to the bus \"%s\" (--bus none runs without one)",
                                        bus);
 
-        r = add_objects(server);
+        r = server_add_objects(server, server->bus);
+        if (r >= 0)
+                r = peers_watch(server);
         if (r < 0)
                 return log_error_errno(r, "cannot set up the registry on the bus \"%s\"", bus);
 
@@ -145,16 +141,43 @@ static int server_start(struct server *server, const char *bus)
         return 0;
 }
 
-int server_new(sd_event *event, lamina_store *store, const char *bus, struct server **ret)
+static int server_start(struct server *server, const char *bus, const char *socket_path)
+{
+        int r;
+
+        r = describe_store(server);
+        if (r < 0)
+                return r;
+
+        /* Counting from the time of day keeps a caller from mistaking a successor's job for its own. */
+        server->last_job_id = now_usec(CLOCK_REALTIME);
+
+        r = start_workers(server);
+        if (r >= 0)
+                r = admission_start(server);
+        if (r < 0)
+                return log_error_errno(r, "cannot set up worker threads");
+
+        /* After the name, which a predecessor gives up after its socket. No call is read in between. */
+        r = strcmp(bus, "none") != 0 ? join_bus(server, bus) : 0;
+        if (r >= 0 && strcmp(socket_path ?: "", "none") != 0)
+                r = socket_server_start(server, socket_path, strcmp(bus, "system") == 0);
+        return r;
+}
+
+int server_new(sd_event *event, lamina_store *store, const char *bus, const char *socket_path,
+               struct server **ret)
 {
         struct server *server = malloc(sizeof(*server));
         int r;
 
         if (!server)
                 return log_error_errno(-ENOMEM, "cannot set up the registry");
-        *server = (struct server){ .event = event, .store = store, .notes_fd = -EBADF };
+        *server = (struct server){
+                .event = event, .store = store, .notes_fd = -EBADF, .socket_notes_fd = -EBADF
+        };
 
-        r = server_start(server, bus);
+        r = server_start(server, bus, socket_path);
         if (r < 0) {
                 server_free(server);
                 return r;
@@ -164,19 +187,26 @@ int server_new(sd_event *event, lamina_store *store, const char *bus, struct ser
         return 0;
 }
 
-bool server_is_connected(const struct server *server)
+static bool server_is_connected(const struct server *server)
 {
-        return sd_bus_is_open(server->bus) > 0;
+        return server->bus && sd_bus_is_open(server->bus) > 0;
+}
+
+bool server_has_lost_bus(const struct server *server)
+{
+        return server->bus && !server_is_connected(server);
 }
 
 void server_stop(struct server *server)
 {
         server->stopping = true;
+        socket_server_stop(server->socket);
 
         /* Once this returns, each call to the name is either in our queue or left to a successor. */
         if (server_is_connected(server))
                 (void) sd_bus_release_name(server->bus, LAMINA_BUS_NAME);
 
+        admission_review(server);
         consent_cancel_all(server);
         jobs_cancel_all(server);
 }
@@ -194,9 +224,7 @@ bool server_is_idle(const struct server *server)
 
 void server_hand_over(struct server *server)
 {
-        /* Without a bus every caller has disconnected, and what was tied to them ends. */
-        if (server_is_connected(server))
-                handover_send(server);
+        handover_send(server, server_is_connected(server));
 }
 
 void server_free(struct server *server)
@@ -207,10 +235,12 @@ void server_free(struct server *server)
         announcer_free(server->announcer);
         jobs_free_all(server);
         peers_free_all(server);
+        sd_event_source_disable_unref(server->review_timer);
         worker_pool_free(server->job_workers);
         worker_pool_free(server->guest_workers);
         worker_pool_free(server->workers);
         handover_done(server);
+        socket_server_free(server->socket);
         sd_bus_flush_close_unref(server->bus);
         free(server->layer_object);
         free(server);

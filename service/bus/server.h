@@ -1,15 +1,21 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The registry on D-Bus. */
+/* The store's D-Bus interface, on a bus and on the service's own socket. */
 #pragma once
 
 #include <lamina.h>
+#include <stdatomic.h>
 #include <systemd/sd-bus.h>
 
+#include "bus/budget.h"
 #include "worker.h"
+
+#define BUS_DRIVER_NAME "org.freedesktop.DBus"
+#define BUS_DRIVER_PATH "/org/freedesktop/DBus"
 
 struct server {
         sd_event *event;
-        sd_bus *bus;
+        sd_bus *bus;                  /* NULL with --bus none */
+        struct socket_server *socket; /* NULL where there is none */
         lamina_store *store;
         char segment[LAMINA_PATH_SIZE];
         uid_t store_owner;
@@ -25,9 +31,14 @@ struct server {
         char *notes_prefix;
         char *notes_path;
         int notes_fd;
+        atomic_int socket_notes_fd; /* of the callers on the socket */
 
         /* The rest belongs to the loop's thread. */
-        void *peers;                /* a tsearch() tree of struct peer, by name */
+        void *peers;          /* a tsearch() tree of struct peer, by name */
+        struct peer *caller;  /* of the message that sd-bus is dispatching */
+        struct peer *waiting; /* those whose calls are held back, the first to wait first */
+        sd_event_source *review_timer;
+        struct guests guests;
         struct call *consent_queue; /* calls that wait for polkit */
         struct job *jobs;
         uint64_t last_job_id;
@@ -36,10 +47,13 @@ struct server {
         bool stopping;
 };
 
-/* Connects to "system", "user" or an address, and takes the name. Logs its failure. */
-int server_new(sd_event *event, lamina_store *store, const char *bus, struct server **ret);
+/* `bus` and `socket_path` are as on the command line. Logs its failure. */
+int server_new(sd_event *event, lamina_store *store, const char *bus, const char *socket_path,
+               struct server **ret);
+bool server_has_lost_bus(const struct server *server);
 
-bool server_is_connected(const struct server *server);
+/* Puts the interface's objects on a bus or a connection. */
+int server_add_objects(struct server *server, sd_bus *bus);
 
 /* To end: stop it, run the loop until it is idle, hand over, and free it. */
 void server_stop(struct server *server);

@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* org.lamina.Registry1: the store as a whole. */
 
+#include <string.h>
+
 #include "bus/objects.h"
 #include "bus/options.h"
+#include "bus/socket.h"
+#include "timer.h"
 
 static int get_root(GETTER_PARAMETERS)
 {
@@ -20,12 +24,47 @@ static int get_version(GETTER_PARAMETERS)
         return sd_bus_message_append(reply, "s", lamina_version());
 }
 
+/*
+ * Counting reads every slot. One count serves all the calls that came before it began, so a flood of them
+ * costs a few. Guests count among themselves, since nobody else should wait for their threads.
+ */
+static int take_status(struct call *call, struct lamina_status *ret)
+{
+        static struct count {
+                pthread_mutex_t mutex;
+                uint64_t began_usec;
+                struct lamina_status status;
+        } counts[2] = { { .mutex = PTHREAD_MUTEX_INITIALIZER }, { .mutex = PTHREAD_MUTEX_INITIALIZER } };
+        struct count *count = &counts[call->peer->trusted];
+
+        LOCKED(&count->mutex);
+        if (count->began_usec <= call->arrived_usec) {
+                uint64_t now = now_usec(CLOCK_MONOTONIC);
+                int r;
+
+                count->status.struct_size = sizeof(count->status);
+                r = call_library(call, lamina_store_status(call->server->store, &count->status));
+                if (r < 0)
+                        return r;
+                count->began_usec = now;
+        }
+
+        *ret = count->status;
+        return 0;
+}
+
+/* What the getter below gives. It runs only inside get_counted(), which takes such calls from sd-bus. */
+static _Thread_local uint64_t n_layers;
+
 static int get_layer_count(GETTER_PARAMETERS)
 {
-        struct lamina_status status = { .struct_size = sizeof(status) };
-        int r = lamina_store_status(((struct server *) userdata)->store, &status);
+        return sd_bus_message_append(reply, "t", n_layers);
+}
 
-        return r < 0 ? error_from_library(error, r) : sd_bus_message_append(reply, "t", status.n_layers);
+static int get_socket(GETTER_PARAMETERS)
+{
+        return sd_bus_message_append(reply, "s",
+                                     PLAIN(socket_server_path(((struct server *) userdata)->socket)));
 }
 
 static int get_status(struct call *call)
@@ -56,7 +95,7 @@ static int get_status(struct call *call)
         };
         int r;
 
-        r = call_library(call, lamina_store_status(call->store, &status));
+        r = take_status(call, &status);
         if (r >= 0)
                 r = sd_bus_message_open_container(call->reply, 'a', "{st}");
         for (size_t i = 0; i < ELEMENTSOF(totals) && r >= 0; i++)
@@ -106,6 +145,7 @@ const sd_bus_vtable registry_vtable[] = {
         SD_BUS_PROPERTY("Root", "s", get_root, 0, CONSTANT),
         SD_BUS_PROPERTY("StoreId", "s", get_store_id, 0, CONSTANT),
         SD_BUS_PROPERTY("Segment", "s", property_get_text, offsetof(struct server, segment), CONSTANT),
+        SD_BUS_PROPERTY("Socket", "s", get_socket, 0, CONSTANT),
         SD_BUS_PROPERTY("Version", "s", get_version, 0, CONSTANT),
         SD_BUS_PROPERTY("LayerCount", "t", get_layer_count, 0, SD_BUS_VTABLE_PROPERTY_EMITS_INVALIDATION),
         METHOD("Describe", (NULL),
@@ -118,3 +158,42 @@ const sd_bus_vtable registry_vtable[] = {
         METHOD("Drain", ("a{sv}", options), (NULL), on_drain),
         SD_BUS_VTABLE_END,
 };
+
+static int get_counted(struct call *call)
+{
+        struct lamina_status status;
+        int r = take_status(call, &status);
+
+        if (r < 0)
+                return r;
+
+        n_layers = status.n_layers;
+        if (strcmp(sd_bus_message_get_member(call->message), "Get") == 0)
+                return sd_bus_message_append(call->reply, "v", "t", n_layers);
+        return message_append_properties(call->reply, registry_vtable, call->server, &call->error);
+}
+CALL_HANDLER(get_counted, ACCESS_METADATA)
+
+static bool asks_for_count(sd_bus_message *message)
+{
+        const char *interface, *name = "LayerCount";
+        int r = 0;
+
+        if (message_is_call_of(message, "org.freedesktop.DBus.Properties", "Get"))
+                r = sd_bus_message_read(message, "ss", &interface, &name);
+        else if (message_is_call_of(message, "org.freedesktop.DBus.Properties", "GetAll"))
+                r = sd_bus_message_read(message, "s", &interface);
+
+        return r > 0 && (!*interface || strcmp(interface, LAMINA_BUS_INTERFACE) == 0) &&
+               strcmp(name, "LayerCount") == 0;
+}
+
+static int on_message(sd_bus_message *message, void *server, sd_bus_error *error)
+{
+        return asks_for_count(message) ? on_get_counted(message, server, error) : 0;
+}
+
+int store_object_add(struct server *server, sd_bus *bus)
+{
+        return sd_bus_add_object(bus, NULL, LAMINA_BUS_PATH, on_message, server);
+}

@@ -214,7 +214,10 @@ static void test_a_stopped_service_times_out_and_recovers(void **state)
         eventually(lamina_remove(store, "a", NULL) == -ECONNREFUSED);
         child_kill(served->bus);
         served->bus = 0;
-        assert_fails(lamina_remove(store, "a", NULL), -ECONNRESET, "closed the connection");
+        if (served->bus_only)
+                assert_fails(lamina_remove(store, "a", NULL), -ECONNRESET, "closed the connection");
+        else
+                assert_fails(lamina_remove(store, "a", NULL), -ECONNREFUSED, "no longer running");
         lamina_store_close(store);
 }
 

@@ -22,6 +22,11 @@ UNIT = 1 << 20
 TAR = tars.make_tar(tars.directory("etc"), tars.file("etc/motd", "hello"))
 
 
+@pytest.fixture(params=["socket", "bus-only"], autouse=True)
+def service_options(request):
+    return ["--listen", "none"] if request.param == "bus-only" else []
+
+
 def test_lifecycle(client, store, scratch):
     base = client.import_tar(TAR, "--tag", "base")
     assert base == tars.digest(TAR)

@@ -42,9 +42,10 @@ void service_start(struct served *served)
 {
         struct lamina_service_info info = { .struct_size = sizeof(info) };
 
-        served->service = spawn((const char *[]){ "laminad", "--root", served->scratch->root, "--bus",
-                                                  served->address, NULL },
-                                STDERR_FILENO);
+        served->service =
+                spawn((const char *[]){ "laminad", "--root", served->scratch->root, "--bus", served->address,
+                                        served->bus_only ? "--listen=none" : NULL, NULL },
+                      STDERR_FILENO);
         eventually(lamina_discover(served->address, &info) == 0);
 }
 
@@ -82,16 +83,27 @@ int direct_setup(void **state)
         return 0;
 }
 
-int served_setup(void **state)
+static int setup(void **state, bool bus_only)
 {
         struct served *served;
 
         direct_setup(state);
         served = *state;
+        served->bus_only = bus_only;
         bus_start(served);
         service_start(served);
         served->store = served_open(served, 0);
         return 0;
+}
+
+int served_setup(void **state)
+{
+        return setup(state, false);
+}
+
+int bus_only_setup(void **state)
+{
+        return setup(state, true);
 }
 
 int served_teardown(void **state)

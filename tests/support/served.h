@@ -2,6 +2,7 @@
 /* A scratch store with laminad on a private bus. */
 #pragma once
 
+#include <stdbool.h>
 #include <unistd.h>
 
 #include "support/scratch.h"
@@ -10,18 +11,23 @@ struct served {
         struct scratch *scratch; /* its store is attached directly */
         lamina_store *store;     /* through the service, or with direct_setup() the scratch's own */
         char address[128];
+        bool bus_only; /* the service has no socket of its own */
         pid_t bus;
         pid_t service; /* 0 while it is not running */
 };
 
 /* `*state` is a struct served. The teardown fails unless the service stops cleanly. */
 int served_setup(void **state);
+int bus_only_setup(void **state);
 int direct_setup(void **state);
 int served_teardown(void **state);
 
-#define served_test(function) cmocka_unit_test_setup_teardown(function, served_setup, served_teardown)
+/* Two tests: one through the service's socket, and one through the bus. */
+#define served_test(function)                                                                                \
+        cmocka_unit_test_setup_teardown(function, served_setup, served_teardown),                            \
+                cmocka_unit_test_setup_teardown(function, bus_only_setup, served_teardown)
 
-/* Two tests: one of a direct client, and one of a client of the service. */
+/* Those, and one of a direct client. */
 #define both_paths_test(function)                                                                            \
         { #function "_direct", function, direct_setup, served_teardown, NULL }, served_test(function)
 

@@ -9,6 +9,7 @@ LAMINA_BEGIN_DECLS
 #define LAMINA_BUS_NAME "org.lamina.Registry1"
 #define LAMINA_BUS_INTERFACE "org.lamina.Registry1"
 #define LAMINA_BUS_PATH "/org/lamina/Registry1"
+#define LAMINA_SOCKET_SUFFIX ".socket" /* after the path of a store's segment, names its service's socket */
 #define LAMINA_BUS_MESSAGE_MAX (16 * 1048576) /* bytes in a call or a reply; more gives -EMSGSIZE */
 #define LAMINA_BUS_ERROR_SIZE 64              /* an error's name and its NUL */
 

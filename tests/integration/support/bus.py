@@ -134,7 +134,8 @@ def as_the_unit():
 
 
 class Service:
-    def __init__(self, bus, root):
+    def __init__(self, bus, root, *options):
+        self.options = options
         self.bus = bus
         self.root = root
         self.process = None
@@ -144,7 +145,7 @@ class Service:
 
     def start(self, **environment):
         self.process = subprocess.Popen(
-            [*as_the_unit(), "laminad", "--root", self.root, "--bus", self.bus.address],
+            [*as_the_unit(), "laminad", "--root", self.root, "--bus", self.bus.address, *self.options],
             env={**os.environ, "NOTIFY_SOCKET": self.notifications.getsockname(), **environment},
         )
         self.await_notification(b"READY=1")
@@ -215,9 +216,15 @@ def bus(scratch):
 
 
 @pytest.fixture
-def service(bus, store):
+def service_options():
+    """laminad's further arguments. A test file overrides this."""
+    return []
+
+
+@pytest.fixture
+def service(bus, store, service_options):
     """laminad on `store`. Unless the test has ended it, it must still be up, and stop cleanly."""
-    made = Service(bus, store.root)
+    made = Service(bus, store.root, *service_options)
     made.start()
     yield made
     if made.process.returncode is None:
