@@ -20,7 +20,7 @@ int upload_probe_manifest(struct endpoint *endpoint, const char *name)
                         &(struct http_request){ .method = "HEAD", .url = url, .accept = MANIFEST_TYPES },
                         &response);
         if (r < 0 || !http_succeeded(response))
-                return r == -ECANCELED ? r : MANIFEST_ABSENT;
+                return r < 0 ? r : MANIFEST_ABSENT;
 
         type = response->headers[HTTP_CONTENT_TYPE] ?: "";
         return text_after(type, MEDIA_OCI_INDEX) || text_after(type, MEDIA_DOCKER_INDEX) ? MANIFEST_IS_INDEX

@@ -11,7 +11,7 @@ enum manifest_presence {
         MANIFEST_IS_INDEX,
 };
 
-/* Returns what the repository has under that name. Fails only when cancelled. */
+/* Returns what the repository has under that name. */
 int upload_probe_manifest(struct endpoint *endpoint, const char *name);
 
 /* -EMEDIUMTYPE for a refusal that may be meant for its media types. */
