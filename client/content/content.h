@@ -11,9 +11,8 @@
 
 /*
  * Steps down a chain: gives the layer that has the files of `*id`, which for an alias is its source, and
- * moves
- * `*id` on to the one below. Returns 1, or 0 at the end. Sets no message for a layer that is lost, -ENOENT,
- * or for one that is marked as damaged, -EBADMSG, which is then in `ret`.
+ * moves `*id` on to the one below. Returns 1, or 0 at the end. Sets no message for a layer that is lost,
+ * -ENOENT, or for one that is marked as damaged, -EBADMSG, which is then in `ret`.
  */
 int content_chain_next(const lamina_store *store, slot_id *id, struct entry *ret);
 

@@ -29,6 +29,7 @@ FOR_ANYONE = {
     "GetLayer",
     "GetUsage",
     "GetImage",
+    "GetImageIdentity",
     "GetSpace",
     "GetSetting",
 }
