@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -19,6 +21,9 @@ enum client_state {
 };
 
 #define STATE_BITS 2
+
+/* With about this many clients, /proc answers as soon as the kernel's list of all leases does. */
+#define CROWD 256
 
 static enum client_state state_of(uint32_t word)
 {
@@ -40,22 +45,24 @@ static struct flock lease_of(client_id id, short type)
         return (struct flock){ .l_type = type, .l_start = LEASE_OFFSET + (off_t) id, .l_len = 1 };
 }
 
-static void introduce(struct client *client)
+static void introduce(struct client *client, int segment_fd)
 {
-        uint64_t command[2] = { 0 };
+        uint64_t command[2] = { 0 }, now = clock_usec(CLOCK_REALTIME);
 
         (void) prctl(PR_GET_NAME, command);
         relaxed_store(&client->command[0], command[0]);
         relaxed_store(&client->command[1], command[1]);
         relaxed_store(&client->pid, getpid());
         relaxed_store(&client->uid, geteuid());
-        relaxed_store(&client->attached_usec, clock_usec(CLOCK_REALTIME));
+        relaxed_store(&client->attached_usec, now);
         relaxed_store(&client->locking, 0);
         relaxed_store(&client->flushing, 0);
+        relaxed_store(&client->segment_fd, segment_fd);
+        (void) lseek(segment_fd, (off_t) now, SEEK_SET);
 }
 
 /* The lease comes first, so that an entry that is alive without one is certainly dead. */
-static int claim(struct client *client, client_id id, int lease_fd)
+static int claim(struct client *client, client_id id, int lease_fd, int segment_fd)
 {
         struct flock lease = lease_of(id, F_WRLCK);
         uint32_t word;
@@ -71,7 +78,7 @@ static int claim(struct client *client, client_id id, int lease_fd)
                 return fcntl(lease_fd, F_OFD_SETLK, &lease) < 0 ? -errno : 0;
         }
 
-        introduce(client);
+        introduce(client, segment_fd);
         atomic_store(&client->word, with_state(word + (1U << STATE_BITS), CLIENT_ALIVE));
         CRASH_POINT("client-attached");
         return 1;
@@ -91,7 +98,7 @@ int client_attach(struct segment *segment, int lease_fd)
                 if (state_of(atomic_load(&client->word)) != CLIENT_FREE)
                         continue;
 
-                r = claim(client, id, lease_fd);
+                r = claim(client, id, lease_fd, segment->fd);
                 if (r < 0)
                         return r;
                 if (r > 0) {
@@ -139,6 +146,29 @@ bool client_is_dead(const struct segment *segment, client_id id)
         return state_of(load_word(segment, id)) != CLIENT_ALIVE;
 }
 
+/*
+ * To test one lease the kernel walks them all, so testing all would be quadratic. A client therefore also
+ * marks its descriptor of the segment, by seeking to the microsecond at which it attached. That descriptor is
+ * closed with the lease, and a later process with that pid has no such mark. Not finding it proves nothing:
+ * the first release sets none, and /proc may be closed to us.
+ */
+static bool shows_its_mark(const struct client *client)
+{
+        char path[48], text[32] = "";
+        ssize_t n;
+        int fd;
+
+        (void) snprintf(path, sizeof(path), "/proc/%u/fdinfo/%u", relaxed_load(&client->pid),
+                        relaxed_load(&client->segment_fd));
+        fd = open(path, O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+                return false;
+
+        n = read(fd, text, sizeof(text) - 1);
+        close(fd);
+        return n > 0 && strtoull(text + strlen("pos:"), NULL, 10) == relaxed_load(&client->attached_usec);
+}
+
 bool client_probe(struct segment *segment, client_id id)
 {
         struct flock lease = lease_of(id, F_WRLCK);
@@ -147,6 +177,10 @@ bool client_probe(struct segment *segment, client_id id)
         if (state_of(word) != CLIENT_ALIVE)
                 return true;
         if (id == segment->client || segment->lease_fd < 0)
+                return false;
+
+        /* A client takes the lowest free id, so a high one is in use only in a crowd. */
+        if ((id >= CROWD || !client_is_dead(segment, CROWD)) && shows_its_mark(&segment->at->clients[id]))
                 return false;
         if (fcntl(segment->lease_fd, F_OFD_GETLK, &lease) < 0 || lease.l_type != F_UNLCK)
                 return false;

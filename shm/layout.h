@@ -107,8 +107,9 @@ struct client {
         shared32 locking; /* threads of a guest that hold or want a mutex; see domain.c */
         shared64 attached_usec;
         shared64 command[2];
-        shared32 flushing; /* threads in flush_alone() */
-        uint32_t spare[5];
+        shared32 flushing;   /* threads in flush_alone() */
+        shared32 segment_fd; /* in its process; see shows_its_mark() */
+        uint32_t spare[4];
         shared64 counters[16]; /* carried on by the entry's next user, so that sums never fall */
 };
 

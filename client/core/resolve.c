@@ -57,6 +57,14 @@ int name_check_hides_no_tag(const lamina_store *store, const char *name)
 }
 
 /* A layer's ChainID, or failing that an image's digest. */
+static int find_digest(const lamina_store *store, const char *digest, struct entry *entry)
+{
+        return find(store, SPACE_CHAIN, NULL, digest, entry) || find(store, SPACE_IMAGE, NULL, digest, entry)
+                       ? 0
+                       : -ENOENT;
+}
+
+/* The same by its first digits, which takes a search. */
 static int find_prefix(const lamina_store *store, const char *ref, struct entry *entry)
 {
         const char *hex = text_after(ref, DIGEST_PREFIX) ?: ref;
@@ -64,6 +72,14 @@ static int find_prefix(const lamina_store *store, const char *ref, struct entry 
 
         if (length < PREFIX_DIGITS_MIN || length > 2 * sizeof(struct digest) || hex[length] != '\0')
                 return -ENOENT;
+
+        /* Engines name containers by 64 digits, and ask for names that are not there. */
+        if (length == 2 * sizeof(struct digest)) {
+                char digest[LAMINA_DIGEST_SIZE];
+
+                (void) stpcpy(stpcpy(digest, DIGEST_PREFIX), hex);
+                return find_digest(store, digest, entry);
+        }
 
         for (enum record_type type = RECORD_LAYER; type <= RECORD_IMAGE; type++) {
                 slot_id match = 0;
@@ -91,10 +107,7 @@ static int find_any(const lamina_store *store, const char *ref, struct entry *en
                 return 0;
 
         if (digest_parse(ref, &digest))
-                return find(store, SPACE_CHAIN, NULL, ref, entry) ||
-                                       find(store, SPACE_IMAGE, NULL, ref, entry)
-                               ? 0
-                               : -ENOENT;
+                return find_digest(store, ref, entry);
 
         /* Another keyspace is its engine's alone, and a missing name there must not find something else. */
         if (store->keyspace[0])
