@@ -14,14 +14,13 @@ enum {
 
 static const struct grpc_method *find_method(const struct grpc_service *service, const char *path)
 {
-        size_t length = strlen(service->name);
+        for (const struct grpc_method *method = service->methods; method->name; method++) {
+                size_t length = strlen(method->service);
 
-        if (path[0] != '/' || strncmp(path + 1, service->name, length) != 0 || path[length + 1] != '/')
-                return NULL;
-
-        for (const struct grpc_method *method = service->methods; method->name; method++)
-                if (strcmp(path + length + 2, method->name) == 0)
+                if (path[0] == '/' && strncmp(path + 1, method->service, length) == 0 &&
+                    path[length + 1] == '/' && strcmp(path + length + 2, method->name) == 0)
                         return method;
+        }
         return NULL;
 }
 

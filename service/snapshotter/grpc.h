@@ -35,13 +35,13 @@ struct grpc_server;
 typedef int grpc_handler(struct grpc_call *call, const void *request, void *userdata);
 
 struct grpc_method {
+        const char *service;
         const char *name;
         const ProtobufCMessageDescriptor *request;
         grpc_handler *handler;
 };
 
 struct grpc_service {
-        const char *name;
         const struct grpc_method *methods; /* ends with one that has no name */
         void *userdata;
 };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Labels as a request gives them. */
+/* The labels of a request or of a snapshot. */
 #include <string.h>
 
 #include "snapshots.h"
@@ -23,6 +23,13 @@ int labels_from_wire(struct grpc_call *call, Wire__Label *const *wire, size_t n,
 
         *ret = labels;
         return 0;
+}
+
+int labels_of(struct grpc_call *call, const struct snapshots *snapshots, uint64_t id, struct labels *ret)
+{
+        int r = lamina_get_labels(snapshots->store, id, &ret->items, &ret->n);
+
+        return r < 0 ? snapshots_fail(call, r) : 0;
 }
 
 const char *labels_get(const struct labels *labels, const char *key)

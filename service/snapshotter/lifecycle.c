@@ -2,6 +2,7 @@
 /* The calls that make, commit and remove snapshots. */
 #include <string.h>
 
+#include "differ.h"
 #include "log.h"
 #include "prefetch.h"
 #include "snapshots.h"
@@ -49,8 +50,11 @@ static int remove_by_id(const struct snapshots *snapshots, uint64_t id)
                 .flags = LAMINA_REMOVE_CHILDLESS | LAMINA_REMOVE_DEFER,
                 .id = id,
         };
+        int r = lamina_remove(snapshots->store, NULL, &options);
 
-        return lamina_remove(snapshots->store, NULL, &options);
+        if (r >= 0)
+                differ_forget(snapshots->differ, id);
+        return r;
 }
 
 static int create(struct grpc_call *call, const struct snapshots *snapshots, const struct draft *draft,
@@ -123,11 +127,10 @@ int snapshots_prepare(struct grpc_call *call, const void *message, void *userdat
         if (!chain_id || !may_share(snapshots->settings, request->key))
                 return create(call, snapshots, &draft, 0);
 
-        /* Above a layer that containerd has unpacked, a pull would download and store that layer again. */
         if (!snapshots->prefetcher)
                 imported = snapshots_get_imported(snapshots->native, chain_id);
-        else if (prefetcher_get(snapshots->prefetcher, call, &draft.labels, chain_id,
-                                draft.parent.id == 0 || draft.parent.source_id != 0, &imported) < 0)
+        else if (prefetcher_get(snapshots->prefetcher, call, &draft.labels, chain_id, &draft.parent,
+                                &imported) < 0)
                 return -1;
 
         return imported ? share(call, snapshots, &draft, imported) : create(call, snapshots, &draft, 0);
@@ -170,9 +173,27 @@ static int check_same_parent(struct grpc_call *call, const struct snapshots *sna
         return 0;
 }
 
+/* If we die between the two steps, containerd has not heard of the alias, and its collector removes that. */
+static int replace_with_alias(const struct snapshots *snapshots, const struct lamina_info *snapshot,
+                              const char *name, lamina_layer *applied, struct labels *labels)
+{
+        struct lamina_snapshot_options options = { .struct_size = sizeof(options), .labels = labels->items };
+        struct lamina_info parent = { .struct_size = sizeof(parent) };
+        int r;
+
+        labels->items[labels->n++] = (struct lamina_label){ LABEL_APPLIED, lamina_layer_chain_id(applied) };
+        options.n_labels = labels->n;
+
+        r = snapshot->parent_id != 0 ? lamina_stat_id(snapshots->store, snapshot->parent_id, &parent) : 0;
+        if (r >= 0)
+                r = lamina_alias(snapshots->store, name, parent.id ? parent.name : NULL,
+                                 lamina_layer_id(applied), &options);
+        return r < 0 ? r : remove_by_id(snapshots, snapshot->id);
+}
+
 int snapshots_commit(struct grpc_call *call, const void *message, void *userdata)
 {
-        _cleanup_layer_ lamina_layer *layer = NULL;
+        _cleanup_layer_ lamina_layer *layer = NULL, *applied = NULL;
         _cleanup_labels_ struct labels labels = {};
         struct lamina_snapshot_options options = { .struct_size = sizeof(options) };
         const struct snapshots *snapshots = userdata;
@@ -191,12 +212,14 @@ int snapshots_commit(struct grpc_call *call, const void *message, void *userdata
                 return grpc_call_fail(call, GRPC_ALREADY_EXISTS, "cannot commit \"%s\" under its own key",
                                       request->key);
         if (check_same_parent(call, snapshots, request, info.parent_id) < 0 ||
-            labels_from_wire(call, request->labels, request->n_labels, &labels) < 0)
+            labels_from_wire(call, request->labels, request->n_labels, &labels) < 0 ||
+            differ_get_applied(call, snapshots, layer, &applied) < 0)
                 return -1;
 
         options.labels = labels.items;
         options.n_labels = labels.n;
-        r = lamina_seal(layer, name, &options);
+        r = applied ? replace_with_alias(snapshots, &info, name, applied, &labels)
+                    : lamina_seal(layer, name, &options);
         return r < 0 ? snapshots_fail(call, r) : send_empty(call);
 }
 

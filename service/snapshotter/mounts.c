@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "differ.h"
 #include "id-map.h"
 #include "snapshots.h"
 #include "volatile.h"
@@ -228,7 +229,6 @@ int snapshots_mounts(struct grpc_call *call, const void *message, void *userdata
         const struct snapshots *snapshots = userdata;
         const Wire__KeyRequest *request = message;
         struct lamina_info info;
-        int r;
 
         if (snapshots_find(call, snapshots, request->key, &info, &layer) < 0)
                 return -1;
@@ -237,6 +237,8 @@ int snapshots_mounts(struct grpc_call *call, const void *message, void *userdata
                                       "cannot mount \"%s\": it is committed (make a view of it)",
                                       request->key);
 
-        r = lamina_get_labels(snapshots->store, info.id, &labels.items, &labels.n);
-        return r < 0 ? snapshots_fail(call, r) : describe_mount(call, snapshots, layer, &labels, false);
+        if (differ_refuse_applied(call, snapshots, &info) < 0 ||
+            labels_of(call, snapshots, info.id, &labels) < 0)
+                return -1;
+        return describe_mount(call, snapshots, layer, &labels, false);
 }

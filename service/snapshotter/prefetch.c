@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "differ.h"
 #include "log.h"
 #include "thread-pool.h"
 #include "timer.h"
@@ -96,7 +97,7 @@ static int download(struct pull *pull, lamina_layer **ret_top)
         };
         const struct lamina_pull_options options = {
                 .struct_size = sizeof(options),
-                .flags = LAMINA_PULL_EPHEMERAL,
+                .flags = LAMINA_PULL_EPHEMERAL | LAMINA_PULL_DIRECTORIES,
                 .registry = &registry,
                 .progress = on_progress,
                 .warning = on_warning,
@@ -210,8 +211,25 @@ static bool has_ended(struct pull *pull)
         return pull->ended;
 }
 
+/*
+ * Above a layer that containerd has unpacked itself, a pull would download and store that layer again. Above
+ * one of this image that went through the differ, a pull has failed, and containerd is downloading the rest.
+ */
+static bool may_start_above(lamina_store *store, const struct lamina_info *parent,
+                            const struct labels *labels)
+{
+        _cleanup_labels_ struct labels below = {};
+
+        if (parent->id == 0)
+                return true;
+        if (parent->source_id == 0 || lamina_get_labels(store, parent->id, &below.items, &below.n) < 0)
+                return false;
+        return !labels_get(&below, LABEL_APPLIED) ||
+               strcmp(labels_get(&below, LABEL_MANIFEST) ?: "", labels_get(labels, LABEL_MANIFEST)) != 0;
+}
+
 int prefetcher_get(struct prefetcher *prefetcher, struct grpc_call *call, const struct labels *labels,
-                   const char *chain_id, bool may_start, lamina_layer **ret)
+                   const char *chain_id, const struct lamina_info *parent, lamina_layer **ret)
 {
         lamina_layer *layer = snapshots_get_imported(prefetcher->store, chain_id);
         struct pull *pull = NULL;
@@ -220,7 +238,7 @@ int prefetcher_get(struct prefetcher *prefetcher, struct grpc_call *call, const 
         int r = 0;
 
         if (read_name(prefetcher, labels, name))
-                pull = join(prefetcher, name, may_start && !layer);
+                pull = join(prefetcher, name, !layer && may_start_above(prefetcher->store, parent, labels));
 
         /* The labels only say where to look. What is supplied is the layer whose ChainID we have computed. */
         while (pull && !layer && !ended && (r = grpc_call_check(call)) >= 0) {

@@ -18,9 +18,9 @@ int prefetcher_new(lamina_store *native, const struct settings *settings, struct
 void prefetcher_free(struct prefetcher *prefetcher);
 
 /*
- * Takes the layer `chain_id`, from the store or from a pull of the image that the labels name. A new pull
- * starts only if `may_start`. `*ret` is NULL if containerd must unpack the layer itself. Fails only if the
- * call is cancelled.
+ * Takes the layer `chain_id`, from the store or from a pull of the image that the labels name. `parent` is
+ * the snapshot below, or all zeros. `*ret` is NULL if containerd must download the layer itself. Fails only
+ * if the call is cancelled.
  */
 int prefetcher_get(struct prefetcher *prefetcher, struct grpc_call *call, const struct labels *labels,
-                   const char *chain_id, bool may_start, lamina_layer **ret);
+                   const char *chain_id, const struct lamina_info *parent, lamina_layer **ret);

@@ -69,6 +69,12 @@ static const char *parse_setting(struct part part, struct settings *settings)
                         return "keyspace is given twice";
                 if (!part_copy(part, settings->keyspace, sizeof(settings->keyspace)))
                         return "a keyspace's name has 1 to 63 bytes";
+        } else if (part_skip(&part, "containerd-root=")) {
+                if (settings->containerd_root[0])
+                        return "containerd-root is given twice";
+                if (part.text[0] != '/' ||
+                    !part_copy(part, settings->containerd_root, sizeof(settings->containerd_root)))
+                        return "containerd-root takes an absolute path";
         } else if (part_skip(&part, "share=")) {
                 if (settings->sharing != SHARING_DEFAULT)
                         return "share is given twice";
@@ -76,7 +82,7 @@ static const char *parse_setting(struct part part, struct settings *settings)
                         return "share is yes or no";
                 settings->sharing = part_is(part, "yes") ? SHARING_YES : SHARING_NO;
         } else {
-                return "the settings are keyspace=NAME, pull, plain-http=HOST[:PORT], share=yes|no and volatile";
+                return "the settings are containerd-root=DIR, keyspace=NAME, pull, plain-http=HOST[:PORT], share=yes|no and volatile";
         }
         return NULL;
 }
@@ -123,6 +129,8 @@ int settings_complete(struct settings *settings)
 {
         _cleanup_free_ char *path = NULL;
 
+        if (!settings->containerd_root[0])
+                (void) stpcpy(settings->containerd_root, "/var/lib/containerd");
         if (settings->keyspace[0])
                 return 0;
 

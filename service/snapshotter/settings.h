@@ -16,6 +16,7 @@ enum sharing {
 struct settings {
         struct sockaddr_un address;
         char keyspace[LAMINA_KEYSPACE_MAX + 1]; /* empty for the default */
+        char containerd_root[LAMINA_PATH_SIZE]; /* likewise */
         enum sharing sharing;
         bool is_volatile;
         bool pull;
@@ -28,5 +29,5 @@ const char *settings_parse(const char *spec, struct settings *ret);
 /* Whether a plain-http setting names the registry of `image`, which is REGISTRY/REPOSITORY... */
 bool settings_is_plain_http(const struct settings *settings, const char *image);
 
-/* Names the keyspace after the socket, which must exist, unless it has a name. */
+/* Fills in the defaults. That of the keyspace is made from the socket, which must exist. */
 int settings_complete(struct settings *settings);

@@ -25,6 +25,7 @@ struct snapshots {
         lamina_store *native; /* only for finding imported layers to share */
         const struct settings *settings;
         struct write_behind *write_behind;
+        struct differ *differ;
         struct prefetcher *prefetcher; /* NULL without the setting "pull" */
         bool metacopy_by_default;
         bool redirect_by_default;
@@ -70,8 +71,12 @@ struct labels {
 
 void labels_clear(struct labels *labels);
 
-/* Borrows the strings, and leaves out empty values, which to containerd are no labels. */
+/* Borrows the strings, and leaves out empty values, which to containerd are no labels. Leaves room for one
+ * more. */
 int labels_from_wire(struct grpc_call *call, Wire__Label *const *wire, size_t n, struct labels *ret);
+
+/* A snapshot's own. */
+int labels_of(struct grpc_call *call, const struct snapshots *snapshots, uint64_t id, struct labels *ret);
 
 /* NULL if there is none. */
 const char *labels_get(const struct labels *labels, const char *key);

@@ -4,11 +4,15 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "differ.h"
 #include "listener.h"
 #include "log.h"
 #include "prefetch.h"
 #include "settings.h"
 #include "snapshots.h"
+
+#define SNAPSHOTS "containerd.services.snapshots.v1.Snapshots"
+#define DIFF "containerd.services.diff.v1.Diff"
 
 struct snapshotter {
         LIST_ENTRY(snapshotter) link;
@@ -20,16 +24,17 @@ struct snapshotter {
 };
 
 static const struct grpc_method methods[] = {
-        { "Prepare", &wire__create_request__descriptor, snapshots_prepare },
-        { "View", &wire__create_request__descriptor, snapshots_view },
-        { "Mounts", &wire__key_request__descriptor, snapshots_mounts },
-        { "Commit", &wire__commit_request__descriptor, snapshots_commit },
-        { "Remove", &wire__key_request__descriptor, snapshots_remove },
-        { "Stat", &wire__key_request__descriptor, snapshots_stat },
-        { "Update", &wire__update_request__descriptor, snapshots_update },
-        { "List", &wire__list_request__descriptor, snapshots_list },
-        { "Usage", &wire__key_request__descriptor, snapshots_usage },
-        { "Cleanup", &wire__empty__descriptor, snapshots_cleanup },
+        { SNAPSHOTS, "Prepare", &wire__create_request__descriptor, snapshots_prepare },
+        { SNAPSHOTS, "View", &wire__create_request__descriptor, snapshots_view },
+        { SNAPSHOTS, "Mounts", &wire__key_request__descriptor, snapshots_mounts },
+        { SNAPSHOTS, "Commit", &wire__commit_request__descriptor, snapshots_commit },
+        { SNAPSHOTS, "Remove", &wire__key_request__descriptor, snapshots_remove },
+        { SNAPSHOTS, "Stat", &wire__key_request__descriptor, snapshots_stat },
+        { SNAPSHOTS, "Update", &wire__update_request__descriptor, snapshots_update },
+        { SNAPSHOTS, "List", &wire__list_request__descriptor, snapshots_list },
+        { SNAPSHOTS, "Usage", &wire__key_request__descriptor, snapshots_usage },
+        { SNAPSHOTS, "Cleanup", &wire__empty__descriptor, snapshots_cleanup },
+        { DIFF, "Apply", &wire__apply_request__descriptor, differ_apply },
         {},
 };
 
@@ -109,6 +114,8 @@ static int open_snapshots(const char *root, const struct settings *settings, str
         snapshots_read_overlay_defaults(snapshots);
 
         r = write_behind_new(snapshots->store, &snapshots->write_behind);
+        if (r >= 0)
+                r = differ_new(&snapshots->differ);
         if (r >= 0 && settings->pull)
                 r = prefetcher_new(snapshots->native, settings, &snapshots->prefetcher);
         return r < 0 ? log_error_errno(r, "cannot start the snapshotter") : 0;
@@ -117,7 +124,6 @@ static int open_snapshots(const char *root, const struct settings *settings, str
 static int start(struct snapshotter *snapshotter, const char *root, const char *spec, int listen_fd)
 {
         const struct grpc_service service = {
-                .name = "containerd.services.snapshots.v1.Snapshots",
                 .methods = methods,
                 .userdata = &snapshotter->snapshots,
         };
@@ -182,6 +188,7 @@ void snapshotter_stop(struct snapshotter *snapshotter)
         grpc_server_stop(snapshotter->server);
         closep(&snapshotter->listen_fd);
         prefetcher_free(snapshotter->snapshots.prefetcher);
+        differ_free(snapshotter->snapshots.differ);
         write_behind_free(snapshotter->snapshots.write_behind);
         lamina_store_close(snapshotter->snapshots.native);
         lamina_store_close(snapshotter->snapshots.store);

@@ -77,11 +77,11 @@ def test_cri_pull_shares_imported_layers(containerd, image, store, n_imported):
     cri = Images(containerd.socket)
     cri.pull(IMAGE)
     assert containerd.downloaded(image) == [0, 1][n_imported:]
-    assert len(list(store.root.rglob("busybox"))) == len(list(store.root.rglob("greeting"))) == 1
     run = containerd.run(
         "--rm", IMAGE, "box", "sh", "-c", "test ! -e /bin/vi && cat /etc/greeting", namespace="k8s.io"
     )
     assert output(run) == "hello\n"
+    assert len(list(store.root.rglob("busybox"))) == len(list(store.root.rglob("greeting"))) == 1
 
     # containerd's garbage collector takes its snapshots, and nothing else.
     cri.remove(IMAGE)

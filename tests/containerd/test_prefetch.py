@@ -11,6 +11,7 @@ import pytest
 import rpc
 from snapshotter import REF, Service, entries, option, refused
 from support import images, tars
+from support.forms import store_of_form
 from support.registries import FakeRegistry, closed_port
 from support.system import DEADLINE, wait_until
 
@@ -230,3 +231,10 @@ def test_layers_that_containerd_never_asks_for_go(client, registry, store):
     wait_until(lambda: store.json("status")["layers"] == 4, "the whole image")
     wait_until(lambda: not list(store.root.rglob("two")), "the pull to be forgotten")
     await_layers(store, 2)
+
+
+def test_layers_arrive_as_directories(scratch, registry):
+    store = store_of_form(scratch / "shared", "shared")
+    with Service(store, scratch / "socket", f",pull,plain-http={registry.host}") as service:
+        assert prepare(service.client, registry.name, 0)
+        assert store.inspect(tars.digest(IMAGE.layers[0]))["form"] == "directory"

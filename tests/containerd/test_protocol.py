@@ -171,6 +171,7 @@ def test_bad_settings(service, store, scratch):
         ([f"{scratch}/a,pull,share=no"], "which share=no forbids"),
         ([f"{scratch}/a,plain-http=host"], "only for pull"),
         ([f"{scratch}/a,pull,plain-http=http://host"], "takes HOST or HOST:PORT"),
+        ([f"{scratch}/a,containerd-root=here"], "an absolute path"),
         ([f"{scratch}/a,keyspace="], "1 to 63 bytes"),
         ([f"{scratch}/a,keyspace=k", f"{scratch}/b,keyspace=k"], "would remove the other's"),
     ]:

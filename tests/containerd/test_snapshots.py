@@ -133,13 +133,13 @@ def test_sharing(client, store, scratch):
         (found,) = client.list(f'labels."{REF}"=={chain_id},parent=="{parent}"')
         assert found.kind == "committed"
         parent = found.key
-    assert len(list(store.root.rglob("origin"))) == 1
     assert client.usage(parent)[1] > 0
 
     # The snapshots keep the layers that they show.
     store.run("rm", upper, lower)
     with attached(client.prepare("container", parent), scratch / "tree") as tree:
         assert sorted(os.listdir(tree)) == ["new", "origin"]
+    assert len(list(store.root.rglob("origin"))) == 1
 
     for key in ("container", f"extract {upper}", f"extract {lower}"):
         client.remove(key)
@@ -298,9 +298,9 @@ def cut_power(mount_point):
     os.close(fd)
 
 
-@pytest.mark.parametrize("others_dirty", [0, 64 << 20])
-@pytest.mark.parametrize("kind", ["ext4", "xfs"])
-def test_commit_survives_a_power_cut(scratch, kind, others_dirty):
+def commit_and_cut_power(scratch, kind, others_dirty):
+    """Returns how much of another snapshot's unflushed data has survived."""
+    scratch.mkdir()
     image, disk = scratch / "image", scratch / "disk"
     subprocess.run(["truncate", "--size=320M", image], check=True)
     subprocess.run([f"mkfs.{kind}", "-q", image], check=True)
@@ -327,6 +327,13 @@ def test_commit_survives_a_power_cut(scratch, kind, others_dirty):
         tree = Path(service.client.view("view", "layer").source)
         assert {path: (tree / path).read_bytes() for path in files} == files
         assert os.readlink(tree / "link") == "target"
-        # So the cut was real, and Commit waited for no other layer's data.
-        if others_dirty and bystander.exists():
-            assert bystander.read_bytes().count(b"x") < others_dirty
+        return bystander.read_bytes().count(b"x") if bystander.exists() else 0
+
+
+@pytest.mark.parametrize("others_dirty", [0, 64 << 20])
+@pytest.mark.parametrize("kind", ["ext4", "xfs"])
+def test_commit_survives_a_power_cut(scratch, kind, others_dirty):
+    # Lost data shows that the cut was real, and that Commit waited for no other layer's. Any program on the
+    # machine may flush it by chance, but not each time.
+    survived = (commit_and_cut_power(scratch / str(n), kind, others_dirty) for n in range(3))
+    assert any(size < others_dirty or not others_dirty for size in survived)

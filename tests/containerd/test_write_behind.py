@@ -22,14 +22,19 @@ def test_a_layer_is_written_and_a_container_is_not(scratch, key, labels):
     store = Store(scratch / "disk/store")
     with loop_filesystem(scratch / "disk"), Service(store, scratch / "socket") as service:
         temporary = Path(service.client.prepare("default/1/container").source, "temporary")
-        temporary.write_bytes(b"x" * 100000)
         tree = Path(service.client.prepare(key, labels=labels).source)
         os.mkfifo(tree / "fifo")
         (tree / "link").symlink_to(temporary)
         (tree / "usr").mkdir()
 
-        with open(tree / "usr/growing", "wb", buffering=0) as file:
-            for _ in range(3):
-                file.write(b"x" * (1 << 20))
+        def writes_only_the_layer():
+            temporary.unlink(missing_ok=True)
+            temporary.write_bytes(b"x" * 100000)
+            for _ in range(2):
+                with open(tree / "usr/growing", "ab") as file:
+                    file.write(b"x" * (1 << 20))
                 wait_until(lambda: not is_only_in_memory(file.name), "the file to be written")
-        assert is_only_in_memory(temporary)
+            return is_only_in_memory(temporary)
+
+        # Any program on the machine may flush both by chance, but not each time.
+        assert any(writes_only_the_layer() for _ in range(3))

@@ -9,9 +9,10 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const struct grpc_method methods[] = {
-        { "a", &wire__create_request__descriptor, NULL },
-        { "b", &wire__update_request__descriptor, NULL },
-        { "c", &wire__list_request__descriptor, NULL },
+        { "s", "a", &wire__create_request__descriptor, NULL },
+        { "s", "b", &wire__update_request__descriptor, NULL },
+        { "s", "c", &wire__list_request__descriptor, NULL },
+        { "s", "d", &wire__apply_request__descriptor, NULL },
         {},
 };
 
@@ -19,7 +20,7 @@ static const struct grpc_method methods[] = {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
         static const char *const names[] = { ":path", "grpc-timeout" };
-        struct grpc_service service = { .name = "s", .methods = methods };
+        struct grpc_service service = { .methods = methods };
         struct grpc_connection connection = { .service = &service };
         struct grpc_call call = { .connection = &connection, .is_post = true, .is_grpc = true };
 
