@@ -152,8 +152,11 @@ static void ping(struct connection *connection)
         _cleanup_(message_unrefp) DBusMessage *message = sym_dbus_message_new_method_call(
                 LAMINA_BUS_NAME, LAMINA_BUS_PATH, DBUS_INTERFACE_PEER, "Ping");
 
-        if (message)
-                (void) send_message(connection, message, &connection->ping_serial);
+        if (!message)
+                return;
+
+        sym_dbus_message_set_auto_start(message, false);
+        (void) send_message(connection, message, &connection->ping_serial);
 }
 
 static int time_out(struct connection *connection)

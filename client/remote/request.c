@@ -282,7 +282,8 @@ int request_send(struct request *request, const char *signature, struct reply *r
         if (request->depth > 0)
                 request_close(request);
 
-        if (request->result >= 0 && request->void_without_service)
+        /* Only the first call may have the bus start the service, or a busy client would undo each stop. */
+        if (request->result >= 0 && request->remote->established)
                 sym_dbus_message_set_auto_start(request->message, false);
         r = request->result ?: send_patiently(request, &message);
 
