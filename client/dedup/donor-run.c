@@ -151,13 +151,14 @@ int run_writer_add(struct run_writer *writer, const struct donor *donor)
 
 int run_writer_end(struct run_writer *writer, int dir_fd, const char *name, bool flush)
 {
-        const struct run_trailer trailer = { htole32(writer->n_donors), htole32(writer->n_ranges),
-                                             RUN_MAGIC };
+        struct run_trailer trailer = { .n_donors = htole32(writer->n_donors),
+                                       .n_ranges = htole32(writer->n_ranges) };
         int r;
 
         if (writer->n_donors == 0)
                 return 0;
 
+        memcpy(trailer.magic, RUN_MAGIC, sizeof(trailer.magic));
         start_ranges(writer, writer->n_ranges - 1);
         buffer_append(&writer->starts, &trailer, sizeof(trailer));
         r = write_out(writer, &writer->batch) ?: write_out(writer, &writer->starts);
