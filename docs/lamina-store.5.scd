@@ -221,7 +221,7 @@ The fixed part:
 |  2
 :  the depth, which is 1 for a layer without a parent
 |  4
-:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer, 0x100 its parent was the top of several images, 0x200 of none
+:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer, 0x1000 committed and not yet pushed, 0x2000 pulled or pushed, 0x4000 this tag or image was named when lamina.keep was set, 0x100 its parent was the top of several images, 0x200 of none
 |  8
 :  the parent's id: for an image its top layer, for a tag its image, for a mount its layer
 |  8

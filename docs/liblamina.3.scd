@@ -178,8 +178,14 @@ int *lamina_set_labels*(lamina_store \*_store_, uint64_t _id_, const struct lami
 	*free*(3). The second changes the given labels atomically. A NULL value
 	deletes its key.
 
+int *lamina_get_labels_ref*(lamina_store \*_store_, const char \*_ref_, struct lamina_label \*\*_ret_, size_t \*_ret_n_)++
+int *lamina_set_labels_ref*(lamina_store \*_store_, const char \*_ref_, const struct lamina_label \*_labels_, size_t _n_labels_, uint64_t _flags_)
+	The same by ref. A tag or a digest stands for its image, and also shows and
+	deletes the labels of the top layer; a ChainID does so for the untagged images
+	on it. _lamina.keep_ goes along when the tag that it was given to moves.
+
 int *lamina_usage*(lamina_store \*_store_, uint64_t _id_, uint64_t \*_ret_size_, uint64_t \*_ret_inodes_)
-	The bytes and inodes of a layer's own files. For an active layer without a
+	The disk and the inodes that a layer's own files take. For an active layer without a
 	size limit, this walks its files.
 
 int *lamina_remove*(lamina_store \*_store_, const char \*_ref_, const struct lamina_remove_options \*_options_)
@@ -255,6 +261,10 @@ int *lamina_push*(lamina_store \*_store_, const char \*_ref_, const char \*_imag
 int *lamina_push_index*(lamina_store \*_store_, const char \*const \*_refs_, const char \*_image_, const struct lamina_push_options \*_options_, char \*_ret_digest_)
 	Pushes the NULL-terminated _refs_, each for another platform, and an index of
 	them as _image_. _ret_digest_ gets the index's digest.
+
+int *lamina_image_set_pushed*(lamina_store \*_store_, uint64_t _id_)
+	Notes that a registry has the image, as *lamina_push*() does. Automatic
+	eviction then takes it before others, and no longer spares it as a commit.
 
 int *lamina_image_create*(lamina_store \*_store_, lamina_layer \*_top_, const void \*_config_, size_t _config_size_, uint64_t _flags_, uint64_t \*_ret_id_)
 	Makes the image that has _config_ and the imported layer _top_, or finds it if

@@ -111,12 +111,27 @@ static int start_snapshotters(struct service *service, struct arguments *argumen
         return r;
 }
 
+static int open_store(const char *root, lamina_store **ret)
+{
+        struct lamina_store_options options = { sizeof(options),
+                                                .flags = LAMINA_STORE_DIRECT | LAMINA_STORE_DEDICATED };
+        int r = lamina_store_open(root, &options, ret);
+
+        if (r != -ENOTEMPTY)
+                return r;
+
+        options.flags = LAMINA_STORE_DIRECT;
+        r = lamina_store_open(root, &options, ret);
+        if (r >= 0)
+                log_warning("made a new store in %s, among other files", lamina_store_root(*ret));
+        return r;
+}
+
 static int service_start(struct service *service, struct arguments *arguments)
 {
-        const struct lamina_store_options options = { sizeof(options), .flags = LAMINA_STORE_DIRECT };
         int r;
 
-        r = lamina_store_open(arguments->root, &options, &service->store);
+        r = open_store(arguments->root, &service->store);
         if (r < 0) {
                 log_error("%s", lamina_last_error());
                 return r;

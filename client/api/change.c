@@ -6,6 +6,7 @@
 #include "change/diff.h"
 #include "change/export.h"
 #include "core/handle.h"
+#include "records/labels.h"
 
 int lamina_diff(lamina_layer *layer, const struct lamina_diff_options *given, lamina_change_fn visit,
                 void *userdata)
@@ -46,7 +47,7 @@ int lamina_commit(lamina_layer *layer, const struct lamina_commit_options *given
 
         r = options_read(&options, sizeof(options), given, LAMINA_COMMIT_EPOCH | LAMINA_COMMIT_FLATTEN);
         if (r >= 0)
-                r = handle_check(layer);
+                r = handle_check(layer) ?: labels_check(options.labels, options.n_labels);
         if (r < 0)
                 return r;
         return layer->store->remote ? remote_commit(layer, &options, ret, ret_image_id)

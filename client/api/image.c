@@ -24,6 +24,17 @@ int lamina_image_create(lamina_store *store, lamina_layer *top, const void *conf
                              : image_create(store, top, config, config_size, flags, ret_id);
 }
 
+int lamina_image_set_pushed(lamina_store *store, uint64_t id)
+{
+        struct entry image;
+        NO_CANCEL();
+        int r = image_find(store, id, &image);
+
+        if (r < 0 || (image.record.flags & RECORD_IN_REGISTRY))
+                return r;
+        return store->remote ? remote_image_set_pushed(store, id) : image_set_pushed(store, id);
+}
+
 int lamina_image_config(lamina_store *store, uint64_t id, char **ret, size_t *ret_size)
 {
         struct entry image;

@@ -4,6 +4,7 @@
 #include "core/handle.h"
 #include "core/resolve.h"
 #include "layer/create.h"
+#include "layer/label-ref.h"
 #include "layer/label.h"
 #include "layer/remove.h"
 #include "records/labels.h"
@@ -98,4 +99,26 @@ int lamina_release(lamina_layer *layer)
 
         handle_release(layer);
         return 0;
+}
+
+int lamina_set_labels_ref(lamina_store *store, const char *ref, const struct lamina_label *labels,
+                          size_t n_labels, uint64_t flags)
+{
+        struct resolved found;
+        NO_CANCEL();
+        int r;
+
+        r = store_check(store) ?: flags_check(flags, LAMINA_LABELS_REPLACE) ?: labels_check(labels, n_labels);
+        if (r >= 0 && !store->remote)
+                return label_set_ref(store, ref, labels, n_labels, flags & LAMINA_LABELS_REPLACE);
+        if (r >= 0)
+                r = resolve(store, ref, &found);
+        if (r < 0)
+                return r;
+
+        /* A service of the first release labels only by id. */
+        r = remote_set_labels_ref(store, ref, labels, n_labels, flags);
+        return r == -EOPNOTSUPP
+                       ? remote_set_labels(store, found.image ?: found.layer, labels, n_labels, flags)
+                       : r;
 }

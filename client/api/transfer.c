@@ -97,7 +97,11 @@ int transfer_add_image(lamina_store *store, lamina_layer *top, struct bytes conf
         if (store->remote)
                 return remote_image_create(store, top, config.data, config.size, flags, &ret->id);
 
-        r = image_add(store, top, config.data, config.size, pin, &ret->hold);
+        r = image_add_with(
+                store, top, config,
+                &(struct image_traits){ .pin = pin,
+                                        .origin = flags & LAMINA_IMAGE_PULLED ? RECORD_IN_REGISTRY : 0 },
+                &ret->hold);
         if (r >= 0)
                 ret->id = ret->hold->id;
         return r;

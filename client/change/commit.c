@@ -14,7 +14,9 @@
 #include "layer/base-image.h"
 #include "layer/image-config.h"
 #include "layer/image.h"
+#include "layer/label-ref.h"
 #include "layer/tag.h"
+#include "records/labels.h"
 
 struct commit {
         struct lamina_commit_options options;
@@ -184,10 +186,15 @@ static int make_image(const struct commit *commit, lamina_layer *top, uint64_t *
 
         r = make_config(commit, top, &config, &size);
         if (r >= 0)
-                r = image_add(top->store, top, config, size, !tag, &image);
+                r = image_add_with(top->store, top, (struct bytes){ config, size },
+                                   &(struct image_traits){ !tag, RECORD_UNPUSHED, commit->options.labels,
+                                                           commit->options.n_labels },
+                                   &image);
         if (r >= 0)
                 r = tag ? tag_set(top->store, image->id, tag)
                         : entry_change_flags(top->store, top->id, SLOT_PINNED, 0);
+        if (r >= 0 && tag)
+                r = label_keep_tag(top->store, tag, commit->options.labels, commit->options.n_labels);
         if (r >= 0 && ret_id)
                 *ret_id = image->id;
         return r;

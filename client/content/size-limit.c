@@ -121,9 +121,23 @@ int size_limit_create(lamina_store *store, slot_id id, const struct record *reco
         return r;
 }
 
+/* Where the store's filesystem is read-only. A device that is still there from before may be writable. */
+static int open_loop_to_read(const lamina_store *store, slot_id id)
+{
+        _cleanup_close_ int fd = openat(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_VOLUME),
+                                        O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+
+        return fd < 0 ? error_errno(-errno, "cannot open its filesystem image") : loop_open_read_only(fd);
+}
+
 static int configure(int fs_fd, int loop_fd, bool is_volatile)
 {
+        int read_only = 0;
         char source[32];
+
+        if (ioctl(loop_fd, BLKROGET, &read_only) < 0 ||
+            (read_only && fsconfig(fs_fd, FSCONFIG_SET_FLAG, "ro", NULL, 0) < 0))
+                return -1;
 
         /*
          * With "discard", the room of what is deleted goes back to the store's filesystem at once. But ext4
@@ -151,6 +165,8 @@ int size_limit_open(const lamina_store *store, slot_id id)
         (void) mkdirat(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_WORK), 0700);
 
         loop_fd = loop_open(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_VOLUME), store->timeout_usec);
+        if (loop_fd == -EROFS)
+                loop_fd = open_loop_to_read(store, id);
         if (loop_fd < 0)
                 return loop_fd;
 

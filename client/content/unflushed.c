@@ -50,7 +50,7 @@ static int settle(lamina_store *store, slot_id top, uint32_t doubt)
                 if (lowest == 0)
                         return 0;
 
-                r = entry_begin(store, lowest, OPERATION_FLUSH);
+                r = entry_begin(store, lowest, store->read_only ? OPERATION_CHECK : OPERATION_FLUSH);
                 if (r < 0)
                         return r;
 

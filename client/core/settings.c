@@ -25,6 +25,7 @@ static const struct {
 } settings[N_SETTINGS] = {
         [SETTING_MIN_FREE_BYTES] = { "min-free-bytes", 0 },
         [SETTING_MIN_FREE_INODES] = { "min-free-inodes", 0 },
+        [SETTING_COMMIT_GRACE_USEC] = { "commit-grace-usec", 3600 * USEC_PER_SEC },
         [SETTING_PULL_GRACE_USEC] = { "pull-grace-usec", 60 * USEC_PER_SEC },
         [SETTING_LAYER_FORM] = { "layer-form", LAMINA_FORM_SHARED },
 };

@@ -9,6 +9,7 @@ enum setting {
         SETTING_MIN_FREE_INODES,
         SETTING_PULL_GRACE_USEC,
         SETTING_LAYER_FORM, /* counts only in a store that may have shared layers; see content/form.h */
+        SETTING_COMMIT_GRACE_USEC,
         N_SETTINGS,
 };
 

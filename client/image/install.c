@@ -102,6 +102,17 @@ static int tag(const struct install *install, const struct placed *placed)
         return r;
 }
 
+/* lamina.keep belongs to the names that it was given with. */
+static int keep_tags(const struct install *install, const struct manifest *image)
+{
+        const struct lamina_label *keep = labels_last_change(install->labels, install->n_labels, LABEL_KEEP);
+        int r = 0;
+
+        for (size_t i = 0; keep && i < image->n_tags && r >= 0; i++)
+                r = lamina_set_labels_ref(install->store, image->tags[i], keep, 1, 0);
+        return r;
+}
+
 static void announce(const struct install *install, const struct placed *placed)
 {
         const struct manifest *image = placed->image;
@@ -136,7 +147,7 @@ static int place(const struct install *install, struct placed *all, size_t n)
         for (size_t i = 0; i < n && r >= 0; i++)
                 r = create(install, &all[i]);
         for (size_t i = 0; i < n && r >= 0; i++)
-                r = tag(install, &all[i]);
+                r = tag(install, &all[i]) ?: keep_tags(install, all[i].image);
         for (size_t i = 0; i < n && r >= 0; i++)
                 announce(install, &all[i]);
         return r;

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* One layer from a descriptor, onto a parent given by ref, with an optional tag. */
+#include <string.h>
 #include <sys/stat.h>
 
 #include "core/handle.h"
 #include "import/import.h"
 #include "layer/base-image.h"
 #include "layer/image.h"
+#include "layer/label-ref.h"
 #include "layer/tag.h"
+#include "records/labels.h"
 
 struct input {
         struct source *source;
@@ -100,7 +103,7 @@ static int inherit(lamina_store *store, lamina_layer *layer, const struct parent
         if (options->tag)
                 return image_derive(store, layer, (struct bytes){ parent->config, parent->config_size },
                                     &image)
-                               ?: tag_set(store, image->id, options->tag);
+                               ?: tag_set(store, image->id, options->tag) ?: label_keep_tag(store, options->tag, options->labels, options->n_labels);
 
         /* This is how the layers of an image with a config of its own come in. */
         if (!parent->is_image && (options->flags & LAMINA_IMPORT_EPHEMERAL))
@@ -108,11 +111,33 @@ static int inherit(lamina_store *store, lamina_layer *layer, const struct parent
         return base_image_note(store, layer->id, parent->note);
 }
 
+/* lamina.keep goes to the tag. On the layer, it would outlast the tag's move to another. */
+static int leave_out_keep(struct import_request *request, struct lamina_label **ret)
+{
+        int r = labels_check(request->labels, request->n_labels);
+        size_t n = 0;
+
+        if (r < 0)
+                return r;
+
+        *ret = calloc(request->n_labels + 1, sizeof(**ret));
+        if (!*ret)
+                return error_oom();
+
+        for (size_t i = 0; i < request->n_labels; i++)
+                if (strcmp(request->labels[i].key, LABEL_KEEP) != 0)
+                        (*ret)[n++] = request->labels[i];
+        request->labels = *ret;
+        request->n_labels = n;
+        return 0;
+}
+
 int import_source(lamina_store *store, struct source *source, uint64_t total,
                   const struct lamina_import_options *options, lamina_layer **ret)
 {
         _cleanup_(parent_done) struct parent parent = { 0 };
         _cleanup_handle_ lamina_layer *layer = NULL;
+        _cleanup_free_ struct lamina_label *labels = NULL;
         struct digest diff_id;
         struct input input = { .source = source };
         struct import_request request = {
@@ -135,7 +160,7 @@ int import_source(lamina_store *store, struct source *source, uint64_t total,
                 return error_set(-EINVAL, "the expected DiffID \"%.128s\" is not \"sha256:\" and 64 digits",
                                  options->diff_id);
 
-        r = options->tag ? tag_check(store, options->tag, NULL) : 0;
+        r = options->tag ? tag_check(store, options->tag, NULL) ?: leave_out_keep(&request, &labels) : 0;
         if (r >= 0 && options->parent)
                 r = hold_parent(store, options->parent, &parent);
         if (r >= 0 && options->parent && options->tag)

@@ -15,6 +15,8 @@
 #include "core/resolve.h"
 #include "layer/base-image.h"
 #include "layer/image-config.h"
+#include "layer/label.h"
+#include "records/labels.h"
 #include "shm/wait.h"
 
 static int default_config(const lamina_store *store, slot_id top, char **ret, size_t *ret_size)
@@ -82,9 +84,40 @@ static bool config_equals(const lamina_store *store, slot_id id, struct bytes co
                size == config.size && memcmp(stored, config.data, size) == 0;
 }
 
+/* Committing what a registry has does not make it the only copy. Committing it again renews its grace. */
+static int set_origin(lamina_store *store, slot_id id, uint32_t origin)
+{
+        ENTRY(image);
+        int r;
+
+        r = entry_peek(store, id, &image);
+        if (r < 0 || origin == 0 || (image.record.flags & RECORD_IN_REGISTRY))
+                return r;
+
+        r = entry_begin(store, id, OPERATION_UPDATE);
+        if (r < 0)
+                return r;
+
+        r = entry_load(store, id, &image);
+        if (r >= 0 && !(image.record.flags & RECORD_IN_REGISTRY)) {
+                image.record.flags = (image.record.flags & ~RECORD_UNPUSHED) | origin;
+                image.record.updated_usec = clock_usec(CLOCK_REALTIME);
+                r = entry_update(store, id, &image.record, image.view.flags);
+        }
+        entry_end(store, id);
+        return r;
+}
+
+int image_set_pushed(lamina_store *store, slot_id id)
+{
+        int r = set_origin(store, id, RECORD_IN_REGISTRY);
+
+        return r == -ENOENT ? error_set(r, "no image has the id %" PRIu64, id) : r;
+}
+
 /* -ENOENT if it went meanwhile. */
-static int reuse(lamina_store *store, slot_id id, const struct record *record, struct bytes config, bool pin,
-                 lamina_layer **ret)
+static int reuse(lamina_store *store, slot_id id, const struct record *record, struct bytes config,
+                 const struct image_traits *traits, lamina_layer **ret)
 {
         _cleanup_handle_ lamina_layer *image = NULL;
         struct entry entry;
@@ -109,14 +142,19 @@ static int reuse(lamina_store *store, slot_id id, const struct record *record, s
                 r = write_config(store, id, config);
                 entry_end(store, id);
         }
-        if (r >= 0 && pin)
+        if (r >= 0)
+                r = set_origin(store, id, traits->origin);
+        if (r >= 0 && traits->n_labels > 0)
+                r = label_set(store, id, traits->labels, traits->n_labels, false);
+        if (r >= 0 && traits->pin)
                 r = entry_change_flags(store, id, SLOT_PINNED, 0);
         return r < 0 ? r : handle_give(&image, ret);
 }
 
-int image_add(lamina_store *store, lamina_layer *top, const void *data, size_t size, bool pin,
-              lamina_layer **ret)
+int image_add_with(lamina_store *store, lamina_layer *top, struct bytes config,
+                   const struct image_traits *traits, lamina_layer **ret)
 {
+        _cleanup_free_ void *labels = NULL;
         char name[LAMINA_DIGEST_SIZE];
         struct record record = { .space = SPACE_IMAGE, .name = name, .parent = top ? top->id : 0 };
         _cleanup_free_ char *minimal = NULL;
@@ -128,33 +166,45 @@ int image_add(lamina_store *store, lamina_layer *top, const void *data, size_t s
                 return error_set(
                         -EINVAL,
                         "only an imported or committed layer can be an image's top (commit it first)");
-        if (data && size > IMAGE_CONFIG_MAX)
+        if (config.data && config.size > IMAGE_CONFIG_MAX)
                 return error_set(-EFBIG, "its config is larger than %zu bytes", IMAGE_CONFIG_MAX);
 
-        if (!data) {
-                r = default_config(store, record.parent, &minimal, &size);
-                data = minimal;
+        if (!config.data) {
+                r = default_config(store, record.parent, &minimal, &config.size);
+                config.data = minimal;
         }
         if (r >= 0)
-                r = digest_compute(data, size, &digest);
+                r = digest_compute(config.data, config.size, &digest);
+        if (r >= 0)
+                r = labels_merge((struct bytes){ 0 }, traits->labels, traits->n_labels, &labels,
+                                 &record.labels.size);
         if (r < 0)
                 return r;
 
         digest_format(&digest, name);
-        record.size = size;
+        record.size = config.size;
+        record.flags = traits->origin;
+        record.labels.data = labels;
         record.created_usec = clock_usec(CLOCK_REALTIME);
         if (top)
                 last_use_touch(store, top->id, true);
 
         for (;;) {
-                r = create(store, &record, (struct bytes){ data, size }, pin, ret, &rival);
+                r = create(store, &record, config, traits->pin, ret, &rival);
                 if (r != -EEXIST)
                         return r;
 
-                r = reuse(store, rival, &record, (struct bytes){ data, size }, pin, ret);
+                r = reuse(store, rival, &record, config, traits, ret);
                 if (r != -ENOENT)
                         return r;
         }
+}
+
+int image_add(lamina_store *store, lamina_layer *top, const void *data, size_t size, bool pin,
+              lamina_layer **ret)
+{
+        return image_add_with(store, top, (struct bytes){ data, size }, &(struct image_traits){ .pin = pin },
+                              ret);
 }
 
 int image_derive(lamina_store *store, lamina_layer *top, struct bytes base, lamina_layer **ret)
@@ -177,7 +227,11 @@ int image_create(lamina_store *store, lamina_layer *top, const void *config, siz
         if (top && !(flags & LAMINA_IMAGE_NO_SYNC))
                 r = unflushed_sync(store, top->id);
         if (r >= 0)
-                r = image_add(store, top, config, config_size, true, &image);
+                r = image_add_with(
+                        store, top, (struct bytes){ config, config_size },
+                        &(struct image_traits){
+                                .pin = true, .origin = flags & LAMINA_IMAGE_PULLED ? RECORD_IN_REGISTRY : 0 },
+                        &image);
         if (r < 0)
                 return error_prefix(r, "cannot create the image");
 

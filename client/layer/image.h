@@ -20,5 +20,19 @@ int image_create(lamina_store *store, lamina_layer *top, const void *config, siz
 int image_add(lamina_store *store, lamina_layer *top, const void *data, size_t size, bool pin,
               lamina_layer **ret);
 
-/* The same without a pin, and with the settings of the config `base`, which may be empty. */
+struct image_traits {
+        bool pin;
+        uint32_t origin; /* RECORD_UNPUSHED, RECORD_IN_REGISTRY or 0 */
+        const struct lamina_label *labels;
+        size_t n_labels;
+};
+
+/* The same, and the image has these from the moment that it shows. One that exists already gains them. */
+int image_add_with(lamina_store *store, lamina_layer *top, struct bytes config,
+                   const struct image_traits *traits, lamina_layer **ret);
+
+/* Notes that a registry has it. */
+int image_set_pushed(lamina_store *store, slot_id id);
+
+/* As image_add() without a pin, and with the settings of the config `base`, which may be empty. */
 int image_derive(lamina_store *store, lamina_layer *top, struct bytes base, lamina_layer **ret);

@@ -33,8 +33,8 @@ int lamina_get_labels(lamina_store *store, uint64_t id, struct lamina_label **re
         return r < 0 ? r : labels_unpack(entry.record.labels, ret, ret_n);
 }
 
-static int relabel(lamina_store *store, slot_id id, const struct lamina_label *labels, size_t n_labels,
-                   bool replace)
+int label_set_owned(lamina_store *store, slot_id id, const struct lamina_label *labels, size_t n_labels,
+                    bool replace)
 {
         _cleanup_free_ void *merged = NULL;
         ENTRY(entry);
@@ -51,6 +51,8 @@ static int relabel(lamina_store *store, slot_id id, const struct lamina_label *l
                          &size);
         if (r >= 0) {
                 entry.record.labels = (struct bytes){ merged, size };
+                if (!labels_find(entry.record.labels, LABEL_KEEP))
+                        entry.record.flags &= ~RECORD_KEEPS;
                 entry.record.updated_usec = clock_usec(CLOCK_REALTIME);
                 r = entry_update(store, id, &entry.record, entry.view.flags);
         }
@@ -70,7 +72,7 @@ int label_set(lamina_store *store, slot_id id, const struct lamina_label *labels
         if (r < 0)
                 return r == -ENOENT ? refuse_unknown(id) : r;
 
-        r = relabel(store, id, labels, n_labels, replace);
+        r = label_set_owned(store, id, labels, n_labels, replace);
         entry_end(store, id);
         return r;
 }

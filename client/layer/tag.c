@@ -14,6 +14,7 @@
 #include "core/resolve.h"
 #include "layer/base-image.h"
 #include "layer/image.h"
+#include "layer/keep.h"
 #include "shm/link.h"
 #include "shm/wait.h"
 
@@ -94,6 +95,7 @@ static int move_owned(lamina_store *store, slot_id id, const struct target *targ
         const slot_id image = target->image;
         unsigned spare = link_get(store->segment, id, 0) != 0;
         slot_id previous;
+        bool kept;
         ENTRY(tag);
         int r;
 
@@ -106,9 +108,10 @@ static int move_owned(lamina_store *store, slot_id id, const struct target *targ
                 return renew_owned(store, &tag, target);
 
         /* The old image stays, as it would in Docker, until it is removed or pruned. */
+        kept = tag.record.flags & RECORD_KEEPS;
         r = entry_change_flags(store, previous, SLOT_PINNED, 0);
         if (r >= 0 || r == -ENOENT)
-                r = entry_link(store, id, spare, image, true);
+                r = keep_follow_tag(store, &tag.record, image) ?: entry_link(store, id, spare, image, true);
         if (r < 0)
                 return r;
 
@@ -125,6 +128,8 @@ static int move_owned(lamina_store *store, slot_id id, const struct target *targ
 
         announce(store, LAMINA_EVENT_UNTAGGED, previous, tag.record.name);
         announce(store, LAMINA_EVENT_TAGGED, image, tag.record.name);
+        if (kept)
+                keep_release(store, previous);
         entry_unlink(store, id, !spare);
         return 0;
 }
@@ -296,6 +301,8 @@ int tag_drop(lamina_store *store, slot_id id, slot_id image, enum delete_pace pa
                 r = entry_update(store, id, NULL, (tag.view.flags & ~SLOT_PINNED) | SLOT_HIDDEN);
         if (r >= 0)
                 announce(store, LAMINA_EVENT_UNTAGGED, image, tag.record.name);
+        if (r >= 0 && (tag.record.flags & RECORD_KEEPS))
+                keep_release(store, image);
 
         entry_end_at(store, id, pace);
         return r;

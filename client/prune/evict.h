@@ -5,7 +5,7 @@
 #include "prune/inventory.h"
 
 /*
- * To the items that are `chosen` already, adds the least recently used until all of them free `wanted`, or
+ * To the items that are `chosen` already, adds others in their order until all of them free `wanted`, or
  * none is left. Adds none whose layers would stay anyway. Sets each chosen item's `freed`.
  */
 void evict_plan(struct inventory *inventory, struct amount wanted);

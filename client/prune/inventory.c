@@ -13,8 +13,6 @@
 #include "records/labels.h"
 #include "shm/client.h"
 
-#define LABEL_KEEP "lamina.keep"
-
 #define SHARED_LAYER_INODES 8 /* its three directories, its records, table and images */
 
 void inventory_done(struct inventory *inventory)
@@ -35,6 +33,9 @@ static void note_entry(lamina_store *store, const struct entry *entry, uint64_t 
 
         node->id = id;
         node->is_image = entry_type(entry) == RECORD_IMAGE;
+        node->in_registry = entry->record.flags & RECORD_IN_REGISTRY;
+        if (entry->record.flags & RECORD_UNPUSHED)
+                node->unpushed_usec = entry->record.updated_usec ?: entry->record.created_usec;
         node->in_use = hold_any(store->segment, id) || !record_is_content(&entry->record);
         node->expected = last_use_is_expected(store, id, grace_usec);
         node->used_usec = slot_note(store->segment, id, NOTE_USED_USEC) ?: entry->record.created_usec;
@@ -142,19 +143,12 @@ static void note_links(const lamina_store *store, struct inventory *inventory)
 /* Returns 1 if it has the label, whatever its value. */
 static int is_kept(const lamina_store *store, slot_id id)
 {
-        _cleanup_free_ struct lamina_label *labels = NULL;
-        size_t n = 0;
         ENTRY(entry);
-        int r;
+        int r = entry_load(store, id, &entry);
 
-        r = entry_load(store, id, &entry) ?: labels_unpack(entry.record.labels, &labels, &n);
         if (r < 0)
                 return r == -ENOENT ? 0 : r;
-
-        for (size_t i = 0; i < n; i++)
-                if (strcmp(labels[i].key, LABEL_KEEP) == 0)
-                        return 1;
-        return 0;
+        return labels_find(entry.record.labels, LABEL_KEEP) != NULL;
 }
 
 int item_is_kept(const lamina_store *store, slot_id id, slot_id top)
@@ -177,6 +171,8 @@ static int add_item(const lamina_store *store, struct inventory *inventory, cons
                 .used_usec = top->used_usec,
                 .flags = (node->is_image ? LAMINA_SPACE_IMAGE : 0) | (kept ? LAMINA_SPACE_KEEP : 0) |
                          (node->in_use || top->in_use ? LAMINA_SPACE_IN_USE : 0),
+                .unpushed_usec = node->unpushed_usec,
+                .in_registry = node->in_registry,
                 .tagged = node->tagged,
                 .expected = top->expected,
         };
@@ -190,6 +186,18 @@ static int compare_use(const void *a, const void *b)
         if (x->used_usec != y->used_usec)
                 return x->used_usec < y->used_usec ? -1 : 1;
         return (x->id > y->id) - (x->id < y->id);
+}
+
+static int compare_cost(const void *a, const void *b)
+{
+        const struct item *x = a, *y = b;
+
+        return y->in_registry - x->in_registry ?: compare_use(a, b);
+}
+
+void inventory_put_replaceable_first(struct inventory *inventory)
+{
+        qsort(inventory->items, inventory->n_items, sizeof(*inventory->items), compare_cost);
 }
 
 int inventory_take(lamina_store *store, uint64_t grace_usec, struct inventory *ret)

@@ -20,10 +20,12 @@ struct node {
         struct amount amount; /* of all but its data files, which other layers may share */
         struct layer_files files;
         uint64_t used_usec;
+        uint64_t unpushed_usec;
         uint32_t links[N_LINKS];
         uint32_t n_keepers; /* its pin, and what links to it; it is gone at 0, unless it is `in_use` */
         bool is_image;
         bool is_item;
+        bool in_registry;
         bool tagged;
         bool in_use;
         bool expected; /* a pull's create has yet to come */
@@ -34,7 +36,10 @@ struct item {
         slot_id id;
         slot_id top;
         uint64_t used_usec;
-        uint64_t flags; /* LAMINA_SPACE_* */
+        uint64_t unpushed_usec; /* when it was committed, unless it has been pushed since; else 0 */
+        uint64_t flags;         /* LAMINA_SPACE_* */
+        bool in_registry;
+        bool awaits_push; /* set by automatic eviction, which then spares it */
         bool tagged;
         bool expected;
 
@@ -56,9 +61,14 @@ struct inventory {
 int inventory_take(lamina_store *store, uint64_t grace_usec, struct inventory *ret);
 void inventory_done(struct inventory *inventory);
 
+/* Reorders the items: those that can be pulled again, and then the others, each the least recently used
+ * first. */
+void inventory_put_replaceable_first(struct inventory *inventory);
+
 static inline bool item_may_go(const struct item *item)
 {
-        return !(item->flags & (LAMINA_SPACE_IN_USE | LAMINA_SPACE_KEEP)) && !item->expected;
+        return !(item->flags & (LAMINA_SPACE_IN_USE | LAMINA_SPACE_KEEP)) && !item->expected &&
+               !item->awaits_push;
 }
 
 /* Returns 1 if the item or its top layer has the label lamina.keep now. */

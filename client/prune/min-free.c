@@ -100,6 +100,17 @@ static void spare_newest(const struct min_free *guard, struct inventory *invento
                 newest->expected = true;
 }
 
+/* Such an image is the only copy of a job's work. A clock that was set back ends nobody's grace. */
+static void spare_unpushed(const struct min_free *guard, struct inventory *inventory)
+{
+        const uint64_t now = clock_usec(CLOCK_REALTIME);
+
+        for (struct item *item = inventory->items; item < inventory->items + inventory->n_items; item++)
+                item->awaits_push =
+                        item->unpushed_usec != 0 &&
+                        now - MIN(now, item->unpushed_usec) < guard->settings[SETTING_COMMIT_GRACE_USEC];
+}
+
 enum outlook {
         OUTLOOK_NONE,     /* nothing more can be evicted */
         OUTLOOK_LATER,    /* something can in a while */
@@ -124,17 +135,20 @@ static int evict_some(struct min_free *guard, struct amount needed, bool patient
 
         if (guard->spare_newest)
                 spare_newest(guard, &inventory);
+        spare_unpushed(guard, &inventory);
+        inventory_put_replaceable_first(&inventory);
         evict_plan(&inventory, shortfall(guard, needed));
 
         for (const struct item *item = inventory.items; item < inventory.items + inventory.n_items; item++) {
                 struct amount missing;
 
-                if (item->expected && !(item->flags & (LAMINA_SPACE_IN_USE | LAMINA_SPACE_KEEP)))
+                if (item->expected && !item->awaits_push &&
+                    !(item->flags & (LAMINA_SPACE_IN_USE | LAMINA_SPACE_KEEP)))
                         outlook = MAX(outlook, OUTLOOK_LATER);
                 if (!item->chosen)
                         continue;
 
-                /* Files take more than their recorded sizes, so the plan may be more than enough. */
+                /* Others free space too, so the plan may be more than enough. */
                 missing = shortfall(guard, needed);
                 if (is_nothing(missing))
                         return OUTLOOK_AGAIN;

@@ -49,6 +49,25 @@ static bool next_label(struct bytes labels, size_t *at, struct lamina_label *ret
         return true;
 }
 
+const char *labels_find(struct bytes labels, const char *key)
+{
+        struct lamina_label label;
+
+        for (size_t at = 0; next_label(labels, &at, &label);)
+                if (strcmp(label.key, key) == 0)
+                        return label.value;
+        return NULL;
+}
+
+const struct lamina_label *labels_last_change(const struct lamina_label *changes, size_t n_changes,
+                                              const char *key)
+{
+        for (size_t i = n_changes; i > 0; i--)
+                if (strcmp(changes[i - 1].key, key) == 0)
+                        return &changes[i - 1];
+        return NULL;
+}
+
 static size_t count_labels(struct bytes labels)
 {
         struct lamina_label label;

@@ -13,5 +13,14 @@ int labels_check(const struct lamina_label *labels, size_t n_labels);
 int labels_merge(struct bytes base, const struct lamina_label *changes, size_t n_changes, void **ret,
                  size_t *ret_size);
 
+#define LABEL_KEEP "lamina.keep"
+
+/* The value of `key`, or NULL. */
+const char *labels_find(struct bytes labels, const char *key);
+
+/* The last of some changes that is about `key`, or NULL. */
+const struct lamina_label *labels_last_change(const struct lamina_label *changes, size_t n_changes,
+                                              const char *key);
+
 /* Gives an array, with the text behind it, in one allocation. */
 int labels_unpack(struct bytes labels, struct lamina_label **ret, size_t *ret_n);

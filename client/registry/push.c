@@ -194,6 +194,20 @@ static void report(struct pusher *pusher, bool over_index)
                         pusher->setup.reference.tag, PLATFORM_TEXT(&first->platform));
 }
 
+/* Where the store cannot note it, the image is only kept for longer. */
+static void note_pushed(const struct pusher *pusher)
+{
+        KEEP_ERROR();
+
+        for (size_t i = 0; i < pusher->n; i++) {
+                struct lamina_image_info info = { .struct_size = sizeof(info) };
+
+                if (lamina_image_stat(pusher->blobs.store,
+                                      DIGEST_TEXT(&pusher->images[i].manifest->config_digest), &info) >= 0)
+                        (void) lamina_image_set_pushed(pusher->blobs.store, info.id);
+        }
+}
+
 static int push(struct pusher *pusher, char *ret_digest)
 {
         char name[REFERENCE_TEXT_SIZE];
@@ -214,6 +228,7 @@ static int push(struct pusher *pusher, char *ret_digest)
                 return error_prefix(r, "cannot push to \"%s\"",
                                     reference_format(&pusher->setup.reference, name));
 
+        note_pushed(pusher);
         report(pusher, over_index);
         if (ret_digest)
                 digest_format(pusher->as_index ? &pusher->index.blob.digest

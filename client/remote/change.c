@@ -109,6 +109,7 @@ int remote_commit(lamina_layer *layer, const struct lamina_commit_options *optio
         option_text(&request, "tag", options->tag);
         option_text(&request, "squash-onto", options->squash_onto);
         option_text(&request, "comment", options->comment);
+        option_labels(&request, options->labels, options->n_labels);
         option_number(&request, "image-id", options->image_id);
         option_epoch(&request, options->flags & LAMINA_COMMIT_EPOCH, options->source_date_epoch);
 

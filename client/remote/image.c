@@ -176,3 +176,13 @@ int remote_tag(lamina_store *store, const char *ref, const char *name)
         request_options(&request);
         return request_send(&request, "", NULL);
 }
+
+int remote_image_set_pushed(lamina_store *store, uint64_t id)
+{
+        _cleanup_(request_done) struct request request;
+
+        request_begin_by_id(&request, store, "SetImagePushed");
+        request_options(&request);
+        option_number(&request, "id", id);
+        return request_send(&request, "", NULL);
+}

@@ -168,14 +168,13 @@ static bool is_deleted_later(const struct lamina_label *labels, size_t n_labels,
         return false;
 }
 
-int remote_set_labels(lamina_store *store, uint64_t id, const struct lamina_label *labels, size_t n_labels,
-                      uint64_t flags)
+/* For a request that has its ref. */
+static int send_labels(struct request *request, uint64_t id, const struct lamina_label *labels,
+                       size_t n_labels, uint64_t flags)
 {
         _cleanup_free_ struct lamina_label *kept = calloc(n_labels + 1, sizeof(*kept));
-        _cleanup_(request_done) struct request request;
         size_t n_to_last_deletion = n_labels;
 
-        request_begin_by_id(&request, store, "SetLabels");
         if (!kept)
                 return error_oom();
 
@@ -185,19 +184,38 @@ int remote_set_labels(lamina_store *store, uint64_t id, const struct lamina_labe
                 if (labels[i].value && !is_deleted_later(labels, n_to_last_deletion, i))
                         kept[i] = labels[i];
 
-        request_labels(&request, kept, n_labels);
-        request_options(&request);
-        option_number(&request, "id", id);
-        option_switch(&request, "replace", flags & LAMINA_LABELS_REPLACE);
+        request_labels(request, kept, n_labels);
+        request_options(request);
+        option_number(request, "id", id);
+        option_switch(request, "replace", flags & LAMINA_LABELS_REPLACE);
 
-        option_open(&request, "delete", "as");
-        request_open(&request, DBUS_TYPE_ARRAY, "s");
+        option_open(request, "delete", "as");
+        request_open(request, DBUS_TYPE_ARRAY, "s");
         for (size_t i = 0; i < n_labels; i++)
                 if (!labels[i].value)
-                        request_text(&request, "label key", labels[i].key);
-        request_close(&request);
-        option_close(&request);
-        return request_send(&request, "", NULL);
+                        request_text(request, "label key", labels[i].key);
+        request_close(request);
+        option_close(request);
+        return request_send(request, "", NULL);
+}
+
+int remote_set_labels(lamina_store *store, uint64_t id, const struct lamina_label *labels, size_t n_labels,
+                      uint64_t flags)
+{
+        _cleanup_(request_done) struct request request;
+
+        request_begin_by_id(&request, store, "SetLabels");
+        return send_labels(&request, id, labels, n_labels, flags);
+}
+
+int remote_set_labels_ref(lamina_store *store, const char *ref, const struct lamina_label *labels,
+                          size_t n_labels, uint64_t flags)
+{
+        _cleanup_(request_done) struct request request;
+
+        request_begin(&request, store->remote, "SetLabelsByRef");
+        request_ref(&request, ref);
+        return send_labels(&request, 0, labels, n_labels, flags);
 }
 
 int remote_directories(lamina_layer *layer, struct lamina_directories **ret)

@@ -27,6 +27,9 @@ int remote_import_source(lamina_store *store, struct source *source,
                          const struct lamina_import_options *options, lamina_layer **ret);
 
 int remote_remove(lamina_store *store, const char *ref, const struct lamina_remove_options *options);
+int remote_image_set_pushed(lamina_store *store, uint64_t id);
+int remote_set_labels_ref(lamina_store *store, const char *ref, const struct lamina_label *labels,
+                          size_t n_labels, uint64_t flags);
 int remote_set_labels(lamina_store *store, uint64_t id, const struct lamina_label *labels, size_t n_labels,
                       uint64_t flags);
 

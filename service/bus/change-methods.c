@@ -137,6 +137,7 @@ static int commit_layer(struct call *call)
                 OPTION_TEXT("tag", options.tag),
                 OPTION_TEXT("squash-onto", options.squash_onto),
                 OPTION_TEXT("comment", options.comment),
+                OPTION_LABELS("labels", options.labels, options.n_labels),
                 OPTION_NUMBER("image-id", options.image_id),
                 OPTION_FLAGGED_NUMBER("source-date-epoch", options.source_date_epoch, options.flags,
                                       LAMINA_COMMIT_EPOCH),

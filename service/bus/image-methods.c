@@ -184,8 +184,18 @@ static int get_image_manifest(struct call *call)
 }
 CALL_HANDLER(get_image_manifest, ACCESS_READ)
 
+static int set_image_pushed(struct call *call)
+{
+        struct lamina_image_info image = { .struct_size = sizeof(image) };
+        int r = read_image(call, &image);
+
+        return r < 0 ? r : call_library(call, lamina_image_set_pushed(call->store, image.id));
+}
+CALL_HANDLER(set_image_pushed, ACCESS_MANAGE)
+
 const sd_bus_vtable image_methods_vtable[] = {
         SD_BUS_VTABLE_START(0),
+        METHOD("SetImagePushed", ("s", ref, "a{sv}", options), (NULL), on_set_image_pushed),
         METHOD("CreateImage", ("s", top, "ay", config, "a{sv}", options), ("t", id), on_create_image),
         METHOD("TagImage", ("s", ref, "s", name, "a{sv}", options), (NULL), on_tag_image),
         METHOD("GetImage", ("s", ref, "a{sv}", options),

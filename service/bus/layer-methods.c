@@ -105,7 +105,7 @@ static int remove_layer(struct call *call)
 }
 CALL_HANDLER(remove_layer, ACCESS_MANAGE)
 
-static int set_labels(struct call *call)
+static int change_labels(struct call *call, bool by_ref)
 {
         const struct lamina_label *given = NULL;
         const char *const *deleted = NULL;
@@ -126,7 +126,9 @@ static int set_labels(struct call *call)
                 r = option_read_labels(call, &(struct bus_option) OPTION_LABELS("labels", given, n_given));
         if (r >= 0)
                 r = call_read_options(call, table);
-        if (r >= 0)
+        if (r >= 0 && by_ref && id != 0)
+                r = call_fail(call, -EINVAL, "this method takes a ref, and no id");
+        if (r >= 0 && !by_ref)
                 r = call_find_layer(call, ref, id, &id);
         if (r < 0)
                 return r;
@@ -139,9 +141,22 @@ static int set_labels(struct call *call)
         for (size_t i = 0; i < n_given; i++)
                 labels[n_deleted + i] = given[i];
 
-        return call_library(call, lamina_set_labels(call->store, id, labels, n_deleted + n_given, flags));
+        return call_library(
+                call, by_ref ? lamina_set_labels_ref(call->store, ref, labels, n_deleted + n_given, flags)
+                             : lamina_set_labels(call->store, id, labels, n_deleted + n_given, flags));
+}
+
+static int set_labels(struct call *call)
+{
+        return change_labels(call, false);
 }
 CALL_HANDLER(set_labels, ACCESS_MANAGE)
+
+static int set_labels_by_ref(struct call *call)
+{
+        return change_labels(call, true);
+}
+CALL_HANDLER(set_labels_by_ref, ACCESS_MANAGE)
 
 static int seal_layer(struct call *call)
 {
@@ -239,6 +254,7 @@ const sd_bus_vtable layer_methods_vtable[] = {
         METHOD("HoldLayer", ("s", ref, "a{sv}", options), ("o", layer), on_hold_layer),
         METHOD("ReleaseLayer", ("o", layer), (NULL), on_release_layer),
         METHOD("RemoveLayer", ("s", ref, "a{sv}", options), (NULL), on_remove_layer),
+        METHOD("SetLabelsByRef", ("s", ref, "a{ss}", labels, "a{sv}", options), (NULL), on_set_labels_by_ref),
         METHOD("SetLabels", ("s", ref, "a{ss}", labels, "a{sv}", options), (NULL), on_set_labels),
         METHOD("SealLayer", ("s", ref, "s", name, "a{sv}", options), (NULL), on_seal_layer),
         METHOD("AliasLayer", ("s", ref, "s", name, "a{sv}", options), (NULL), on_alias_layer),

@@ -71,6 +71,8 @@ struct lamina_commit_options {
         lamina_warning_fn warning;
         void *userdata;
         uint64_t image_id; /* whose config to extend; 0 for the image that the layer came from */
+        const struct lamina_label *labels; /* for the image */
+        size_t n_labels;
 };
 
 /*

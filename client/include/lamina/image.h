@@ -36,6 +36,12 @@ struct lamina_image_info {
 LAMINA_API int lamina_image_create(lamina_store *store, lamina_layer *top, const void *config,
                                    size_t config_size, uint64_t flags, uint64_t *ret_id);
 
+/*
+ * Notes that a registry has the image, so that automatic eviction takes it before others and no longer spares
+ * it as a commit. lamina_push() does this itself.
+ */
+LAMINA_API int lamina_image_set_pushed(lamina_store *store, uint64_t id);
+
 /* Describes the image that a tag or a digest names. */
 LAMINA_API int lamina_image_stat(lamina_store *store, const char *ref, struct lamina_image_info *info);
 LAMINA_API int lamina_image_stat_id(lamina_store *store, uint64_t id, struct lamina_image_info *info);

@@ -117,6 +117,16 @@ LAMINA_API int lamina_get_labels(lamina_store *store, uint64_t id, struct lamina
 LAMINA_API int lamina_set_labels(lamina_store *store, uint64_t id, const struct lamina_label *labels,
                                  size_t n_labels, uint64_t flags);
 
+/*
+ * The same two by ref. A tag or a digest stands for its image, and also shows and deletes the labels of its
+ * top layer; a ChainID those of the untagged images on it. lamina.keep goes along when the tag that it was
+ * given to moves.
+ */
+LAMINA_API int lamina_get_labels_ref(lamina_store *store, const char *ref, struct lamina_label **ret,
+                                     size_t *ret_n);
+LAMINA_API int lamina_set_labels_ref(lamina_store *store, const char *ref, const struct lamina_label *labels,
+                                     size_t n_labels, uint64_t flags);
+
 #define LAMINA_REMOVE_FORCE (UINT64_C(1) << 0)     /* detach its mounts; drop the tags that name it */
 #define LAMINA_REMOVE_CHILDLESS (UINT64_C(1) << 1) /* -ENOTEMPTY if it has children */
 #define LAMINA_REMOVE_UNUSED (UINT64_C(1) << 2)    /* -EBUSY if it has a child, a handle or a mount */

@@ -79,6 +79,7 @@ LAMINA_API int lamina_prune(lamina_store *store, const struct lamina_prune_optio
  *      min-free-bytes    evict to keep this much of the filesystem free; 0, the default, for no limit
  *      min-free-inodes   likewise
  *      pull-grace-usec   how long a pulled image is kept for the create that follows; by default 60 s
+ *      commit-grace-usec how long a committed image is kept for its push; by default an hour
  *      layer-form        how new imported layers are stored, as an enum lamina_form; see <lamina/form.h>
  *
  * An unknown name gives -ENOENT. A change shows to watchers as LAMINA_EVENT_CHANGED with the id 0 and the
@@ -92,7 +93,8 @@ LAMINA_API const char *lamina_setting_name(size_t index);
 
 /*
  * Evicts by lamina_prune()'s rules until the settings' free space is there, each item with a
- * LAMINA_EVENT_EVICTED. Imports do this themselves; a service calls it for the space that jobs fill. Returns
+ * LAMINA_EVENT_EVICTED. Images that were pulled or pushed go first, and a commit is spared for its grace.
+ * Imports do this themselves; a service calls it for the space that jobs fill. Returns
  * the number of items evicted. While there is room it costs a few system calls.
  *
  * `ret_again_usec`, which may be NULL, gets the time after which to call again even without an event, since

@@ -39,7 +39,7 @@ static int run(struct cli *cli)
         uint64_t left;
         int r;
 
-        if (cli_open_store(cli) != 0)
+        if ((option_given(cli, "repair") ? cli_open_store(cli) : cli_open_store_to_look(cli)) != 0)
                 return EXIT_FAILURE;
 
         if (cli->json) {

@@ -47,11 +47,16 @@ static int run(struct cli *cli)
                 .progress = progress_report,
                 .warning = progress_warning,
         };
+        _cleanup_(labels_free) struct labels labels = {};
         uint64_t image_id;
         int r;
 
         if (options.squash_onto && option_given(cli, "flatten"))
                 return fail_usage(cli, "--squash-onto and --flatten exclude each other");
+        if (option_labels(cli, "label", &labels) != 0)
+                return EXIT_USAGE;
+        options.labels = labels.items;
+        options.n_labels = labels.n;
 
         r = extra_tags_check(cli) ?: cli_open_store(cli);
         if (r != 0)
@@ -69,6 +74,7 @@ static int run(struct cli *cli)
 
 static const struct cli_option options[] = {
         { "tag", 't', "NAME", "Name the new image; may be repeated" },
+        { "label", 'l', "KEY=VALUE", "Label the new image; may be repeated" },
         { "message", 'm', "TEXT", "Put a comment in the image's history" },
         { "image", 0, "REF", "Extend this image's config, and not that of the one LAYER came from" },
         { "squash-onto", 0, "REF", "Make one layer of all that lies above this ancestor" },

@@ -17,6 +17,7 @@ static const struct {
         { "min-free-bytes", "min_free_bytes", UNIT_BYTES },
         { "min-free-inodes", "min_free_inodes", UNIT_COUNT },
         { "pull-grace-usec", "pull_grace_usec", UNIT_USEC },
+        { "commit-grace-usec", "commit_grace_usec", UNIT_USEC },
         { "layer-form", "layer_form", UNIT_FORM },
 };
 
@@ -25,6 +26,7 @@ static const struct cli_option options[] = {
           "Evict images to keep this much of the filesystem free; 0 for no limit" },
         { "min-free-inodes", 0, "N", "Likewise, this many inodes" },
         { "pull-grace", 0, "TIME", "How long a pulled image is kept for the create that follows" },
+        { "commit-grace", 0, "TIME", "How long a committed image is kept for its push" },
         { "layer-form", 0, "directory|shared", "How new layers are stored; shared stores equal files once" },
         {},
 };
@@ -118,7 +120,7 @@ static const struct command command = {
         .description =
                 "Changes the settings that are given, durably and for every client, then prints them all.\n"
                 "With a minimum of free space, an import or a pull that would cross it first evicts the "
-                "least recently used images, by prune's rules. So does laminad, when jobs fill the disk.\n"
+                "least recently used images, by prune's rules, beginning with those that can be pulled again. So does laminad, when jobs fill the disk.\n"
                 "A new --layer-form leaves the layers that the store has as they are; see convert. Lamina 1.0 refuses a store once it has been set to shared.",
         .options = { options },
         .examples = examples,

@@ -1,30 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "layers/details.h"
 
-/* A tag or an image digest stands for the image, as it is what prune looks at. */
-static int find_subject(struct cli *cli, uint64_t *ret)
-{
-        struct lamina_image_info image = { .struct_size = sizeof(image) };
-        struct lamina_info layer = { .struct_size = sizeof(layer) };
-        const char *ref = cli->arguments[0];
-
-        if (lamina_image_stat(cli->store, ref, &image) >= 0) {
-                *ret = image.id;
-                return 0;
-        }
-        if (lamina_stat(cli->store, ref, &layer) < 0)
-                return fail_library();
-        *ret = layer.id;
-        return 0;
-}
-
-static int print_labels(struct cli *cli, uint64_t id)
+static int print_labels(struct cli *cli)
 {
         _cleanup_free_ struct lamina_label *labels = NULL;
         struct json json = {};
         size_t n;
 
-        if (lamina_get_labels(cli->store, id, &labels, &n) < 0)
+        if (lamina_get_labels_ref(cli->store, cli->arguments[0], &labels, &n) < 0)
                 return fail_library();
 
         if (cli->json) {
@@ -41,7 +24,7 @@ static int print_labels(struct cli *cli, uint64_t id)
 
 static int run(struct cli *cli)
 {
-        uint64_t flags = option_given(cli, "replace") ? LAMINA_LABELS_REPLACE : 0, id = 0;
+        uint64_t flags = option_given(cli, "replace") ? LAMINA_LABELS_REPLACE : 0;
         _cleanup_(labels_free) struct labels changes = {};
         const char *key;
 
@@ -58,15 +41,14 @@ static int run(struct cli *cli)
                         warn("\"%s\" overrides another change to that label", cli->arguments[i]);
         }
 
-        if ((changes.n == 0 && flags == 0 ? cli_open_store_to_look(cli) : cli_open_store(cli)) != 0 ||
-            find_subject(cli, &id) != 0)
+        if ((changes.n == 0 && flags == 0 ? cli_open_store_to_look(cli) : cli_open_store(cli)) != 0)
                 return EXIT_FAILURE;
         if (changes.n == 0 && flags == 0)
-                return print_labels(cli, id);
+                return print_labels(cli);
 
-        if (lamina_set_labels(cli->store, id, changes.items, changes.n, flags) < 0)
+        if (lamina_set_labels_ref(cli->store, cli->arguments[0], changes.items, changes.n, flags) < 0)
                 return fail_library();
-        return cli->json ? print_labels(cli, id) : 0;
+        return cli->json ? print_labels(cli) : 0;
 }
 
 static const struct cli_option options[] = {
@@ -88,7 +70,10 @@ static const struct command command = {
         .summary = "Show or change the labels of a layer or an image",
         .description =
                 "All changes are made in one step. With none, the labels are printed. A tag stands for its "
-                "image; to label that image's top layer, give the ChainID.",
+                "image, and also shows and deletes the labels of that image's top layer; to label that layer, "
+                "give the ChainID.\n"
+                "lamina.keep keeps what you named from being pruned. Given to a tag, it goes along when the "
+                "tag moves to another image. Given to a digest, it stays with that image.",
         .min_arguments = 1,
         .max_arguments = ARGUMENTS_ANY,
         .options = { options },

@@ -58,12 +58,31 @@ int extra_tags_check(struct cli *cli)
         return option_check_tag_names(cli, "tag") ?: cli_open_store(cli) ?: option_check_tags_are_no_layers(cli, "tag");
 }
 
+/* lamina.keep belongs to each tag that it was given with. */
+static int pass_on_keep(const struct cli *cli, const char *tag)
+{
+        const char *label;
+
+        if (!option_by_name(cli->command, "label", strlen("label")))
+                return 0;
+
+        for (size_t cursor = 0; (label = option_next(cli, "label", &cursor));) {
+                _cleanup_(labels_free) struct labels one = {};
+
+                labels_add(&one, label, "");
+                if (streq(one.items->key, "lamina.keep") &&
+                    lamina_set_labels_ref(cli->store, tag, one.items, 1, 0) < 0)
+                        return -1;
+        }
+        return 0;
+}
+
 int extra_tags_set(const struct cli *cli, const char *image)
 {
         const char *tag;
 
         for (size_t cursor = 0; (tag = extra_tags_next(cli, &cursor));)
-                if (lamina_tag(cli->store, image, tag) < 0)
+                if (lamina_tag(cli->store, image, tag) < 0 || pass_on_keep(cli, tag) < 0)
                         return fail_library();
         return 0;
 }

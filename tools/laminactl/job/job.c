@@ -12,6 +12,7 @@
 const struct cli_option job_options[] = {
         { "name", 0, "NAME", "Name the layer, instead of a random name" },
         { "commit", 0, "TAG", "If the command succeeds, keep its changes as the image TAG" },
+        { "commit-label", 0, "KEY=VALUE", "Label that image; may be repeated" },
         {},
 };
 
@@ -19,6 +20,7 @@ struct plan {
         const struct job_kind *kind;
         struct create_request create;
         struct mount_request mount;
+        struct labels commit_labels;
         char *spare_directory; /* for a tree that comes without a place; both processes can remove it */
         pid_t front;
         struct signal_state signals; /* as the user gave them */
@@ -28,6 +30,7 @@ static void plan_free(struct plan *plan)
 {
         create_request_free(&plan->create);
         mount_request_free(&plan->mount);
+        labels_free(&plan->commit_labels);
         free(plan->spare_directory);
 }
 
@@ -164,6 +167,8 @@ static int commit(const struct job *job, const struct plan *plan)
         struct lamina_commit_options options = {
                 .struct_size = sizeof(options),
                 .tag = option_value(job->cli, "commit"),
+                .labels = plan->commit_labels.items,
+                .n_labels = plan->commit_labels.n,
                 .progress = progress_report,
                 .warning = progress_warning,
         };
@@ -288,6 +293,26 @@ static int become_keeper(struct cli *cli, struct plan *plan)
         return follow_parent(plan->front, SIGCHLD) ? keep(cli, plan) : EXIT_OWN_FAILURE;
 }
 
+/* The library would refuse a bad one too, but only when the job's work is done and about to be lost. */
+static int read_commit_labels(const struct cli *cli, struct labels *ret)
+{
+        if (option_given(cli, "commit-label") && !option_given(cli, "commit"))
+                return fail_usage(cli, "--commit-label needs --commit");
+        if (option_labels(cli, "commit-label", ret) != 0)
+                return EXIT_USAGE;
+
+        for (const struct lamina_label *label = ret->items; label && label < ret->items + ret->n; label++) {
+                _cleanup_free_ char *text = format_string("%s%s", label->key, label->value);
+                _cleanup_free_ char *escaped = text_escaped(text);
+
+                if (strlen(text) > LAMINA_LABEL_MAX || !streq(text, escaped))
+                        return fail_usage(cli,
+                                          "invalid --commit-label \"%s\": it is too long, or not plain text",
+                                          label->key);
+        }
+        return 0;
+}
+
 static int make_plan(const struct cli *cli, struct plan *plan)
 {
         const char *temporary = getenv("TMPDIR");
@@ -297,7 +322,7 @@ static int make_plan(const struct cli *cli, struct plan *plan)
                 r = mount_request_parse(cli, &plan->mount);
         if (r != 0)
                 return r == EXIT_USAGE ? r : EXIT_OWN_FAILURE;
-        if (option_check_tag_names(cli, "commit") != 0)
+        if (option_check_tag_names(cli, "commit") != 0 || read_commit_labels(cli, &plan->commit_labels) != 0)
                 return EXIT_USAGE;
         if (option_given(cli, "commit") && option_given(cli, "view"))
                 return fail_usage(cli, "a --view has no changes to --commit");

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * The labels of what a ref names. An import labels a layer or an image, whichever it makes, and a user has
+ * one name for both. So a ref also shows, and deletes, the labels of its *companions*: an image's top layer,
+ * or the untagged images on a layer.
+ */
+#pragma once
+
+#include "core/store.h"
+
+/* For labels that labels_check() has accepted. */
+int label_set_ref(lamina_store *store, const char *ref, const struct lamina_label *labels, size_t n_labels,
+                  bool replace);
+
+/* Gives lamina.keep, if it is among the labels, to a tag that has just been set. */
+int label_keep_tag(lamina_store *store, const char *tag, const struct lamina_label *labels, size_t n_labels);
