@@ -22,7 +22,9 @@ the store directly do not need it, and never wait for it. It:
 Anyone on the bus may read metadata. Root and the owner of the store's directory
 may do everything. Other callers need polkit to allow the action
 *org.lamina.registry1.manage* for changes, *org.lamina.registry1.mount* for
-mounts, and *org.lamina.registry1.read* for the content of layers.
+mounts, *org.lamina.registry1.read* for the content of layers, and
+*org.lamina.registry1.pull* or *org.lamina.registry1.push* to have it reach a
+registry.
 
 It stays in the foreground, and supports systemd's readiness notification,
 watchdog and socket activation.

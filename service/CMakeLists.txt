@@ -14,6 +14,8 @@ install(TARGETS laminad)
 
 add_executable(service-load EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/bench/service/load.c)
 target_link_libraries(service-load PRIVATE lamina PkgConfig::SYSTEMD Threads::Threads)
+add_executable(service-careless EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/bench/service/careless.c)
+target_link_libraries(service-careless PRIVATE lamina PkgConfig::SYSTEMD)
 
 # Under /usr and /usr/local, systemd and the bus look in these places by themselves.
 set(LAMINA_UNIT_DIR lib/systemd/system CACHE STRING "Where systemd's system units go")

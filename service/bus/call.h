@@ -16,6 +16,8 @@ enum access {
         ACCESS_MANAGE,
         ACCESS_MOUNT,
         ACCESS_READ,
+        ACCESS_PULL, /* these two also lend the service's access to the network */
+        ACCESS_PUSH,
 };
 
 static inline bool access_needs_consent(enum access access)

@@ -19,9 +19,9 @@
 #define QUEUED_PER_USER_MAX 1024
 
 static const char *const actions[] = {
-        [ACCESS_MANAGE] = "org.lamina.registry1.manage",
-        [ACCESS_MOUNT] = "org.lamina.registry1.mount",
-        [ACCESS_READ] = "org.lamina.registry1.read",
+        [ACCESS_MANAGE] = "org.lamina.registry1.manage", [ACCESS_MOUNT] = "org.lamina.registry1.mount",
+        [ACCESS_READ] = "org.lamina.registry1.read",     [ACCESS_PULL] = "org.lamina.registry1.pull",
+        [ACCESS_PUSH] = "org.lamina.registry1.push",
 };
 
 static void dequeue(struct call *call)

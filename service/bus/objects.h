@@ -4,7 +4,7 @@
 
 #include "bus/server.h"
 
-extern const sd_bus_vtable registry_vtable[];
+extern const sd_bus_vtable store_vtable[];
 extern const sd_bus_vtable listing_vtable[];
 extern const sd_bus_vtable layer_methods_vtable[];
 extern const sd_bus_vtable mount_methods_vtable[];
@@ -12,6 +12,7 @@ extern const sd_bus_vtable image_methods_vtable[];
 extern const sd_bus_vtable transfer_methods_vtable[];
 extern const sd_bus_vtable change_methods_vtable[];
 extern const sd_bus_vtable maintenance_methods_vtable[];
+extern const sd_bus_vtable registry_methods_vtable[];
 extern const sd_bus_vtable announce_vtable[];
 
 /* The object manager, and the introspection that lists all layers. */

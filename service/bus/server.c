@@ -67,10 +67,15 @@ static int start_workers(struct server *server)
 int server_add_objects(struct server *server, sd_bus *bus)
 {
         static const sd_bus_vtable *const vtables[] = {
-                registry_vtable,       listing_vtable,
-                layer_methods_vtable,  mount_methods_vtable,
-                image_methods_vtable,  transfer_methods_vtable,
-                change_methods_vtable, maintenance_methods_vtable,
+                store_vtable,
+                listing_vtable,
+                layer_methods_vtable,
+                mount_methods_vtable,
+                image_methods_vtable,
+                transfer_methods_vtable,
+                change_methods_vtable,
+                maintenance_methods_vtable,
+                registry_methods_vtable,
                 announce_vtable,
         };
         static int (*const parts[])(struct server *, sd_bus *) = { store_object_add, layer_objects_add,

@@ -140,7 +140,7 @@ CALL_HANDLER(drain, ACCESS_MANAGE)
 
 #define CONSTANT SD_BUS_VTABLE_PROPERTY_CONST
 
-const sd_bus_vtable registry_vtable[] = {
+const sd_bus_vtable store_vtable[] = {
         SD_BUS_VTABLE_START(0),
         SD_BUS_PROPERTY("Root", "s", get_root, 0, CONSTANT),
         SD_BUS_PROPERTY("StoreId", "s", get_store_id, 0, CONSTANT),
@@ -170,7 +170,7 @@ static int get_counted(struct call *call)
         n_layers = status.n_layers;
         if (strcmp(sd_bus_message_get_member(call->message), "Get") == 0)
                 return sd_bus_message_append(call->reply, "v", "t", n_layers);
-        return message_append_properties(call->reply, registry_vtable, call->server, &call->error);
+        return message_append_properties(call->reply, store_vtable, call->server, &call->error);
 }
 CALL_HANDLER(get_counted, ACCESS_METADATA)
 

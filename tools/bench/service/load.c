@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The load behind ./run: service-load fill|cycle|volatile-cycle|properties COUNT [bus]
+ * The load behind ./run: service-load fill|cycle|volatile-cycle|properties|calls COUNT [bus]
  * Uses the store $LAMINA_ROOT, its image "base", and the bus $LAMINA_BUS. Prints the seconds that it took.
  * With "bus", it expects to go through the service, as it does from another PID namespace.
  */
@@ -107,6 +107,15 @@ static void read_properties(const struct load *load)
         sd_bus_unref(bus);
 }
 
+/* One after another, as a small client makes them. */
+static void make_calls(const struct load *load)
+{
+        for (unsigned long i = 0; i < load->count; i += 2) {
+                create(load, "call", NULL);
+                check(lamina_remove(load->store, "call", NULL));
+        }
+}
+
 int main(int argc, char **argv)
 {
         struct lamina_status status = { .struct_size = sizeof(status) };
@@ -114,7 +123,7 @@ int main(int argc, char **argv)
         struct timespec start, end;
 
         if (argc < 3)
-                errx(2, "usage: service-load fill|cycle|volatile-cycle|properties COUNT [bus]");
+                errx(2, "usage: service-load fill|cycle|volatile-cycle|properties|calls COUNT [bus]");
 
         load.prefix = argv[1];
         load.count = strtoul(argv[2], NULL, 10);
@@ -128,6 +137,8 @@ int main(int argc, char **argv)
         clock_gettime(CLOCK_MONOTONIC, &start);
         if (strcmp(argv[1], "properties") == 0)
                 read_properties(&load);
+        else if (strcmp(argv[1], "calls") == 0)
+                make_calls(&load);
         else
                 run_threads(&load);
         clock_gettime(CLOCK_MONOTONIC, &end);
