@@ -5,6 +5,9 @@
 #include "kernel/mount-namespace.h"
 #include "kernel/mount-table.h"
 
+/* A namespace that has the number but no process may have begun just after we looked at the processes. */
+#define LOOKS 4
+
 struct search {
         const struct record *mount;
         bool any_path;      /* it may have been moved, or have propagated to where its path is another */
@@ -58,16 +61,18 @@ static bool device_has_other_entry(const lamina_store *store, const struct entry
 enum mount_fate vanished_judge(const lamina_store *store, const struct entry *mount)
 {
         struct search search = { .mount = &mount->record, .any_path = !device_has_other_entry(store, mount) };
-        int r;
 
-        r = mount_namespace_each_process(look_at_process, &search);
-        if (r != 0)
-                return MOUNT_PRESENT;
-        if (search.number_in_use)
-                return MOUNT_VANISHED;
+        for (unsigned i = 0; i < LOOKS; i++) {
+                int r;
 
-        r = mount_namespace_exists(mount->record.mount.mount_namespace);
-        return r < 0 ? MOUNT_UNSEEN : r > 0 ? MOUNT_PRESENT : MOUNT_VANISHED;
+                if (mount_namespace_each_process(look_at_process, &search) != 0)
+                        return MOUNT_PRESENT;
+
+                r = search.number_in_use ? 0 : mount_namespace_exists(mount->record.mount.mount_namespace);
+                if (r <= 0)
+                        return r < 0 ? MOUNT_UNSEEN : MOUNT_VANISHED;
+        }
+        return MOUNT_PRESENT;
 }
 
 void vanished_forget(lamina_store *store, slot_id id)

@@ -4,7 +4,9 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 
+#include "common/job-keeper.h"
 #include "images/tags.h"
+#include "job/lasting-mounts.h"
 #include "job/namespace.h"
 #include "job/processes.h"
 #include "layers/options.h"
@@ -273,6 +275,7 @@ static int keep(struct cli *cli, struct plan *plan)
 
         job.store_root = lamina_store_root(cli->store);
         status = run_in_tree(&job, plan);
+        lasting_mounts_end_all(cli->store);
 
         status = check_layer_survived(&job, status, status == 0 && option_given(cli, "commit"));
 
@@ -285,7 +288,7 @@ static int keep(struct cli *cli, struct plan *plan)
 static int become_keeper(struct cli *cli, struct plan *plan)
 {
         /* Under another name, so that killing every laminactl leaves it to clean up. */
-        prctl(PR_SET_NAME, "lamina-job");
+        prctl(PR_SET_NAME, JOB_KEEPER_NAME);
         prctl(PR_SET_CHILD_SUBREAPER, 1);
 
         /* Until there is a program, a signal ends the keeper and the front cleans up. */
