@@ -15,13 +15,14 @@ from pathlib import Path
 import alone
 import beside_docker
 import beside_peers
+import crowd
 import machine
 import report
 
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[2]
 BUILD = SOURCE / "build/release"
-PARTS = ["ext4", "xfs", "import", "design", "commands", "scale", "isolation"]
+PARTS = ["ext4", "xfs", "import", "design", "commands", "scale", "clients", "isolation"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -73,6 +74,7 @@ def main() -> None:
         "design": lambda: alone.design(rounds),
         "commands": lambda: beside_docker.commands(output, BUILD / "bin/laminactl", rounds),
         "scale": lambda: alone.scale(rounds),
+        "clients": lambda: crowd.clients(BUILD / "lib/liblamina.so.1", rounds),
         "isolation": lambda: alone.isolation(rounds),
     }
     note = f"Medians of {rounds} rounds on loop devices; {machine.describe()}"

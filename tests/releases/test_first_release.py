@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: Apache-2.0
+"""The first release, built from the history: its programs with this library, and both on one store."""
+# ctest-labels: crash
+# ctest-timeout: 900
+import concurrent.futures
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from support import BUILD, LONG, SOURCE
+from support.store import Store
+from support.system import mount_points, wait_until
+
+COMMIT = "8ed3dcb"
+API_TESTS = ["api-lifecycle", "api-change", "api-transfer", "api-races"]
+THIS_LIBRARY = {"LD_LIBRARY_PATH": str(BUILD / "lib")}
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """The directory of the first release's programs. They are kept in this build, for the next run."""
+    top = BUILD / "first-release"
+    if not (top / "source").exists():
+        git = ["git", "-c", "safe.directory=*", "-C", SOURCE]
+        if not shutil.which("git") or subprocess.run([*git, "cat-file", "-e", COMMIT]).returncode != 0:
+            pytest.skip(f"needs git, and a clone whose history has commit {COMMIT}")
+        (top / "unpacking").mkdir(parents=True, exist_ok=True)
+        archive = subprocess.run([*git, "archive", COMMIT], stdout=subprocess.PIPE, check=True).stdout
+        subprocess.run(["tar", "-x", "-C", top / "unpacking"], input=archive, check=True)
+        (top / "unpacking").rename(top / "source")
+
+    subprocess.run(["cmake", "-S", top / "source", "-B", top / "build", "-GNinja", "-DCMAKE_BUILD_TYPE=Plain",
+                    "-DLAMINA_TESTS=ON", "-DLAMINA_CRASH_POINTS=ON"], check=True)
+    subprocess.run(["ninja", "-C", top / "build", "laminactl", *API_TESTS], check=True)
+    return top / "build/bin"
+
+
+class OldStore(Store):
+    """Runs the first release's laminactl."""
+
+    def __init__(self, root, programs):
+        super().__init__(root)
+        self.program = programs / "laminactl"
+
+    def command(self, *arguments):
+        return [str(self.program), *super().command(*arguments)[1:]]
+
+
+def library_of(program, environment):
+    listing = subprocess.check_output(["ldd", program], env=os.environ | environment, text=True)
+    (line,) = [line for line in listing.splitlines() if "liblamina" in line]
+    return os.path.realpath(line.split()[2])
+
+
+@pytest.mark.parametrize("name", API_TESTS)
+def test_its_tests_of_the_interface_pass_with_this_library(programs, name):
+    assert library_of(programs / name, THIS_LIBRARY).startswith(f"{BUILD}/lib/")
+    subprocess.run([programs / name], env=os.environ | THIS_LIBRARY, check=True)
+
+
+def test_its_laminactl_works_with_this_library(programs, store, busybox_tar, scratch, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", THIS_LIBRARY["LD_LIBRARY_PATH"])
+    old = OldStore(store.root, programs)
+    assert library_of(old.program, {}).startswith(f"{BUILD}/lib/")
+
+    old.run("import", "--tag", "box", busybox_tar)
+    old.run("run", "--commit", "app", "box", "--", "sh", "-c", "echo one >/file")
+    old.run("create", "--label", "job=7", "web", "app")
+    (old.mount("web") / "file").write_text("two\n")
+    old.run("umount", "web")
+    assert old.inspect("web")["labels"] == {"job": "7"}
+    assert "/file" in old.run("diff", "web")
+
+    old.run("commit", "--tag", "saved", "web")
+    old.run("export", "--format", "oci", "--output", scratch / "saved.tar", "saved")
+    old.run("rm", "web", "saved")
+    old.run("import", scratch / "saved.tar")
+    assert old.run("run", "saved", "--", "cat", "/file") == "two"
+
+    old.run("check", "--deep")
+    old.run("prune", "--keep-bytes", "0")
+    assert old.json("status")["layers"] == 0
+
+
+class Worker:
+    """Changes layers of its own, each time with either release, and kills most calls at some crash point."""
+
+    def __init__(self, releases, number):
+        self.releases = releases
+        self.random = random.Random(int(os.environ.get("LAMINA_TEST_SEED", 0)) * 100 + number)
+        self.names = [f"worker-{number}-{index}" for index in range(3)]
+        self.labels = {}  # of the layers that exist
+        self.kills = {release: 0 for release in releases}
+
+    def observe(self):
+        listed = self.random.choice(self.releases).json("ls")
+        return {layer["name"]: layer["labels"] for layer in listed if layer["name"] in self.names}
+
+    def choose(self, step):
+        """Returns a command, and the layers that there are once it has succeeded."""
+        name, label = self.random.choice(self.names), {"step": str(step)}
+        others = {other: labels for other, labels in self.labels.items() if other != name}
+        if name not in self.labels:
+            return ("create", "--label", f"step={step}", name, "box"), others | {name: label}
+        return self.random.choice([
+            (("label", name, f"step={step}"), others | {name: label}),
+            (("mount", name), self.labels),
+            (("mount", "box"), self.labels),
+            (("rm", "--force", name), others),
+        ])
+
+    def run(self):
+        for step in range(1000 if LONG else 60):
+            release = self.random.choice(self.releases)
+            command, after = self.choose(step)
+            result = release.attempt(*command, env={"LAMINA_CRASH_AT": f"*:{self.random.randint(3, 35)}"})
+            assert result.returncode in (0, -signal.SIGKILL), (command, result.stderr)
+
+            self.kills[release] += result.returncode != 0
+            seen = self.observe()
+            assert seen == after or (result.returncode != 0 and seen == self.labels), command
+            self.labels = seen
+
+
+def test_both_share_a_live_store_under_kills(programs, store, busybox_tar):
+    old = OldStore(store.root, programs)
+    assert library_of(old.program, {}).startswith(str(programs.parent))
+    old.run("import", "--tag", "box", busybox_tar)
+
+    # While a client is attached, nobody can build another segment.
+    with old.start("events", stdout=subprocess.DEVNULL) as resident:
+        try:
+            wait_until(lambda: store.json("status")["clients"] == 2, "the resident to attach")
+            workers = [Worker([old, store], number) for number in range(3)]
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                list(pool.map(Worker.run, workers))
+            assert resident.poll() is None
+            for release in (old, store):
+                release.run("check", "--deep")
+        finally:
+            resident.terminate()
+
+    assert all(sum(worker.kills[release] for worker in workers) >= 10 for release in (old, store))
+    assert re.search(r"recoveries_total [1-9]", store.run("metrics"))
+
+    # What the segment showed is on the disk too.
+    os.unlink(store.json("status")["segment"])
+    assert all(worker.observe() == worker.labels for worker in workers)
+
+    store.run("rm", "--force", *(name for worker in workers for name in worker.labels), "box")
+    old.run("check")
+    assert os.listdir(store.root / "layers") == mount_points(store.root) == []
