@@ -304,7 +304,7 @@ static int walk_tree(struct walk *walk, enum relation relation)
         return r;
 }
 
-static bool same_attributes(const struct tar_entry *a, const struct tar_entry *b)
+bool same_attributes(const struct tar_entry *a, const struct tar_entry *b)
 {
         if (a->mode != b->mode || a->uid != b->uid || a->gid != b->gid || a->n_xattrs != b->n_xattrs)
                 return false;

@@ -26,6 +26,8 @@ struct change {
         enum init_match init; /* never INIT_UNCHANGED, which is no change */
 };
 
+typedef int (*change_visitor)(void *userdata, const struct change *change);
+
 enum compare_style {
         COMPARE_LIST, /* in order of names, with a deletion for each name that a replaced directory lost */
         COMPARE_TAR,  /* in order of the names in a tar, where one opaque marker stands for those */
@@ -35,5 +37,8 @@ enum compare_style {
  * Calls `visit` for each change until it fails, a directory before what is in it. Each path is opened below
  * its tree's root through no symlink, so a tree that changes meanwhile cannot lead the walk out of it.
  */
-int changes_compare(const struct change_set *set, enum compare_style style,
-                    int (*visit)(void *userdata, const struct change *change), void *userdata);
+int changes_compare(const struct change_set *set, enum compare_style style, change_visitor visit,
+                    void *userdata);
+
+/* Whether two files have the same type, mode, owner and xattrs. */
+bool same_attributes(const struct tar_entry *a, const struct tar_entry *b);

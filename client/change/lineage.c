@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "content/content.h"
-#include "core/entry.h"
+#include "core/resolve.h"
 
 static int add_ancestor(struct lineage *lineage, const struct entry *entry)
 {
@@ -55,18 +55,20 @@ static int load_ancestors(struct lineage *lineage, slot_id id)
 
 int lineage_load(lamina_layer *layer, const char *verb, struct lineage *lineage)
 {
-        struct lamina_info info = { .struct_size = sizeof(info) };
+        struct entry entry;
         int r;
 
-        r = lamina_stat_id(layer->store, layer->id, &info);
+        r = resolve_id(layer->store, layer->id, true, &entry);
         if (r < 0)
                 return r;
 
         lineage->store = layer->store;
-        lineage->kind = info.kind;
-        text_copy(lineage->name, sizeof(lineage->name), info.name);
+        lineage->id = layer->id;
+        lineage->rollbacks = entry.record.rollbacks;
+        lineage->kind = entry.record.kind;
+        text_copy(lineage->name, sizeof(lineage->name), entry.record.name);
 
-        r = info.kind == LAMINA_KIND_ACTIVE ? upper_open(layer->store, layer->id, &lineage->upper) : 0;
+        r = lineage->kind == LAMINA_KIND_ACTIVE ? upper_open(layer->store, layer->id, &lineage->upper) : 0;
         if (r >= 0)
                 r = load_ancestors(lineage, layer->id);
         return lineage_result(lineage, verb, r);
@@ -105,7 +107,19 @@ struct change_set lineage_changes(const struct lineage *lineage, size_t n_top)
         return set;
 }
 
+int lineage_check(const struct lineage *lineage)
+{
+        struct entry now;
+
+        if (entry_peek(lineage->store, lineage->id, &now) >= 0 && now.record.rollbacks != lineage->rollbacks)
+                return error_set(-ESTALE, "it was rolled back meanwhile");
+        return 0;
+}
+
 int lineage_result(const struct lineage *lineage, const char *verb, int result)
 {
-        return result < 0 ? error_prefix(result, "cannot %s \"%s\"", verb, lineage->name) : 0;
+        result = lineage_check(lineage) ?: result;
+        if (result >= 0)
+                return 0;
+        return verb ? error_prefix(result, "cannot %s \"%s\"", verb, lineage->name) : result;
 }

@@ -244,7 +244,8 @@ static int pack_change(void *userdata, const struct change *change)
                                                  : tar_write_header(pack->sink, &entry);
 }
 
-int changes_pack(const struct change_set *set, int64_t epoch, struct sink *sink, struct pack_report *report)
+int changes_pack_from(int (*list)(void *context, change_visitor visit, void *userdata), void *context,
+                      int64_t epoch, struct sink *sink, struct pack_report *report)
 {
         _cleanup_(compressor_freep) struct compressor *batches = NULL;
         _cleanup_free_ char *buffer = malloc(COPY_SIZE);
@@ -256,7 +257,7 @@ int changes_pack(const struct change_set *set, int64_t epoch, struct sink *sink,
                 return r;
 
         pack.sink = compressor_sink(batches);
-        r = changes_compare(set, COMPARE_TAR, pack_change, &pack);
+        r = list(context, pack_change, &pack);
         if (r >= 0)
                 r = tar_write_end(pack.sink);
         if (r >= 0)
@@ -266,6 +267,16 @@ int changes_pack(const struct change_set *set, int64_t epoch, struct sink *sink,
         buffer_free(&pack.extents);
         buffer_free(&pack.xattrs);
         return r;
+}
+
+static int list_set(void *set, change_visitor visit, void *userdata)
+{
+        return changes_compare(set, COMPARE_TAR, visit, userdata);
+}
+
+int changes_pack(const struct change_set *set, int64_t epoch, struct sink *sink, struct pack_report *report)
+{
+        return changes_pack_from(list_set, (void *) set, epoch, sink, report);
 }
 
 void pack_report_warn(const struct pack_report *report, lamina_warning_fn warning, void *userdata)

@@ -16,4 +16,8 @@ struct pack_report {
 /* No file's time is later than `epoch`. The sink also gets empty writes, at which it may report progress. */
 int changes_pack(const struct change_set *set, int64_t epoch, struct sink *sink, struct pack_report *report);
 
+/* The same for the changes that `list` visits, each directory before what is in it. */
+int changes_pack_from(int (*list)(void *context, change_visitor visit, void *userdata), void *context,
+                      int64_t epoch, struct sink *sink, struct pack_report *report);
+
 void pack_report_warn(const struct pack_report *report, lamina_warning_fn warning, void *userdata);

@@ -188,7 +188,8 @@ int check_contents(struct check *check)
                         r = check_progress(check, "verify", done, total)
                                     ?: read_held(check, entry.view.id, read_layer);
                         done += entry.record.size;
-                } else if (entry.record.kind == LAMINA_KIND_ACTIVE && entry.record.size_limit) {
+                } else if (entry.record.kind == LAMINA_KIND_ACTIVE && entry.record.size_limit &&
+                           !(entry.record.flags & RECORD_MEMORY)) {
                         r = check_progress(check, "verify", done, total)
                                     ?: read_held(check, entry.view.id, read_volume);
                 }

@@ -121,6 +121,7 @@ static const char *missing_member(const lamina_store *store, const struct entry 
         if (needs_tree(store, layer) && !directory_has(store, layer->view.id, LAYER_TREE, S_IFDIR))
                 return LAYER_TREE;
         if (layer->record.kind == LAMINA_KIND_ACTIVE && layer->record.size_limit &&
+            !(layer->record.flags & RECORD_MEMORY) &&
             !directory_has(store, layer->view.id, LAYER_VOLUME, S_IFREG))
                 return LAYER_VOLUME;
         if (layer->record.diff_id && !directory_has(store, layer->view.id, LAYER_REASSEMBLY, S_IFREG))

@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "content/cover.h"
+#include "content/memory.h"
 #include "content/size-limit.h"
 #include "content/stack.h"
 #include "content/unflushed.h"
@@ -48,6 +49,11 @@ int upper_prepare(lamina_store *store, slot_id id, const char *lower)
         if (r >= 0)
                 entry_mark(store, id, MARK_PREPARED, 0);
         return r;
+}
+
+int upper_create_filesystem(lamina_store *store, slot_id id, const struct record *record)
+{
+        return (record->flags & RECORD_MEMORY ? memory_create : size_limit_create)(store, id, record);
 }
 
 void upper_locate(const lamina_store *store, slot_id id, const char *volume, struct upper_paths *ret)
@@ -106,7 +112,7 @@ int upper_open(lamina_store *store, slot_id id, struct upper *upper)
                 return 0;
         }
 
-        upper->volume_fd = size_limit_open(store, id);
+        upper->volume_fd = (layer.record.flags & RECORD_MEMORY ? memory_open : size_limit_open)(store, id);
         if (upper->volume_fd < 0)
                 return upper->volume_fd;
 
@@ -125,6 +131,8 @@ int upper_usage(const lamina_store *store, const struct entry *layer, struct tre
 {
         int r;
 
+        if (layer->record.flags & RECORD_MEMORY)
+                return memory_usage(store, layer->view.id, ret);
         if (layer->record.size_limit)
                 return size_limit_usage(store, layer->view.id, ret);
 

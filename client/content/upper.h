@@ -19,6 +19,9 @@ void upper_locate(const lamina_store *store, slot_id id, const char *volume, str
  */
 int upper_prepare(lamina_store *store, slot_id id, const char *lower);
 
+/* For the owner of a new layer with a size limit, on the disk or in memory, before its record is saved. */
+int upper_create_filesystem(lamina_store *store, slot_id id, const struct record *record);
+
 int upper_usage(const lamina_store *store, const struct entry *layer, struct tree_usage *ret);
 
 /* For a layer with no size limit, whose files take about `usage`. */

@@ -146,11 +146,23 @@ static int remove_usual(const lamina_store *store, const char *name, unsigned ma
         return unlinkat(store->layers_fd, name, AT_REMOVEDIR) == 0;
 }
 
+/* The same for a layer in memory. */
+static int remove_memory(const lamina_store *store, slot_id id, const char *name)
+{
+        const char *place = DIRECTORY_PATH(store, id, LAYER_MEMORY);
+
+        (void) umount2(MOUNT_PATH(store, place), MNT_DETACH | UMOUNT_NOFOLLOW);
+        return unlinkat(store->layers_fd, place, AT_REMOVEDIR) == 0 &&
+               unlinkat(store->layers_fd, name, AT_REMOVEDIR) == 0;
+}
+
 int directory_remove(lamina_store *store, slot_id id, uint64_t budget)
 {
         const char *name = DIRECTORY_PATH(store, id, NULL);
         unsigned marks = entry_marks(store, id);
         int r = marks & MARK_PREPARED ? remove_usual(store, name, marks, budget) : 0;
 
+        if (marks & MARK_MEMORY)
+                r = remove_memory(store, id, name);
         return r == 0 ? directory_remove_named(store, name, budget) : MIN(r, 0);
 }

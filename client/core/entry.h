@@ -33,6 +33,9 @@
 /* Qualifies MARK_MOUNTED: only an engine, with lamina_layer_directories(), can have made the superblock. */
 #define MARK_ENGINE_ONLY 0x100
 
+/* Its directory probably holds a tmpfs and nothing else. Only a hint, for a quick deletion. */
+#define MARK_MEMORY 0x200
+
 /* A copy of an entry. Its record points into it. */
 struct entry {
         struct slot_view view;

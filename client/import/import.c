@@ -303,7 +303,7 @@ static int finish(struct import *import, struct record *record)
         record->size = result.size;
         record->inodes = result.inodes;
         record->disk_size = result.disk_size;
-        record->flags = (result.opaque_root ? RECORD_OPAQUE_ROOT : 0) |
+        record->flags = import->request->record_flags | (result.opaque_root ? RECORD_OPAQUE_ROOT : 0) |
                         (import->flush ? 0 : RECORD_UNSYNCED) |
                         (content_writer_is_shared(import->writer) ? RECORD_SHARED : 0);
         record->created_usec = clock_usec(CLOCK_REALTIME);

@@ -6,7 +6,8 @@
 #include "core/store.h"
 
 struct import_request {
-        uint64_t flags; /* LAMINA_IMPORT_* */
+        uint64_t flags;        /* LAMINA_IMPORT_* */
+        uint32_t record_flags; /* for a layer that is new */
         const struct lamina_label *labels;
         size_t n_labels;
         uint64_t max_size;

@@ -6,6 +6,7 @@
 #include "content/init-layer.h"
 #include "content/size-limit.h"
 #include "content/unflushed.h"
+#include "content/upper.h"
 #include "core/event.h"
 #include "core/handle.h"
 #include "core/kept-config.h"
@@ -143,7 +144,7 @@ static int build(lamina_store *store, slot_id id, struct new_layer *layer, lamin
         if (r >= 0 && layer->n_init_files > 0)
                 r = init_layer_write(store, id, &layer->record, layer->init_files, layer->n_init_files);
         if (r >= 0 && layer->record.size_limit)
-                r = size_limit_create(store, id, &layer->record);
+                r = upper_create_filesystem(store, id, &layer->record);
         if (r >= 0)
                 r = entry_save(store, id);
         if (r >= 0 && ret)

@@ -268,7 +268,7 @@ static bool would_refuse(const lamina_store *store, const struct entry *layer, u
                find_child(store, layer->view.id, false);
 }
 
-/* Takes the tagged ones only by force. Returns 1 if the layer went with them. */
+/* Takes the tagged ones only by force. Returns 1 if that was all there is to do. */
 static int remove_images_on(lamina_store *store, const struct entry *layer, uint64_t flags)
 {
         struct entry image;
@@ -288,7 +288,11 @@ static int remove_images_on(lamina_store *store, const struct entry *layer, uint
                         any = true;
                 }
 
-        return any && (entry_peek(store, layer->view.id, &image) < 0 || !entry_shows(&image));
+        if (!any || entry_peek(store, layer->view.id, &image) < 0 || !entry_shows(&image))
+                return any;
+
+        /* Nothing of it is left to remove if only later images have it, as with an old checkpoint. */
+        return !(image.view.flags & SLOT_PINNED) && find_image_of(store, &image) != 0;
 }
 
 static int find_by_id(const lamina_store *store, slot_id id, struct resolved *ret)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "content/mountable.h"
+#include "content/reset.h"
 #include "content/upper.h"
 #include "core/event.h"
 #include "core/heartbeat.h"
@@ -141,7 +142,7 @@ int snapshot_directories(lamina_layer *handle, struct lamina_directories **ret)
         struct entry layer;
         int r;
 
-        r = resolve_id(handle->store, handle->id, true, &layer);
+        r = reset_finish(handle->store, handle->id) ?: resolve_id(handle->store, handle->id, true, &layer);
         if (r < 0)
                 return r;
 
@@ -206,7 +207,7 @@ static int seal_owned(lamina_store *store, slot_id id, const char *name, struct 
         ENTRY(layer);
         int r;
 
-        r = entry_load(store, id, &layer);
+        r = reset_finish_owned(store, id) ?: entry_load(store, id, &layer);
         if (r >= 0)
                 r = check_sealable(store, &layer);
         if (r >= 0)

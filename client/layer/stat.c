@@ -38,7 +38,7 @@ static void fill(const lamina_store *store, const struct entry *entry, slot_id i
         info->created_usec = record->created_usec;
         info->updated_usec = record->updated_usec ?: record->created_usec;
         info->used_usec = slot_note(store->segment, id, NOTE_USED_USEC) ?: record->created_usec;
-        info->kind = record->kind;
+        info->kind = record_kind(record);
         info->depth = record->depth;
         hold_count(store->segment, id, &info->n_handles, &info->n_mounts);
 

@@ -15,6 +15,7 @@
 #include "kernel/mount-table.h"
 #include "kernel/overlay.h"
 #include "mount/job-copies.h"
+#include "mount/join.h"
 #include "mount/private-clone.h"
 #include "mount/stage.h"
 #include "records/checksum.h"
@@ -26,7 +27,7 @@
 /* A shallower stack gains little from the private clone, and keeps readable paths in the mount table. */
 #define DEEP_STACK 4
 
-uint64_t detached_variant(const struct lamina_mount_options *options)
+static uint64_t variant_of(const struct lamina_mount_options *options)
 {
         uint64_t parts[3] = { 0 };
 
@@ -38,6 +39,19 @@ uint64_t detached_variant(const struct lamina_mount_options *options)
         parts[1] = checksum(options->uid_map, options->n_uid_map * sizeof(*options->uid_map));
         parts[2] = checksum(options->gid_map, options->n_gid_map * sizeof(*options->gid_map));
         return checksum(parts, sizeof(parts)) | 1;
+}
+
+uint64_t detached_variant(const lamina_store *store, slot_id layer,
+                          const struct lamina_mount_options *options)
+{
+        struct entry kind;
+        ENTRY(mount);
+
+        if ((options->flags & LAMINA_MOUNT_AS_IS) && entry_peek(store, layer, &kind) >= 0 &&
+            kind.record.kind == LAMINA_KIND_ACTIVE &&
+            mount_entry_next(store, layer, &(struct hold_cursor){ 0 }, &mount))
+                return mount.record.mount.variant;
+        return variant_of(options);
 }
 
 static int clone_checked(int dir_fd, const char *path, const struct mount_fields *mount)
@@ -78,6 +92,18 @@ static int clone_existing(lamina_store *store, slot_id layer, uint64_t variant)
                                                      &mount.record.mount)
                                      : clone_detached(store, &mount);
         }
+        return fd;
+}
+
+static int join_existing(const lamina_store *store, slot_id layer, uint64_t variant)
+{
+        struct hold_cursor cursor = { 0 };
+        int fd = -ENOENT;
+        ENTRY(mount);
+
+        while (fd < 0 && mount_entry_next(store, layer, &cursor, &mount))
+                if (mount.record.mount.variant == variant)
+                        fd = join_mount(store, &mount);
         return fd;
 }
 
@@ -214,11 +240,11 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
                 overlay.lower_layers = private_clone_path(store, clone);
 
         if (layer->record.kind == LAMINA_KIND_ACTIVE) {
-                upper_locate(store, id, stage.volume.fd < 0 ? NULL : stage.volume.path, &upper);
+                upper_locate(store, id, stage.volume.path[0] ? stage.volume.path : NULL, &upper);
                 overlay.upper = upper.tree;
                 overlay.work = upper.work;
                 overlay.is_volatile = layer->record.flags & RECORD_VOLATILE;
-                r = claim_upper(store, id, &overlay, detached_variant(options));
+                r = claim_upper(store, id, &overlay, variant_of(options));
         }
         return r < 0 ? r : overlay_create(&overlay);
 }
@@ -244,12 +270,20 @@ static int apply_flags(int fd, uint64_t flags)
 
 int detached_open(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options)
 {
-        _cleanup_close_ int fd = clone_existing(store, layer->view.id, detached_variant(options));
-        bool cloned = fd >= 0;
+        const slot_id id = layer->view.id;
+        const uint64_t variant = detached_variant(store, id, options);
+        _cleanup_close_ int fd = clone_existing(store, id, variant);
+        bool cloned;
         int r = 0;
 
+        /* Any other layer can have a superblock in each namespace. */
+        if (fd < 0 && (options->flags & LAMINA_MOUNT_JOIN) && layer->record.kind == LAMINA_KIND_ACTIVE)
+                fd = join_existing(store, id, variant);
+
+        cloned = fd >= 0;
         if (!cloned)
-                fd = create(store, layer, options);
+                fd = variant == variant_of(options) ? create(store, layer, options)
+                                                    : refuse_live(store, id, variant);
         if (fd < 0)
                 return fd;
         CRASH_POINT("overlay-created");

@@ -8,7 +8,8 @@
         (LAMINA_MOUNT_READ_ONLY | LAMINA_MOUNT_NOSUID | LAMINA_MOUNT_NODEV | LAMINA_MOUNT_NOEXEC)
 
 /* A hash of the options that belong to the superblock, so that only mounts that agree on them share one. */
-uint64_t detached_variant(const struct lamina_mount_options *options);
+uint64_t detached_variant(const lamina_store *store, slot_id layer,
+                          const struct lamina_mount_options *options);
 
 /* For the layer's owner. Returns a descriptor of a detached mount, with the options' flags applied. */
 int detached_open(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options);

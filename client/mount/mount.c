@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "content/mountable.h"
+#include "content/reset.h"
 #include "content/stack.h"
 #include "core/directory.h"
 #include "core/event.h"
@@ -60,8 +61,9 @@ static int describe(struct mounting *mounting)
                 .flags = RECORD_VOLATILE,
                 .parent = mounting->layer.view.id,
                 .created_usec = clock_usec(CLOCK_REALTIME),
-                .mount.flags = mounting->options.flags & ~LAMINA_MOUNT_PERSIST,
-                .mount.variant = detached_variant(&mounting->options),
+                .mount.flags = mounting->options.flags & (MOUNT_RESTRICTIONS | LAMINA_MOUNT_DETACHED),
+                .mount.variant =
+                        detached_variant(mounting->store, mounting->layer.view.id, &mounting->options),
                 .path = mounting->path,
         };
 
@@ -179,8 +181,12 @@ static int mount_owned(struct mounting *mounting, lamina_mountpoint **ret)
         hold_t *hold;
         int r;
 
-        /* It may have been sealed since we looked. */
-        r = resolve_id(store, layer, true, &mounting->layer) ?: describe(mounting);
+        /* It may have been sealed or rolled back since we looked. */
+        r = resolve_id(store, layer, true, &mounting->layer);
+        if (r >= 0 && (mounting->layer.record.flags & RECORD_RESETTING))
+                r = reset_finish_owned(store, layer) ?: resolve_id(store, layer, true, &mounting->layer);
+        if (r >= 0)
+                r = describe(mounting);
         if (r >= 0)
                 r = share(mounting);
         if (r == 0)

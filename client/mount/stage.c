@@ -6,6 +6,8 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
+#include "content/memory.h"
 #include "content/size-limit.h"
 #include "core/directory.h"
 #include "kernel/id-map.h"
@@ -54,9 +56,15 @@ static int stage_layers(struct stage *stage, int namespace_fd)
         return offer(stage, &stage->layers, namespace_fd, LAYER_STAGED_LAYERS, "/" STORE_LAYERS);
 }
 
-static int stage_volume(struct stage *stage, int namespace_fd)
+static int stage_volume(struct stage *stage, bool in_memory, int namespace_fd)
 {
-        stage->volume.fd = size_limit_open(stage->store, stage->id);
+        if (in_memory && namespace_fd < 0) {
+                text_copy(stage->volume.path, sizeof(stage->volume.path),
+                          DIRECTORY_PATH(stage->store, stage->id, LAYER_MEMORY));
+                return memory_check_here(stage->store, stage->id);
+        }
+
+        stage->volume.fd = (in_memory ? memory_clone : size_limit_open)(stage->store, stage->id);
         return stage->volume.fd < 0 ? stage->volume.fd
                                     : offer(stage, &stage->volume, namespace_fd, LAYER_STAGED_VOLUME, "");
 }
@@ -76,7 +84,7 @@ int stage_open(const lamina_store *store, const struct entry *layer,
                         r = id_map_apply(image_fd, namespace_fd);
         }
         if (r >= 0 && layer->record.size_limit)
-                r = stage_volume(stage, namespace_fd);
+                r = stage_volume(stage, layer->record.flags & RECORD_MEMORY, namespace_fd);
         return r;
 }
 

@@ -32,6 +32,7 @@
 #define LAYER_WORK "work"           /* overlayfs's, for an active layer. Made last, so it vouches for `fs`. */
 #define LAYER_INIT "init"           /* an active layer's init layer */
 #define LAYER_VOLUME "volume"       /* the filesystem that holds `fs` and `work` under a size limit */
+#define LAYER_STAMPS "stamps"       /* what an active layer's last checkpoint saw */
 #define LAYER_REASSEMBLY "tar"      /* an imported layer's reassembly record */
 #define LAYER_DISPLACED "displaced" /* content that this needs, but a later entry replaced */
 #define LAYER_SHARED "shared"       /* an imported layer in the shared form */
@@ -39,7 +40,8 @@
 #define LAYER_SPARE_RECORD "record" /* a spare copy of an imported layer's record */
 #define LAYER_HINTS "blobs"         /* the blobs that it has travelled as */
 #define LAYER_MOUNT "mnt"           /* starts the name of each place where it is mounted inside the store */
-#define LAYER_SCRATCH LAYER_MOUNT "-new" /* an old kernel's overlay, for a moment */
+#define LAYER_SCRATCH LAYER_MOUNT "-new"   /* an old kernel's overlay, for a moment */
+#define LAYER_MEMORY LAYER_MOUNT "-memory" /* the tmpfs with `fs` and `work` of a layer in memory */
 #define LAYER_STAGED_LAYERS LAYER_MOUNT "-layers"
 #define LAYER_STAGED_VOLUME LAYER_MOUNT "-volume"
 #define IMAGE_CONFIG "config"

@@ -33,6 +33,8 @@ enum tag {
         TAG_IMAGE = 9,
         TAG_BASE_IMAGE = 10,
         TAG_DISK_SIZE = 12,
+        TAG_CHECKPOINT_OF = 13,
+        TAG_ROLLBACKS = 14,
         TAG_PROVENANCE = 254, /* late, since it may be too long for entry_peek() to see what follows it */
         TAG_LABELS = 255,
 };
@@ -109,6 +111,8 @@ int record_encode(const struct record *record, void **ret, size_t *ret_size)
         at = put_number(at, TAG_IMAGE, record->image);
         at = put_number(at, TAG_BASE_IMAGE, record->base_image);
         at = put_number(at, TAG_DISK_SIZE, record->disk_size);
+        at = put_number(at, TAG_CHECKPOINT_OF, record->checkpoint_of);
+        at = put_number(at, TAG_ROLLBACKS, record->rollbacks);
         if (record->unknown.size > 0)
                 at = mempcpy(at, record->unknown.data, record->unknown.size);
         at = put_field(at, TAG_PROVENANCE, record->provenance.data, record->provenance.size);
@@ -187,6 +191,10 @@ static bool decode_field(unsigned tag, const char *data, size_t size, struct rec
                 return true;
         case TAG_DISK_SIZE:
                 return get_numbers(data, size, &record->disk_size, 1);
+        case TAG_CHECKPOINT_OF:
+                return get_numbers(data, size, &record->checkpoint_of, 1);
+        case TAG_ROLLBACKS:
+                return get_numbers(data, size, &record->rollbacks, 1);
         case TAG_LABELS:
                 record->labels = (struct bytes){ data, size };
                 return size > 0 && data[size - 1] == '\0';

@@ -41,6 +41,11 @@ enum name_space {
 #define RECORD_UNPUSHED 0x1000      /* an image that was committed here, and that no registry has yet */
 #define RECORD_IN_REGISTRY 0x2000   /* an image that was pulled or pushed */
 #define RECORD_KEEPS 0x4000 /* a tag, or an image, that was named when lamina.keep was set; see keep.h */
+#define RECORD_CHECKPOINT                                                                                    \
+        0x10000                  /* an imported layer that a checkpoint made, which a later one may merge    \
+                                  */
+#define RECORD_RESETTING 0x20000 /* an active layer in the middle of a rollback; see content/reset.h */
+#define RECORD_MEMORY 0x40000    /* an active layer whose `size_limit` is that of a tmpfs */
 
 struct mount_fields {
         uint64_t flags; /* LAMINA_MOUNT_*, but for LAMINA_MOUNT_PERSIST, which is the pin */
@@ -81,6 +86,8 @@ struct record {
         slot_id image;      /* that a layer was created from; no link, so it may be gone */
         slot_id base_image; /* the same for an imported layer, whose `image` would be taken for its own */
         struct bytes provenance; /* of an image or a tag; see core/provenance.h */
+        slot_id checkpoint_of;   /* the layer that an image is a checkpoint of; no link either */
+        uint64_t rollbacks;      /* how many a layer has had; for a checkpoint, had had by then */
 
         struct bytes unknown; /* fields of later releases, which are passed on */
         struct bytes labels;  /* see labels.h */
@@ -111,4 +118,10 @@ static inline bool record_is_content(const struct record *record)
 static inline slot_id record_base_image(const struct record *record)
 {
         return record->image ?: record->base_image;
+}
+
+/* The kind that users see. */
+static inline uint32_t record_kind(const struct record *record)
+{
+        return record->flags & RECORD_RESETTING ? LAMINA_KIND_ACTIVE : record->kind;
 }

@@ -13,6 +13,16 @@ LAMINA_BEGIN_DECLS
 #define LAMINA_MOUNT_NODEV (UINT64_C(1) << 4)
 #define LAMINA_MOUNT_NOEXEC (UINT64_C(1) << 5)
 
+/*
+ * Share an active layer's mount even if it is in another mount namespace, or detached in another process, as
+ * a job's is. That takes the right to enter the namespace of the mount's owner.
+ */
+#define LAMINA_MOUNT_JOIN (UINT64_C(1) << 6)
+
+/* If an active layer is mounted already, take that mount's id map and SELinux label in place of those given.
+ */
+#define LAMINA_MOUNT_AS_IS (UINT64_C(1) << 7)
+
 /* Files that the layer gives to ids `inside`... appear as owned by ids `outside`... */
 struct lamina_id_range {
         uint32_t inside;

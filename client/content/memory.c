@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "content/memory.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
+
+#include "base/io.h"
+#include "content/cover.h"
+#include "content/stack.h"
+#include "core/abroad.h"
+#include "core/directory.h"
+#include "shm/crash.h"
+
+#define LIMIT_MIN (UINT64_C(1) << 20)
+#define LIMIT_MAX (UINT64_C(8) << 40)
+#define LIMIT_DEFAULT (UINT64_C(1) << 30)
+
+/* An inode takes the kernel's memory, which the size does not count. */
+#define BYTES_PER_INODE 4096
+
+int memory_choose_limit(uint64_t *size_limit)
+{
+        if (*size_limit == 0)
+                *size_limit = LIMIT_DEFAULT;
+        if (*size_limit < LIMIT_MIN || *size_limit > LIMIT_MAX)
+                return error_set(-EINVAL, "a size limit is from 1 MiB to 8 TiB, not %" PRIu64 " bytes",
+                                 *size_limit);
+        return 0;
+}
+
+static int set_number(int fs_fd, const char *key, uint64_t number)
+{
+        char text[24];
+
+        (void) snprintf(text, sizeof(text), "%" PRIu64, number);
+        return fsconfig(fs_fd, FSCONFIG_SET_STRING, key, text, 0);
+}
+
+static int make_tmpfs(uint64_t size)
+{
+        _cleanup_close_ int fs_fd = fsopen("tmpfs", FSOPEN_CLOEXEC);
+        int fd = -1;
+
+        if (fs_fd >= 0 && set_number(fs_fd, "size", size) == 0 &&
+            set_number(fs_fd, "nr_inodes", size / BYTES_PER_INODE) == 0 &&
+            fsconfig(fs_fd, FSCONFIG_SET_STRING, "mode", "0700", 0) == 0 &&
+            fsconfig(fs_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+                fd = fsmount(fs_fd, FSMOUNT_CLOEXEC, 0);
+        return fd < 0 ? error_errno(-errno, "cannot mount a tmpfs for it") : fd;
+}
+
+static int fill(const lamina_store *store, int root_fd, slot_id parent)
+{
+        _cleanup_(stack_done) struct stack lowers = { 0 };
+        _cleanup_(inode_free) struct inode below = { 0 };
+        _cleanup_close_ int fd = -EBADF;
+        int r;
+
+        r = stack_of_committed(store, parent, &lowers) ?: cover_read_root(store, stack_top(&lowers), &below);
+        if (r < 0)
+                return r;
+
+        if (mkdirat(root_fd, LAYER_TREE, 0755) < 0 || mkdirat(root_fd, LAYER_WORK, 0700) < 0)
+                return error_errno(-errno, "cannot make its directories");
+
+        fd = directory_open(root_fd, LAYER_TREE);
+        if (fd < 0)
+                return error_errno(fd, "cannot open its root");
+        if (store->rootless && fgetxattr(fd, opaque_xattr(true), NULL, 0) < 0 && errno == EOPNOTSUPP)
+                return error_set(-EOPNOTSUPP, "without root, a layer in memory takes Linux 6.6");
+
+        r = cover_apply(&below, fd);
+        return r < 0 ? error_prefix(r, "its root") : 0;
+}
+
+int memory_create(lamina_store *store, slot_id id, const struct record *record)
+{
+        const char *place = DIRECTORY_PATH(store, id, LAYER_MEMORY);
+        _cleanup_close_ int fd = make_tmpfs(record->size_limit);
+        int r;
+
+        r = fd < 0 ? fd : fill(store, fd, record->parent);
+        if (r >= 0)
+                r = directory_make(store, id) ?: directory_make_member(store, place, 0700);
+        if (r < 0)
+                return r;
+
+        entry_mark(store, id, MARK_MEMORY, 0);
+        if (move_mount(fd, "", AT_FDCWD, MOUNT_PATH(store, place), MOVE_MOUNT_F_EMPTY_PATH) < 0)
+                return error_errno(-errno, "cannot attach its tmpfs");
+        CRASH_POINT("memory-attached");
+        return 0;
+}
+
+/* Where the tmpfs is not mounted, its place is an empty directory. */
+static bool is_mounted(int dir_fd, const char *work)
+{
+        return faccessat(dir_fd, work, F_OK, AT_EACCESS) == 0;
+}
+
+static int refuse_absent(void)
+{
+        return error_set(-ENOMEDIUM,
+                         "its memory is not mounted here: it belongs to another mount namespace, or "
+                         "has gone with that");
+}
+
+int memory_check_here(const lamina_store *store, slot_id id)
+{
+        return is_mounted(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_MEMORY "/" LAYER_WORK))
+                       ? 0
+                       : refuse_absent();
+}
+
+int memory_open(const lamina_store *store, slot_id id)
+{
+        const char *place = DIRECTORY_PATH(store, id, LAYER_MEMORY);
+        _cleanup_close_ int fd = openat(store->layers_fd, place, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        struct hold_cursor cursor = { 0 };
+
+        while (fd < 0 || !is_mounted(fd, LAYER_WORK)) {
+                const pid_t pid = abroad_next_holder(store, id, &cursor);
+
+                if (pid == 0)
+                        return refuse_absent();
+                closep(&fd);
+                fd = abroad_open(store, pid, place);
+        }
+        return TAKE_FD(fd);
+}
+
+int memory_clone(const lamina_store *store, slot_id id)
+{
+        int fd = memory_check_here(store, id);
+
+        if (fd < 0)
+                return fd;
+
+        fd = open_tree(AT_FDCWD, MOUNT_PATH(store, DIRECTORY_PATH(store, id, LAYER_MEMORY)),
+                       OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+        return fd < 0 ? error_errno(-errno, "cannot make a mount of its tmpfs") : fd;
+}
+
+int memory_usage(const lamina_store *store, slot_id id, struct tree_usage *ret)
+{
+        _cleanup_close_ int fd = memory_open(store, id);
+        struct statfs st;
+
+        if (fd < 0)
+                return fd;
+        if (fstatfs(fd, &st) < 0)
+                return error_errno(-errno, "cannot examine its tmpfs");
+
+        *ret = (struct tree_usage){ (st.f_blocks - st.f_bfree) * st.f_bsize, st.f_files - st.f_ffree };
+        return 0;
+}

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "content/reset.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "content/init-copy.h"
+#include "content/init-layer.h"
+#include "content/upper.h"
+#include "core/directory.h"
+#include "core/mount-entry.h"
+#include "shm/crash.h"
+
+struct scratch {
+        lamina_store *store;
+        slot_id id;
+};
+
+static void scratch_done(struct scratch *scratch)
+{
+        KEEP_ERROR();
+
+        if (scratch->id != 0) {
+                slot_condemn(scratch->store->segment, scratch->id);
+                (void) delete_entry(scratch->store, scratch->id, DELETE_LATER);
+        }
+}
+
+static int make_fresh(struct scratch *scratch, slot_id id, const struct record *record)
+{
+        _cleanup_(init_copy_done) struct init_copy init = { 0 };
+        lamina_store *store = scratch->store;
+        int r;
+
+        r = entry_reserve(store, OPERATION_CREATE, &scratch->id);
+        if (r < 0)
+                return r;
+
+        /* Under any other name, a rebuild would take the old files for a layer that has lost its record. */
+        entry_mark(store, scratch->id, MARK_VOLATILE, 0);
+
+        r = directory_make(store, scratch->id);
+        if (r >= 0 && (record->flags & RECORD_HAS_INIT))
+                r = init_copy_read(store, id, NULL, record->parent, &init)
+                            ?: init_layer_write(store, scratch->id, record,
+                                                init.files ?: &(struct lamina_init_file){ 0 }, init.n);
+        if (r >= 0 && record->size_limit)
+                r = upper_create_filesystem(store, scratch->id, record);
+        return r;
+}
+
+static int set_record(lamina_store *store, slot_id id, struct record record, bool resetting)
+{
+        struct entry layer;
+
+        record.kind = resetting ? LAMINA_KIND_VIEW : LAMINA_KIND_ACTIVE;
+        record.flags = (record.flags & ~RECORD_RESETTING) | (resetting ? RECORD_RESETTING : 0);
+        return entry_peek(store, id, &layer) ?: entry_update(store, id, &record, layer.view.flags);
+}
+
+static int swap(const struct scratch *scratch, slot_id id, const struct record *record)
+{
+        lamina_store *store = scratch->store;
+        int r;
+
+        r = directory_make(store, id);
+        if (r < 0)
+                return r;
+
+        entry_mark(store, id, 0, MARK_PREPARED);
+        if (renameat2(store->layers_fd, DIRECTORY_PATH(store, scratch->id, NULL), store->layers_fd,
+                      DIRECTORY_PATH(store, id, NULL), RENAME_EXCHANGE) < 0)
+                return error_errno(-errno, "cannot replace its directory");
+        CRASH_POINT("reset-swapped");
+
+        entry_mark(store, id, 0, MARK_MOUNTED | MARK_ENGINE_ONLY);
+        if (!(record->flags & RECORD_VOLATILE) && fsync(store->layers_fd) < 0)
+                return error_errno(-errno, "cannot flush its directory");
+        return set_record(store, id, *record, false);
+}
+
+int reset_layer(lamina_store *store, slot_id id, const struct record *record)
+{
+        _cleanup_(scratch_done) struct scratch scratch = { .store = store };
+        int r;
+
+        r = make_fresh(&scratch, id, record) ?: set_record(store, id, *record, true);
+        if (r < 0)
+                return r;
+        CRASH_POINT("reset-decided");
+
+        /* It has happened, whether or not the rest must wait for the layer's next use. */
+        (void) swap(&scratch, id, record);
+        return 0;
+}
+
+int reset_finish_owned(lamina_store *store, slot_id id)
+{
+        _cleanup_(scratch_done) struct scratch scratch = { .store = store };
+        ENTRY(layer);
+        int r;
+
+        r = entry_load(store, id, &layer);
+        if (r < 0 || !(layer.record.flags & RECORD_RESETTING))
+                return r;
+
+        r = mount_entry_refuse_busy(store, id) ?: make_fresh(&scratch, id, &layer.record);
+        if (r >= 0)
+                r = swap(&scratch, id, &layer.record);
+        return r < 0 ? error_prefix(r, "cannot finish its rollback") : 0;
+}
+
+int reset_finish(lamina_store *store, slot_id id)
+{
+        struct entry layer;
+        int r;
+
+        if (entry_peek(store, id, &layer) < 0 || !(layer.record.flags & RECORD_RESETTING))
+                return 0;
+
+        r = entry_begin(store, id, OPERATION_UPDATE);
+        if (r < 0)
+                return r;
+
+        r = reset_finish_owned(store, id);
+        entry_end(store, id);
+        return r;
+}
