@@ -87,9 +87,9 @@ _manifest-HEX_
 	before the image's record lists it.
 
 _config-ID_
-	The config of the removed image _ID_, for the layers that were made from it. It
-	is linked into the image's top layer, and flushed, before the image's tombstone.
-	If the image has no layers, each such layer has the link from the start.
+	In an image's top layer, a hard link to the config of the image _ID_. It outlives
+	the image if a layer was made from that. If the image has no layers, each layer
+	that was made from it has the link.
 
 _mnt_, _mnt-\*_
 	Mount points.

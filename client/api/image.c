@@ -57,7 +57,9 @@ int lamina_layer_config(lamina_store *store, uint64_t id, char **ret, size_t *re
 
         r = ret ? store_check(store) : error_set(-EINVAL, "the place for the config is NULL");
         if (r >= 0)
-                r = resolve_id(store, id, true, &layer) ?: base_image_find(store, id, &image, &keeper);
+                r = resolve_id(store, id, true, &layer);
+        if (r >= 0)
+                r = base_image_find(store, id, &image, &keeper);
         if (r < 0)
                 return r;
         if (image == 0)

@@ -40,17 +40,29 @@ static bool is_needed(const lamina_store *store, slot_id top, slot_id image)
         return false;
 }
 
-static int keep(const lamina_store *store, slot_id keeper, slot_id image)
+int kept_config_link(const lamina_store *store, slot_id image, slot_id keeper)
 {
         char path[DIRECTORY_PATH_SIZE];
+        int r;
 
         if (linkat(store->layers_fd, DIRECTORY_PATH(store, image, IMAGE_CONFIG), store->layers_fd,
-                   kept_path(store, keeper, image, path), 0) < 0 &&
-            errno != EEXIST)
-                return -errno;
-
+                   kept_path(store, keeper, image, path), 0) < 0)
+                return errno == EEXIST ? 0 : -errno;
         CRASH_POINT("config-kept");
-        return directory_flush(store->layers_fd, DIRECTORY_PATH(store, keeper, NULL));
+
+        /* So that the next attempt does not take it for flushed. */
+        r = directory_flush(store->layers_fd, DIRECTORY_PATH(store, keeper, NULL));
+        if (r < 0)
+                (void) unlinkat(store->layers_fd, path, 0);
+        return r;
+}
+
+static bool is_alive(const lamina_store *store, slot_id image)
+{
+        struct slot_view view;
+
+        return slot_peek(store->segment, slot_id_index(image), &view) >= 0 && view.id == image &&
+               view.state != SLOT_DYING;
 }
 
 static int drop_if_unneeded(struct walker *walker, int dir_fd, const char *name, unsigned type)
@@ -61,7 +73,7 @@ static int drop_if_unneeded(struct walker *walker, int dir_fd, const char *name,
         struct entry top;
 
         (void) type;
-        if (image != 0 && !is_needed(sweep->store, sweep->top, image) &&
+        if (image != 0 && !is_alive(sweep->store, image) && !is_needed(sweep->store, sweep->top, image) &&
             entry_peek(sweep->store, sweep->top, &top) >= 0 && record_base_image(&top.record) != image)
                 (void) unlinkat(dir_fd, name, 0);
         return WALK_SKIP;
@@ -77,8 +89,9 @@ int kept_config_bequeath(lamina_store *store, const struct entry *image)
 
         (void) walk(store->layers_fd, DIRECTORY_PATH(store, sweep.top, NULL), &sweep.walker);
 
-        /* The config is gone when a deletion is repeated. */
-        r = is_needed(store, sweep.top, image->view.id) ? keep(store, sweep.top, image->view.id) : 0;
+        /* An image of the first release has no link yet. The config is gone when a deletion is repeated. */
+        r = is_needed(store, sweep.top, image->view.id) ? kept_config_link(store, image->view.id, sweep.top)
+                                                        : 0;
         return r < 0 && r != -ENOENT ? error_errno(r, "cannot keep the config for the layers made from it")
                                      : 0;
 }
@@ -90,7 +103,7 @@ int kept_config_adopt(lamina_store *store, slot_id layer, slot_id image)
         if (r < 0)
                 return r;
 
-        r = keep(store, layer, image) ?: directory_flush(store->layers_fd, ".");
+        r = kept_config_link(store, image, layer) ?: directory_flush(store->layers_fd, ".");
         return r < 0 ? error_errno(r, "cannot keep the config of its image") : 0;
 }
 

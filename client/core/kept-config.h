@@ -2,10 +2,10 @@
 /*
  * The config of a removed image, kept for the layers that were made from it.
  *
- * Such a layer only notes the image's id, so that creating one costs nothing more. When the image is deleted,
- * its config gets a hard link in the directory of its top layer, which those layers keep alive. A creator
- * links to that layer and then looks at the image; a deleter condemns the image and then searches the links.
- * So one of them sees the other.
+ * Such a layer only notes the image's id, so that creating one costs nothing more. Each image's config has a
+ * hard link in the directory of its top layer, which those layers keep alive. The image's deleter removes the
+ * link unless a layer needs it. A creator links to the top layer and then looks at the image; a deleter
+ * condemns the image and then searches the links. So one of them sees the other.
  */
 #pragma once
 
@@ -14,8 +14,11 @@
 #define IMAGE_CONFIG_MAX ((size_t) 16 << 20)
 #define LAYER_KEPT_CONFIG "config-" /* and the id of the image */
 
-/* For an image's deleter, before the tombstone. Also deletes the kept configs that no layer needs any more.
- */
+/* For an image's owner, once its config is written. Sets no message. */
+int kept_config_link(const lamina_store *store, slot_id image, slot_id keeper);
+
+/* For an image's deleter, before the tombstone. Also drops other images' configs that no layer needs any
+ * more. */
 int kept_config_bequeath(lamina_store *store, const struct entry *image);
 
 /* An image without layers has no top layer, so each layer that is made from it keeps the config itself. */

@@ -255,7 +255,9 @@ int image_add_manifest(lamina_store *store, slot_id id, struct bytes manifest,
         ENTRY(image);
         int r;
 
-        r = handle_take(store, id, HOLD_VISIBLE, &handle) ?: entry_load(store, id, &image);
+        r = handle_take(store, id, HOLD_VISIBLE, &handle);
+        if (r >= 0)
+                r = entry_load(store, id, &image);
         if (r == -ENOENT || (r >= 0 && entry_type(&image) != RECORD_IMAGE))
                 return error_set(-ENOENT, "no image has the id %" PRIu64, id);
 

@@ -28,7 +28,7 @@ static int default_config(const lamina_store *store, slot_id top, char **ret, si
         return r < 0 ? r : config_for_layer(store, top, (struct bytes){ base, size }, ret, ret_size);
 }
 
-static int write_config(lamina_store *store, slot_id id, struct bytes config)
+static int write_config(lamina_store *store, slot_id id, slot_id top, struct bytes config)
 {
         int r = directory_make(store, id);
 
@@ -37,6 +37,8 @@ static int write_config(lamina_store *store, slot_id id, struct bytes config)
 
         r = file_write_flushed(store->layers_fd, DIRECTORY_PATH(store, id, IMAGE_CONFIG), config.data,
                                config.size);
+        if (r >= 0 && top != 0)
+                r = kept_config_link(store, id, top);
         if (r >= 0)
                 r = directory_flush(store->layers_fd, DIRECTORY_PATH(store, id, NULL));
         if (r >= 0)
@@ -59,7 +61,7 @@ static int create(lamina_store *store, const struct record *record, struct bytes
         if (r >= 0)
                 r = entry_name(store, id, record, RECORD_IMAGE | (pin ? SLOT_PINNED : 0), ret_rival);
         if (r >= 0)
-                r = write_config(store, id, config);
+                r = write_config(store, id, record->parent, config);
         if (r >= 0)
                 r = entry_save(store, id);
         if (r >= 0)
@@ -139,7 +141,7 @@ static int reuse(lamina_store *store, slot_id id, const struct record *record, s
                 r = entry_begin(store, id, OPERATION_UPDATE);
                 if (r < 0)
                         return r;
-                r = write_config(store, id, config);
+                r = write_config(store, id, record->parent, config);
                 entry_end(store, id);
         }
         if (r >= 0)

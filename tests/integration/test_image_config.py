@@ -28,7 +28,8 @@ def essence_of(store, ref):
 
 
 def kept_configs(store):
-    return sorted(path.read_bytes() for path in store.root.glob("layers/*/config-*"))
+    """Those of removed images."""
+    return [path for path in store.root.glob("layers/*/config-*") if path.stat().st_nlink == 1]
 
 
 def by_commit(store, *options):
@@ -126,14 +127,22 @@ def test_a_config_is_kept_only_while_it_is_needed(store):
     add(store, APP, "app")
     store.run("create", "job", "app")
     store.run("rm", "app")
-    assert kept_configs(store) == [APP.config] == [store.output("inspect", "--config", "job")]
+    assert store.output("inspect", "--config", "job") == APP.config
     store.run("check", "--deep")
 
     for needed in [APP.config], []:
         add(store, TWIN, "twin")
         store.run("rm", "twin")
-        assert kept_configs(store) == needed
+        assert [path.read_bytes() for path in kept_configs(store)] == needed
         store.attempt("rm", "job")
+
+
+def test_an_image_of_the_first_release_leaves_its_config_too(store):
+    add(store, APP, "app")
+    os.unlink(*store.root.glob("layers/*/config-*"))
+    store.run("create", "job", "app")
+    store.run("rm", "app")
+    assert store.output("inspect", "--config", "job") == APP.config
 
 
 def test_a_lost_config_is_not_guessed(store):
@@ -141,7 +150,7 @@ def test_a_lost_config_is_not_guessed(store):
     add(store, TWIN, "twin")
     store.run("create", "job", "app")
     store.run("rm", "app")
-    os.unlink(*store.root.glob("layers/*/config-*"))  # as if the first release had removed the image
+    os.unlink(*kept_configs(store))  # as if the first release had added and removed the image
     store.fails("commit", "job", cause="--image.*is gone")
 
 

@@ -44,9 +44,9 @@ LAMINA_API int lamina_create(lamina_store *store, const char *name, const char *
                              const struct lamina_create_options *options, lamina_layer **ret);
 
 /*
- * Takes a handle. A ref is, in this order: an exact name or tag; a ChainID or an image digest; a tag in one
- * of Docker's short forms; an unambiguous prefix, of 12 digits or more, of a ChainID. An image stands for its
- * top layer. The _id form reaches every keyspace.
+ * Takes a handle. A ref is, in this order: an exact name or tag; a ChainID or an image digest; a tag in
+ * another of Docker's spellings; REPOSITORY@DIGEST of what an image came as; an unambiguous prefix, of 12
+ * digits or more, of a ChainID. An image stands for its top layer. The _id form reaches every keyspace.
  */
 LAMINA_API int lamina_get(lamina_store *store, const char *ref, lamina_layer **ret);
 LAMINA_API int lamina_get_id(lamina_store *store, uint64_t id, lamina_layer **ret);
