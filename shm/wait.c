@@ -33,9 +33,12 @@ uint64_t clock_usec(clockid_t clock)
 /* The file begins with "monotonic SECONDS NANOSECONDS". A kernel without time namespaces lacks it. */
 void clock_calibrate(void)
 {
-        int fd = open("/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
+        static _Atomic pid_t calibrated;
+        pid_t pid = getpid();
         char text[128] = "", *at;
+        int fd;
 
+        fd = calibrated == pid ? -EBADF : open("/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
         if (fd < 0)
                 return;
 
@@ -45,6 +48,7 @@ void clock_calibrate(void)
                 relaxed_store(&namespace_offset_usec, seconds * USEC_PER_SEC + strtoull(at, NULL, 10) / 1000);
         }
         close(fd);
+        calibrated = pid;
 }
 
 uint64_t clock_host_usec(void)

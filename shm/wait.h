@@ -27,7 +27,7 @@ static inline struct timespec timespec_of(uint64_t usec)
 
 /*
  * Times in the segment are of the host's monotonic clock, from which that of a time namespace differs by an
- * offset. Mapping a segment reads the offset.
+ * offset. Each process reads the offset when it first maps a segment.
  */
 void clock_calibrate(void);
 uint64_t clock_host_usec(void);

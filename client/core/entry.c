@@ -131,8 +131,9 @@ static int draft(lamina_store *store, slot_id id, const void *blob, unsigned fla
 
         while ((r = slot_draft(store->segment, id, blob, flags, &rival)) == -EEXIST) {
                 struct entry other;
+                bool known = entry_peek(store, rival, &other) >= 0;
 
-                if (entry_peek(store, rival, &other) >= 0 && is_leaving(&other)) {
+                if (known && is_leaving(&other)) {
                         r = wait_for_name(store, rival);
                         if (r < 0)
                                 return r;
@@ -141,8 +142,8 @@ static int draft(lamina_store *store, slot_id id, const void *blob, unsigned fla
                         reap_entry(store, rival);
                         tended = rival;
                 } else {
-                        /* An heir may have been first, and not be done. */
-                        r = unwanted_clear(store, rival);
+                        /* An heir may have been first, and not be done. Content is not refused but reused. */
+                        r = known && record_is_content(&other.record) ? 0 : unwanted_clear(store, rival);
                         if (r == 0 && ret_rival)
                                 *ret_rival = rival;
                         if (r <= 0)

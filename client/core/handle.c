@@ -48,16 +48,13 @@ static int add_hold(lamina_store *store, slot_id id, enum hold_mode mode, hold_t
         return r < 0 && r != -ENOENT ? store_segment_error(store, r) : r;
 }
 
-int handle_take(lamina_store *store, slot_id id, enum hold_mode mode, lamina_layer **ret)
+static int take(lamina_store *store, const struct entry *entry, enum hold_mode mode, lamina_layer **ret)
 {
+        slot_id id = entry->view.id;
         lamina_layer *handle;
-        struct entry entry;
         int r;
 
-        r = entry_peek(store, id, &entry);
-        if (r >= 0)
-                r = handle_new(store, id, entry.record.space == SPACE_CHAIN ? entry.record.name : NULL,
-                               &handle);
+        r = handle_new(store, id, entry->record.space == SPACE_CHAIN ? entry->record.name : NULL, &handle);
         if (r < 0)
                 return r;
 
@@ -69,6 +66,13 @@ int handle_take(lamina_store *store, slot_id id, enum hold_mode mode, lamina_lay
 
         *ret = handle;
         return 0;
+}
+
+int handle_take(lamina_store *store, slot_id id, enum hold_mode mode, lamina_layer **ret)
+{
+        struct entry entry;
+
+        return entry_peek(store, id, &entry) ?: take(store, &entry, mode, ret);
 }
 
 void handle_release(lamina_layer *handle)
@@ -129,7 +133,7 @@ int handle_get(lamina_store *store, const char *ref, lamina_layer **ret)
                 if (r < 0)
                         return r;
 
-                r = handle_take(store, found.layer, found.image ? HOLD_HIDDEN : HOLD_VISIBLE, &handle)
+                r = take(store, &found.entry, found.image ? HOLD_HIDDEN : HOLD_VISIBLE, &handle)
                             ?: handle_confirm_ref(store, &found);
                 if (r >= 0)
                         return handle_give(&handle, ret);
@@ -148,12 +152,12 @@ int handle_get_id(lamina_store *store, slot_id id, lamina_layer **ret)
                 return r;
 
         /* A removed layer that a child keeps is still part of that child's tree, and may be read. */
-        r = handle_take(store, id, HOLD_VISIBLE, ret);
+        r = take(store, &entry, HOLD_VISIBLE, ret);
         if (r == -ENOENT && !(entry.view.flags & SLOT_LEAF)) {
                 r = outlast_removal(store, id, 0);
                 delete_if_unused(store, id);
                 if (r >= 0)
-                        r = handle_take(store, id, HOLD_HIDDEN, ret);
+                        r = take(store, &entry, HOLD_HIDDEN, ret);
         }
         return r == -ENOENT ? error_set(r, "no layer has the id %" PRIu64, id) : r;
 }
