@@ -103,8 +103,8 @@ static int find_holes(struct pack *pack, int fd, struct tar_entry *entry)
 
         pack->extents.size = 0;
         while ((r = inode_next_extent(fd, entry->size, &extent)) > 0) {
-                /* Leave room for the empty extent that ends a map. */
-                if (++n == TAR_EXTENTS_MAX - 1)
+                /* The last run that a map can have takes all the rest. */
+                if (++n == TAR_EXTENTS_MAX)
                         extent.size = entry->size - extent.offset;
                 if (!buffer_append(&pack->extents, &extent, sizeof(extent)))
                         return error_oom();

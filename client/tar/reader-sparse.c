@@ -6,7 +6,8 @@ static int add_extent(struct tar_reader *reader, int64_t offset, int64_t size)
 {
         const struct tar_extent extent = { offset, size };
 
-        if (reader->extents.size / sizeof(extent) > TAR_EXTENTS_MAX)
+        /* A map may end with an empty extent, which is no run of data. */
+        if (reader->extents.size / sizeof(extent) >= TAR_EXTENTS_MAX + (size == 0))
                 return error_set(-EBADMSG, "its sparse map has more than %d runs", TAR_EXTENTS_MAX);
         return buffer_append(&reader->extents, &extent, sizeof(extent)) ? 0 : error_oom();
 }

@@ -257,3 +257,16 @@ def test_limits(store):
     refuses(store, [file("a", bytes(600)), file("b", bytes(600))], 'entry "b".*limit of 1024 bytes',
             "--max-size", "1K")
     assert (mount_stack(store, [file("d/" * 1023 + "f", "deep")]) / ("d/" * 1023 + "f")).read_text() == "deep"
+
+
+@pytest.mark.parametrize("runs, ending, fits",
+                         [(2**19, "", True), (2**19, "0\n", True), (2**19 + 1, "", False)])
+def test_the_most_runs_of_a_sparse_file(store, runs, ending, fits):
+    """The runs touch each other, so that the file takes no more than its bytes."""
+    extents = [f"{offset}\n1\n" for offset in range(runs)] + [f"{runs}\n{ending}"] * bool(ending)
+    table = f"{len(extents)}\n{''.join(extents)}".encode()
+    headers = {"GNU.sparse.major": "1", "GNU.sparse.minor": "0", "GNU.sparse.realsize": str(runs)}
+    archive = make_tar(file("f", table + bytes(-len(table) % 512) + b"x" * runs, pax_headers=headers))
+
+    result = store.attempt("import", "-", input=archive)
+    assert (result.returncode == 0, b"more than 524288 runs" in result.stderr) == (fits, not fits)
