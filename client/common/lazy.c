@@ -2,6 +2,7 @@
 #include "common/lazy.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,15 +26,27 @@ __attribute__((constructor)) static void guard_fork(void)
         (void) pthread_atfork(lock, unlock, unlock);
 }
 
+/* dlopen() leaves no errno, and may blame the last directory that it searched. */
+static int explain(const char *soname, char error[static LAZY_ERROR_SIZE])
+{
+        _cleanup_close_ int fd = open("/", O_PATH | O_CLOEXEC);
+        const int cause = fd < 0 ? errno : 0;
+
+        if (cause == EMFILE || cause == ENFILE) {
+                (void) snprintf(error, LAZY_ERROR_SIZE, "cannot load %s: %s", soname, strerror(cause));
+                return -cause;
+        }
+
+        (void) snprintf(error, LAZY_ERROR_SIZE, "cannot load %s (is it installed?): %s", soname, dlerror());
+        return -ELIBACC;
+}
+
 static int resolve(const struct lazy_library *library, char error[static LAZY_ERROR_SIZE])
 {
         void *handle = dlopen(library->soname, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
 
-        if (!handle) {
-                (void) snprintf(error, LAZY_ERROR_SIZE, "cannot load %s (is it installed?): %s",
-                                library->soname, dlerror());
-                return -ELIBACC;
-        }
+        if (!handle)
+                return explain(library->soname, error);
 
         for (const struct lazy_symbol *symbol = library->symbols; symbol->name; symbol++) {
                 void *address = dlsym(handle, symbol->name);

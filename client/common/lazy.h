@@ -25,7 +25,7 @@ struct lazy_library {
 
 #define LAZY_ERROR_SIZE 512
 
-/* Sets the pointers, unless they are set. A failure gives -ELIBACC or -ELIBBAD, and a message in `error`. */
+/* Sets the pointers, unless they are set. A failure, such as -ELIBACC, leaves a message in `error`. */
 int lazy_load(struct lazy_library *library, char error[static LAZY_ERROR_SIZE]);
 
 #define LAZY_DECLARE(name) extern __typeof__(name) *sym_##name;

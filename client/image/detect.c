@@ -101,7 +101,8 @@ static int has_docker_manifest(struct bundle *bundle, bool alone)
 
         r = bundle_read_json(bundle, FILE_DOCKER_MANIFEST, &manifest);
         if (r < 0)
-                return r == -ECANCELED || r == -ENOMEM || r == -ELIBACC ? r : 0;
+                return r == -ECANCELED || r == -ENOMEM || r == -ELIBACC || r == -EMFILE || r == -ENFILE ? r
+                                                                                                        : 0;
 
         if (bundle_is_dir_format(manifest)) {
                 config = text_after(json_member_text(json_member(manifest, "config"), "digest") ?: "",
