@@ -7,6 +7,7 @@
 
 #include "arguments.h"
 #include "bus/server.h"
+#include "common/closed-stdio.h"
 #include "eviction.h"
 #include "log.h"
 #include "snapshotter/snapshotter.h"
@@ -221,6 +222,7 @@ int main(int argc, char **argv)
         bool stop_requested = false;
         int r;
 
+        (void) stdio_fill();
         log_open();
         r = arguments_parse(argc, argv, &arguments);
         if (r <= 0)

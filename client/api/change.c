@@ -5,6 +5,7 @@
 #include "change/commit.h"
 #include "change/diff.h"
 #include "change/export.h"
+#include "common/closed-stdio.h"
 #include "core/handle.h"
 #include "records/labels.h"
 
@@ -13,6 +14,7 @@ int lamina_diff(lamina_layer *layer, const struct lamina_diff_options *given, la
 {
         struct lamina_diff_options options;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         if (!visit)
@@ -29,6 +31,7 @@ int lamina_export_layer(lamina_layer *layer, int fd, const struct lamina_export_
 {
         struct lamina_export_layer_options options;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = options_read(&options, sizeof(options), given, LAMINA_EXPORT_LAYER_EPOCH) ?: handle_check(layer);
@@ -43,6 +46,7 @@ int lamina_commit(lamina_layer *layer, const struct lamina_commit_options *given
 {
         struct lamina_commit_options options;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = options_read(&options, sizeof(options), given, LAMINA_COMMIT_EPOCH | LAMINA_COMMIT_FLATTEN);

@@ -2,6 +2,7 @@
 /* The call of <lamina/check.h>. */
 #include "check/check.h"
 #include "base/sized.h"
+#include "common/closed-stdio.h"
 #include "remote/maintenance.h"
 
 int lamina_check(lamina_store *store, const struct lamina_check_options *options,
@@ -9,6 +10,7 @@ int lamina_check(lamina_store *store, const struct lamina_check_options *options
 {
         struct check check = { .store = store };
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_check(store);

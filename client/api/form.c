@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The calls of <lamina/form.h>. */
 #include "base/sized.h"
+#include "common/closed-stdio.h"
 #include "content/convert.h"
 #include "remote/maintenance.h"
 
@@ -10,6 +11,7 @@ int lamina_convert(lamina_store *store, const struct lamina_convert_options *giv
         struct lamina_convert_result outcome = { 0 };
         struct lamina_convert_options options;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_check(store) ?: options_read(&options, sizeof(options), given, 0);

@@ -2,6 +2,7 @@
 /* The calls of <lamina/image.h> that need more than the segment. */
 #include "layer/image.h"
 #include "base/sized.h"
+#include "common/closed-stdio.h"
 #include "core/resolve.h"
 #include "layer/base-image.h"
 #include "layer/image-documents.h"
@@ -12,6 +13,7 @@ int lamina_image_create(lamina_store *store, lamina_layer *top, const void *conf
                         uint64_t flags, uint64_t *ret_id)
 {
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_check(store) ?: flags_check(flags, LAMINA_IMAGE_NO_SYNC | LAMINA_IMAGE_PULLED);
@@ -39,6 +41,7 @@ int lamina_image_config(lamina_store *store, uint64_t id, char **ret, size_t *re
 {
         struct entry image;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = ret ? image_find(store, id, &image) : error_set(-EINVAL, "the place for the config is NULL");
@@ -53,6 +56,7 @@ int lamina_layer_config(lamina_store *store, uint64_t id, char **ret, size_t *re
         slot_id image, keeper;
         struct entry layer;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = ret ? store_check(store) : error_set(-EINVAL, "the place for the config is NULL");
@@ -76,6 +80,7 @@ int lamina_image_platform(lamina_store *store, uint64_t id, char *ret)
 {
         struct entry image;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = ret ? image_find(store, id, &image) : error_set(-EINVAL, "the place for the platform is NULL");
@@ -89,6 +94,7 @@ int lamina_image_add_manifest(lamina_store *store, uint64_t id, const void *mani
 {
         struct lamina_manifest_options options;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = manifest ? store_check(store) : error_set(-EINVAL, "the manifest is NULL");
@@ -107,6 +113,7 @@ int lamina_image_manifest(lamina_store *store, const char *digest, char **ret, s
         uint64_t cursor = 0;
         slot_id image;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = ret ? store_check(store) : error_set(-EINVAL, "the place for the manifest is NULL");

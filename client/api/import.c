@@ -2,12 +2,14 @@
 /* The call of <lamina/import.h>. */
 #include "import/import.h"
 #include "base/sized.h"
+#include "common/closed-stdio.h"
 #include "remote/remote.h"
 
 int lamina_import(lamina_store *store, int fd, const struct lamina_import_options *given, lamina_layer **ret)
 {
         struct lamina_import_options options;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_check(store);

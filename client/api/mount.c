@@ -4,6 +4,7 @@
 
 #include "base/sized.h"
 #include "base/text.h"
+#include "common/closed-stdio.h"
 #include "core/handle.h"
 #include "core/resolve.h"
 #include "kernel/id-map.h"
@@ -28,6 +29,7 @@ int lamina_mount(lamina_layer *handle, const struct lamina_mount_options *given,
         struct lamina_mount_options options;
         struct entry layer;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = handle_check(handle);
@@ -53,6 +55,7 @@ int lamina_mount(lamina_layer *handle, const struct lamina_mount_options *given,
 int lamina_unmount(lamina_mountpoint *mountpoint, uint64_t flags)
 {
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = flags_check(flags, LAMINA_UNMOUNT_LAZY | LAMINA_UNMOUNT_KEEP);
@@ -78,6 +81,7 @@ int lamina_unmount_lasting(lamina_store *store, uint64_t layer_id, const char *t
 {
         struct entry layer;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_check(store) ?: flags_check(flags, LAMINA_UNMOUNT_LAZY);
@@ -92,6 +96,7 @@ int lamina_unmount_lasting(lamina_store *store, uint64_t layer_id, const char *t
 int lamina_unmount_id(lamina_store *store, uint64_t mount_id, uint64_t flags)
 {
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_check(store) ?: flags_check(flags, LAMINA_UNMOUNT_LAZY);

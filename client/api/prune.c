@@ -2,6 +2,7 @@
 /* The calls of <lamina/prune.h> that the service can make for a client. */
 #include "prune/prune.h"
 #include "base/sized.h"
+#include "common/closed-stdio.h"
 #include "content/form.h"
 #include "core/settings.h"
 #include "prune/space.h"
@@ -13,6 +14,7 @@ int lamina_prune(lamina_store *store, const struct lamina_prune_options *given,
         struct lamina_prune_result outcome = { 0 };
         struct lamina_prune_options options;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_check(store);
@@ -36,6 +38,7 @@ int lamina_store_space(lamina_store *store, lamina_space_item_fn report, void *u
                        struct lamina_space *space)
 {
         NO_CANCEL();
+        GUARD_STDIO();
         int r = store_check(store);
 
         if (r < 0)
@@ -48,6 +51,7 @@ int lamina_get_setting(lamina_store *store, const char *name, uint64_t *ret)
 {
         uint64_t values[N_SETTINGS];
         NO_CANCEL();
+        GUARD_STDIO();
         int r, setting;
 
         setting = ret ? settings_find(store, name) : error_set(-EINVAL, "the place for the value is NULL");
@@ -67,6 +71,7 @@ int lamina_get_setting(lamina_store *store, const char *name, uint64_t *ret)
 int lamina_set_setting(lamina_store *store, const char *name, uint64_t value)
 {
         NO_CANCEL();
+        GUARD_STDIO();
         int setting = settings_find(store, name);
 
         if (setting < 0)

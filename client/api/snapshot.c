@@ -2,6 +2,7 @@
 /* The calls of <lamina/snapshot.h>. */
 #include "layer/snapshot.h"
 #include "base/sized.h"
+#include "common/closed-stdio.h"
 #include "content/upper.h"
 #include "core/handle.h"
 #include "core/resolve.h"
@@ -11,6 +12,7 @@
 int lamina_layer_directories(lamina_layer *handle, struct lamina_directories **ret)
 {
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = ret ? handle_check(handle) : error_set(-EINVAL, "the place for the directories is NULL");
@@ -25,6 +27,7 @@ int lamina_seal(lamina_layer *handle, const char *name, const struct lamina_snap
         _cleanup_free_ void *labels = NULL;
         size_t size = 0;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = handle_check(handle) ?: options_read(&options, sizeof(options), given, 0);
@@ -48,6 +51,7 @@ int lamina_alias(lamina_store *store, const char *name, const char *parent, uint
         struct lamina_snapshot_options options;
         struct entry source;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_check(store) ?: options_read(&options, sizeof(options), given, 0);
@@ -68,6 +72,7 @@ int lamina_usage(lamina_store *store, uint64_t id, uint64_t *ret_size, uint64_t 
         struct tree_usage usage;
         struct entry layer;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_check(store) ?: resolve_id(store, id, true, &layer);

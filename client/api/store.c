@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* The calls of <lamina/store.h> that open and close a store. */
 #include "base/sized.h"
+#include "common/closed-stdio.h"
 #include "mount/mountpoint.h"
 #include "remote/remote.h"
 #include "store/open.h"
@@ -15,6 +16,7 @@ int lamina_store_open(const char *root, const struct lamina_store_options *given
         _cleanup_(store_freep) lamina_store *store = NULL;
         struct lamina_store_options options;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         if (!ret)
@@ -49,6 +51,7 @@ int lamina_store_find_lost_segment(const char *root)
 {
         _cleanup_(store_freep) lamina_store *store = NULL;
         NO_CANCEL();
+        GUARD_STDIO();
 
         return store_new(&store) ?: store_configure(store, store_named_root(root), &(struct lamina_store_options){ 0 })
                        ?: store_find_lost_segment(store);

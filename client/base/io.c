@@ -13,6 +13,7 @@
 #include <linux/xattr.h>
 
 #include "common/cleanup.h"
+#include "common/closed-stdio.h"
 
 int write_all(int fd, const void *data, size_t size)
 {
@@ -87,6 +88,7 @@ ssize_t pread_all(int fd, void *buffer, size_t size, uint64_t offset)
 
 int file_read(int dir_fd, const char *path, size_t max_size, char **ret, size_t *ret_size)
 {
+        GUARD_STDIO();
         _cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
         struct stat st;
         char *data;
@@ -118,6 +120,7 @@ int file_read(int dir_fd, const char *path, size_t max_size, char **ret, size_t 
 
 int file_write_flushed(int dir_fd, const char *path, const void *data, size_t size)
 {
+        GUARD_STDIO();
         _cleanup_close_ int fd = -EBADF;
         int r;
 
@@ -144,10 +147,10 @@ int open_resolved(int dir_fd, const char *path, int flags, mode_t mode, uint64_t
 
         /* EAGAIN says that a rename or a mount, anywhere, raced with the lookup of a "..". */
         for (unsigned attempt = 0;; attempt++) {
-                long fd = syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+                int fd = stdio_move_above((int) syscall(SYS_openat2, dir_fd, path, &how, sizeof(how)));
 
                 if (fd >= 0)
-                        return (int) fd;
+                        return fd;
                 if ((errno != EAGAIN && errno != EINTR) || attempt == 1000)
                         return -errno;
         }

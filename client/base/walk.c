@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "common/cleanup.h"
+#include "common/closed-stdio.h"
 
 /* Below this depth a directory is closed while we are in its child, and found again through "..". */
 #define OPEN_LEVELS 32
@@ -126,7 +127,7 @@ static int ascend(struct level **top, int root_fd, struct walker *walker)
         int r = 0;
 
         if (up && up->fd < 0) {
-                up->fd = openat(level->fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+                up->fd = stdio_move_above(openat(level->fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
                 if (up->fd < 0 || fstat(up->fd, &st) < 0)
                         return -errno;
                 if (st.st_ino != up->inode)

@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/tree.h"
+#include "common/closed-stdio.h"
 #include "content/cover.h"
 #include "content/stack.h"
 #include "core/directory.h"
@@ -189,6 +190,7 @@ static int open_trees(struct init_layer *init, slot_id id, slot_id parent)
 int init_layer_write(lamina_store *store, slot_id id, const struct record *record,
                      const struct lamina_init_file *files, size_t n_files)
 {
+        GUARD_STDIO();
         _cleanup_(init_layer_done) struct init_layer init = { .store = store, .root_fd = -EBADF };
         _cleanup_close_ int dir_fd = -EBADF;
         int r;

@@ -13,6 +13,7 @@
 #include <linux/fs.h>
 
 #include "base/io.h"
+#include "common/closed-stdio.h"
 #include "content/cover.h"
 #include "content/stack.h"
 #include "core/directory.h"
@@ -46,6 +47,7 @@ static int open_context(void)
 
 static int check_host(void)
 {
+        GUARD_STDIO();
         _cleanup_close_ int fd = -EBADF;
 
         if (host_is_rootless())
@@ -93,6 +95,7 @@ static int add_root_xattrs(const lamina_store *store, slot_id id, const struct i
 
 int size_limit_create(lamina_store *store, slot_id id, const struct record *record)
 {
+        GUARD_STDIO();
         struct ext4_options format = { .room = record->size_limit,
                                        .journal = !(record->flags & RECORD_VOLATILE) };
         _cleanup_(inode_free) struct inode below = { 0 };
@@ -121,13 +124,20 @@ int size_limit_create(lamina_store *store, slot_id id, const struct record *reco
         return r;
 }
 
+static int open_image_to_read(const lamina_store *store, slot_id id)
+{
+        int fd = openat(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_VOLUME),
+                        O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+
+        return fd < 0 ? error_errno(-errno, "cannot open its filesystem image") : fd;
+}
+
 /* Where the store's filesystem is read-only. A device that is still there from before may be writable. */
 static int open_loop_to_read(const lamina_store *store, slot_id id)
 {
-        _cleanup_close_ int fd = openat(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_VOLUME),
-                                        O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+        _cleanup_close_ int fd = open_image_to_read(store, id);
 
-        return fd < 0 ? error_errno(-errno, "cannot open its filesystem image") : loop_open_read_only(fd);
+        return fd < 0 ? fd : loop_open_read_only(fd);
 }
 
 static int configure(int fs_fd, int loop_fd, bool is_volatile)
@@ -197,6 +207,7 @@ static int exclude_devices(const lamina_store *store, slot_id id)
 
 static void trim(const lamina_store *store, slot_id id)
 {
+        GUARD_STDIO();
         const char *path = DIRECTORY_PATH(store, id, LAYER_VOLUME);
         _cleanup_close_ int image_fd = -EBADF, mount_fd = -EBADF, root_fd = -EBADF;
 
@@ -247,6 +258,8 @@ int size_limit_fsck(const lamina_store *store, slot_id id, bool repair)
         closep(&fd);
 
         fd = exclude_devices(store, id);
+        if (fd == -EROFS && !repair)
+                fd = open_image_to_read(store, id);
         return fd < 0 ? fd : e2fsck_run(fd, repair);
 }
 

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/io.h"
+#include "common/closed-stdio.h"
 #include "core/settings.h"
 #include "shm/wait.h"
 
@@ -17,9 +18,11 @@ static int file_of(lamina_store *store)
         int fd;
 
         pthread_mutex_lock(&store->mutex);
-        if (store->last_use_fd < 0)
+        if (store->last_use_fd < 0) {
+                GUARD_STDIO();
                 store->last_use_fd =
                         openat(store->root_fd, STORE_LAST_USE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        }
         fd = store->last_use_fd;
         pthread_mutex_unlock(&store->mutex);
         return fd;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/inotify.h>
 
+#include "common/closed-stdio.h"
 #include "core/delete.h"
 #include "core/entry.h"
 #include "core/event.h"
@@ -205,6 +206,7 @@ int lamina_store_reap(lamina_store *store)
 {
         char events[4096];
         NO_CANCEL();
+        GUARD_STDIO();
         int r, fd;
 
         r = store_check(store);
@@ -225,6 +227,7 @@ int lamina_store_reap_fd(lamina_store *store)
 {
         char path[32];
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_require_direct(store, "watch for dead clients");

@@ -7,6 +7,7 @@
 #include "api/transfer.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "common/closed-stdio.h"
 #include "core/docker-names.h"
 #include "image/catalog.h"
 #include "image/manifest-writer.h"
@@ -286,6 +287,7 @@ int lamina_save(lamina_store *store, const char *const *refs, int fd, const stru
         size_t n_refs = 0;
         int r;
         NO_CANCEL();
+        GUARD_STDIO();
 
         r = store_check(store);
         if (r >= 0)

@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/error.h"
+#include "common/closed-stdio.h"
 
 /* The kernel writes white space and backslashes in a path as three octal digits. */
 static void unescape(char *path)
@@ -23,6 +24,7 @@ static void unescape(char *path)
 
 static int read_table(const char *path, mount_visitor visit, const void *userdata)
 {
+        GUARD_STDIO();
         static const char type[] = " - overlay ";
         FILE *file = fopen(path, "re");
         _cleanup_free_ char *line = NULL;

@@ -9,6 +9,7 @@
 
 #include "base/sized.h"
 #include "base/text.h"
+#include "common/closed-stdio.h"
 #include "content/size-limit.h"
 #include "core/mount-entry.h"
 #include "core/resolve.h"
@@ -77,6 +78,7 @@ const char *lamina_mountpoint_path(const lamina_mountpoint *mountpoint)
 int lamina_mountpoint_fd(lamina_mountpoint *mountpoint)
 {
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         if (!mountpoint)

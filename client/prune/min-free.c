@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <sys/statvfs.h>
 
+#include "common/closed-stdio.h"
 #include "core/event.h"
 #include "prune/evict.h"
 #include "shm/wait.h"
@@ -234,6 +235,7 @@ int lamina_store_make_room(lamina_store *store, uint64_t *ret_again_usec)
         bool watch = false;
         struct min_free guard;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_require_direct(store, "make room");

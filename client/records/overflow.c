@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/io.h"
+#include "common/closed-stdio.h"
 #include "records/checksum.h"
 #include "records/format.h"
 #include "shm/crash.h"
@@ -47,6 +48,7 @@ int overflow_read(int root_fd, slot_id id, uint64_t sum, size_t size, void **ret
 
 static int write_file(int root_fd, slot_id id, uint64_t sum, struct bytes blob, bool flush)
 {
+        GUARD_STDIO();
         int room = LZ4_compressBound((int) blob.size), r;
         _cleanup_free_ char *packed = malloc(room);
         _cleanup_close_ int fd = -EBADF;

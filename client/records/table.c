@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/io.h"
+#include "common/closed-stdio.h"
 #include "records/checksum.h"
 #include "records/overflow.h"
 #include "records/superblock.h"
@@ -76,6 +77,7 @@ int table_create(int root_fd, struct superblock *superblock)
 /* Growing only ever appends, so it takes no lock, and a grower that was stopped overwrites nothing later. */
 static int grow(struct table *table, uint64_t wanted)
 {
+        GUARD_STDIO();
         _cleanup_close_ int fd = openat(table->root_fd, STORE_TABLE, O_WRONLY | O_APPEND | O_CLOEXEC);
         struct stat st;
         int r = 0;
@@ -160,6 +162,7 @@ static int write_flushed(struct table *table, const struct change *change)
                 return r;
 
         /* A descriptor is told of every failure since it was opened, whoever else is told as well. */
+        GUARD_STDIO();
         fd = openat(table->root_fd, STORE_TABLE, O_WRONLY | O_CLOEXEC);
         if (fd < 0)
                 return -errno;

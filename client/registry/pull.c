@@ -5,6 +5,7 @@
 
 #include "api/transfer.h"
 #include "base/sized.h"
+#include "common/closed-stdio.h"
 #include "image/bounds.h"
 #include "image/choose-platform.h"
 #include "image/install.h"
@@ -202,6 +203,7 @@ int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull
         char name[REFERENCE_TEXT_SIZE];
         int r;
         NO_CANCEL();
+        GUARD_STDIO();
 
         r = store_check(store);
         if (r >= 0)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/sized.h"
+#include "common/closed-stdio.h"
 #include "core/store.h"
 #include "image/index-writer.h"
 #include "registry/push-blobs.h"
@@ -281,6 +282,7 @@ int lamina_push(lamina_store *store, const char *ref, const char *image,
                 const struct lamina_push_options *given, char *ret_digest)
 {
         NO_CANCEL();
+        GUARD_STDIO();
         _cleanup_(pusher_done) struct pusher pusher = { 0 };
         struct lamina_push_options options;
         int r;
@@ -303,6 +305,7 @@ int lamina_push_index(lamina_store *store, const char *const *refs, const char *
                       const struct lamina_push_options *given, char *ret_digest)
 {
         NO_CANCEL();
+        GUARD_STDIO();
         _cleanup_(pusher_done) struct pusher pusher = { .as_index = true };
         struct lamina_push_options options;
         size_t n = 0;

@@ -8,6 +8,7 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "common/closed-stdio.h"
 #include "remote/request.h"
 
 /* `rest` needs no escaping. */
@@ -228,6 +229,7 @@ int lamina_discover(const char *bus, struct lamina_service_info *info)
 {
         _cleanup_(service_freep) struct remote *remote = NULL;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = connect_to_bus(named_bus(bus) ?: "system", 0, &remote);

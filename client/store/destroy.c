@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/tree.h"
+#include "common/closed-stdio.h"
 #include "core/entry.h"
 #include "core/lock-holder.h"
 #include "core/mount-entry.h"
@@ -75,6 +76,7 @@ int lamina_store_destroy(const char *root)
 {
         _cleanup_(store_freep) lamina_store *store = NULL;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         if (!root)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "common/closed-stdio.h"
 #include "core/handle.h"
 #include "core/reap.h"
 #include "mount/mountpoint.h"
@@ -173,6 +174,7 @@ int lamina_store_open_segment(lamina_store *store)
 {
         char path[32];
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_require_direct(store, "pass on the segment");

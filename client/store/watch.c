@@ -9,6 +9,7 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "common/closed-stdio.h"
 #include "core/event.h"
 #include "shm/ring.h"
 #include "shm/wait.h"
@@ -65,6 +66,7 @@ int lamina_watch_open(lamina_store *store, lamina_watch **ret)
 {
         _cleanup_free_ lamina_watch *watch = NULL;
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = store_check(store);

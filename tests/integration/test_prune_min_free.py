@@ -69,12 +69,16 @@ def evictions(store):
 
 
 def test_settings_last(store):
-    assert store.json("config") == {"min_free_bytes": 0, "min_free_inodes": 0, "pull_grace_usec": 60 * 10**6}
+    def settings():
+        config = store.json("config")
+        return [config[name] for name in ("min_free_bytes", "min_free_inodes", "pull_grace_usec")]
+
+    assert settings() == [0, 0, 60 * 10**6]
     store.run("config", "--min-free-bytes", "2MiB", "--min-free-inodes", "100", "--pull-grace", "5s")
     store.fails("config", "--min-free-bytes", "1T", cause="has only .* bytes")
     store.fails("config", "--min-free-inodes", "many", cause="min-free-inodes", status=2)
     os.unlink(store.json("status")["segment"])
-    assert list(store.json("config").values()) == [2 * MB, 100, 5 * 10**6]
+    assert settings() == [2 * MB, 100, 5 * 10**6]
 
 
 def test_an_import_evicts_the_least_recently_used(store):
