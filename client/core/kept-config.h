@@ -12,7 +12,6 @@
 #include "core/entry.h"
 
 #define IMAGE_CONFIG_MAX ((size_t) 16 << 20)
-#define LAYER_KEPT_CONFIG "config-" /* and the id of the image */
 
 /* For an image's owner, once its config is written. Sets no message. */
 int kept_config_link(const lamina_store *store, slot_id image, slot_id keeper);

@@ -5,7 +5,6 @@
 #include "core/provenance.h"
 
 #define DOCUMENT_SIZE_MAX (4 << 20)
-#define IMAGE_DOCUMENT "manifest-" /* and the digest */
 
 /* As lamina_image_add_manifest(). */
 int image_add_manifest(lamina_store *store, slot_id id, struct bytes manifest,

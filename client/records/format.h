@@ -45,6 +45,8 @@
 #define LAYER_STAGED_LAYERS LAYER_MOUNT "-layers"
 #define LAYER_STAGED_VOLUME LAYER_MOUNT "-volume"
 #define IMAGE_CONFIG "config"
+#define IMAGE_DOCUMENT "manifest-"  /* and a digest: a manifest or an index that the image came as */
+#define LAYER_KEPT_CONFIG "config-" /* and an image's id: its config, for the layers made from it */
 
 /* The members of LAYER_SHARED, beside its own LAYER_REASSEMBLY. */
 #define SHARED_METADATA "metadata.erofs"   /* the layer's tree, with stubs for its files */

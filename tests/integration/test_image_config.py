@@ -2,10 +2,11 @@
 """Whatever is made from an image keeps its platform and settings, and no other image's."""
 import json
 import os
+import signal
 
 import pytest
 
-from support import tars
+from support import needs_crash_points, tars
 from support.images import Image, docker_archive, layer, pack, refuses, unpack
 from support.tars import digest
 
@@ -135,6 +136,22 @@ def test_a_config_is_kept_only_while_it_is_needed(store):
         store.run("rm", "twin")
         assert [path.read_bytes() for path in kept_configs(store)] == needed
         store.attempt("rm", "job")
+
+
+@needs_crash_points
+@pytest.mark.parametrize("point, created", [("link-added", False), ("slot-committed", True)])
+def test_an_image_that_is_removed_during_a_create(store, point, created):
+    add(store, APP, "app")
+    add(store, TWIN, "twin")
+    with store.start("create", "job", "app", env={"LAMINA_STOP_AT": point}) as process:
+        try:
+            assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
+            store.run("rm", "app")
+            process.send_signal(signal.SIGCONT)
+            assert (process.wait() == 0) == created == ("job" in store.names())
+        finally:
+            process.kill()
+    assert not created or store.output("inspect", "--config", "job") == APP.config
 
 
 def test_an_image_of_the_first_release_leaves_its_config_too(store):
