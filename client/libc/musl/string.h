@@ -4,7 +4,17 @@
 #include_next <string.h>
 
 #include <errno.h>
-#include <libgen.h> /* for basename() */
+
+/* As with glibc, this is the one that leaves its argument alone, unless <libgen.h> is included. */
+#ifndef basename
+#define basename gnu_basename
+static inline char *basename(const char *path)
+{
+        const char *slash = strrchr(path, '/');
+
+        return (char *) (slash ? slash + 1 : path);
+}
+#endif
 
 /* musl's strerror() returns constant strings, so threads may share it. */
 #define strerrordesc_np(code) ((const char *) strerror(code))

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <linux/limits.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #define TEMP_FAILURE_RETRY(call)                                                                             \
