@@ -11,33 +11,7 @@
 #include "shm/client.h"
 #include "shm/wait.h"
 #include "support/layers.h"
-#include "support/workers.h"
-
-static void need_crash_points(void)
-{
-#ifndef LAMINA_CRASH_POINTS
-        skip();
-#endif
-}
-
-static void stop_at(const char *point)
-{
-        assert_int_equal(setenv("LAMINA_STOP_AT", point, 1), 0);
-}
-
-static pid_t start_stopped(worker_fn function, struct scratch *scratch)
-{
-        pid_t pid = child_start(function, scratch, 0);
-
-        child_await_stop(pid);
-        return pid;
-}
-
-static void finish(pid_t pid)
-{
-        assert_int_equal(kill(pid, SIGCONT), 0);
-        child_join(pid);
-}
+#include "support/stops.h"
 
 static void stop_with_mounts(void *userdata, unsigned index)
 {
@@ -69,14 +43,14 @@ static void test_upkeep_does_not_wait_for_a_stopped_owner(void **state)
         uint64_t waited;
 
         assert_ok(lamina_create(scratch->store, "job", NULL, NULL, NULL));
-        mounter = start_stopped(stop_with_mounts, scratch);
-        owner = start_stopped(stop_as_owner, scratch);
+        mounter = child_start_stopped(stop_with_mounts, scratch);
+        owner = child_start_stopped(stop_as_owner, scratch);
         child_kill(mounter);
 
         scratch_reopen(scratch);
         waited = client_total(scratch->store->segment, COUNTER_WAIT_USEC);
         assert_int_equal(count_mounts_under(scratch->root), 1);
-        finish(owner);
+        child_finish(owner);
 
         /* A single slice for each mount would be twice this. */
         assert_in_range(waited, 0, 50 * WAIT_SLICE_USEC);
@@ -88,7 +62,7 @@ static void test_upkeep_does_not_wait_for_a_stopped_owner(void **state)
 static void stop_in_a_sweep(void *userdata, unsigned index)
 {
         (void) index;
-        stop_at("slot-adopted");
+        stop_at_point("slot-adopted");
         lamina_store_close(scratch_open(userdata));
 }
 
@@ -98,18 +72,18 @@ static void test_a_late_sweep_does_not_cancel_a_new_request(void **state)
         slot_id one, other;
         pid_t sweeper;
 
-        need_crash_points();
+        needs_crash_points();
         assert_ok(entry_reserve(scratch->store, OPERATION_CREATE, &one));
         assert_ok(entry_reserve(scratch->store, OPERATION_CREATE, &other));
         assert_true(slot_id_index(one) < slot_id_index(other));
 
         reap_later(scratch->store, other);
-        sweeper = start_stopped(stop_in_a_sweep, scratch);
+        sweeper = child_start_stopped(stop_in_a_sweep, scratch);
         assert_ok(lamina_store_reap(scratch->store));
 
         /* The stopped sweep is past this slot. */
         reap_later(scratch->store, one);
-        finish(sweeper);
+        child_finish(sweeper);
         assert_store_empty(scratch);
 }
 
@@ -123,7 +97,7 @@ static void stop_in_a_removal(void *userdata, unsigned index)
         assert_ok(entry_find(store, SPACE_NAME, NULL, "old", &tag));
         options.id = tag.record.parent;
 
-        stop_at("slot-let-go");
+        stop_at_point("slot-let-go");
         assert_ok(lamina_remove(store, NULL, &options));
         lamina_store_close(store);
 }
@@ -133,13 +107,13 @@ static void test_a_tag_that_moves_does_not_save_a_removed_image(void **state)
         struct scratch *scratch = *state;
         pid_t remover;
 
-        need_crash_points();
+        needs_crash_points();
         scratch_import(scratch->store, "old", NULL);
         scratch_import(scratch->store, "new", NULL);
 
-        remover = start_stopped(stop_in_a_removal, scratch);
+        remover = child_start_stopped(stop_in_a_removal, scratch);
         assert_ok(lamina_tag(scratch->store, "new", "old"));
-        finish(remover);
+        child_finish(remover);
 
         assert_int_equal(scratch_status(scratch->store).n_images, 1);
         assert_int_equal(layer_stat(scratch->store, "old").id, layer_stat(scratch->store, "new").id);
@@ -148,7 +122,7 @@ static void test_a_tag_that_moves_does_not_save_a_removed_image(void **state)
 static void stop_in_destroying(void *userdata, unsigned index)
 {
         (void) index;
-        stop_at("mount-detached");
+        stop_at_point("mount-detached");
         assert_ok(lamina_store_destroy(((struct scratch *) userdata)->root));
 }
 
@@ -182,23 +156,23 @@ static void open_during_destruction(struct scratch *scratch)
         lamina_layer *layer;
         struct stat lock;
 
-        need_crash_points();
+        needs_crash_points();
         assert_ok(lamina_create(scratch->store, "job", NULL, NULL, &layer));
         assert_ok(lamina_unmount(layer_mount(layer, 0), LAMINA_UNMOUNT_KEEP));
         assert_int_equal(fstat(scratch->store->lock_fd, &lock), 0);
         lamina_store_close(TAKE_PTR(scratch->store));
 
-        destroyer = start_stopped(stop_in_destroying, scratch);
+        destroyer = child_start_stopped(stop_in_destroying, scratch);
         opener = child_start(stop_with_an_ephemeral_layer, scratch, 0);
         while (!has_open(opener, &lock))
                 usleep(1000);
-        finish(destroyer);
+        child_finish(destroyer);
         child_await_stop(opener);
 
         scratch->store = scratch_open(scratch);
         assert_int_equal(scratch_status(scratch->store).n_clients, 2);
         assert_true(layer_exists(scratch->store, "held"));
-        finish(opener);
+        child_finish(opener);
 }
 
 static void test_opening_a_store_that_goes_with_its_directory(void **state)

@@ -11,15 +11,7 @@
 #include "shm/inspect.h"
 #include "shm/slot-word.h"
 #include "support/layers.h"
-#include "support/workers.h"
-
-static pid_t start_stopped(worker_fn function, struct scratch *scratch)
-{
-        pid_t pid = child_start(function, scratch, 0);
-
-        child_await_stop(pid);
-        return pid;
-}
+#include "support/stops.h"
 
 static void assert_nothing_left(const struct scratch *scratch)
 {
@@ -48,7 +40,7 @@ static void test_killed_holding_a_slot_lock(void **state)
         pid_t pid;
 
         scratch_import(scratch->store, "base", NULL);
-        pid = start_stopped(stop_with_slot_lock, scratch);
+        pid = child_start_stopped(stop_with_slot_lock, scratch);
         snprintf(holder, sizeof(holder), "pid %d ", pid);
 
         /* Lookups and children do not need the lock. A handle does, and its wait names the holder. */
@@ -84,7 +76,7 @@ static void test_killed_holding_handles_and_a_mount(void **state)
         pid_t pid;
 
         scratch_import(scratch->store, "base", NULL);
-        pid = start_stopped(stop_with_handles_and_mount, scratch);
+        pid = child_start_stopped(stop_with_handles_and_mount, scratch);
 
         assert_int_equal(layer_stat(scratch->store, "base").n_handles, 100);
         assert_ok(lamina_remove(scratch->store, "base", NULL));
@@ -127,7 +119,7 @@ static void test_killed_with_a_half_made_layer(void **state)
         pid_t pid;
 
         scratch_import(scratch->store, "base", NULL);
-        pid = start_stopped(stop_with_half_made_layer, scratch);
+        pid = child_start_stopped(stop_with_half_made_layer, scratch);
 
         assert_false(layer_exists(scratch->store, "half"));
         assert_fails(lamina_create(scratch->store, "half", NULL, NULL, NULL), -EEXIST, "already exists");

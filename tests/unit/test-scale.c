@@ -19,20 +19,20 @@
 static unsigned n_lease_tests;
 
 /* The library's calls come here. */
-int fcntl(int fd, int command, ...)
+int fcntl(int fd, int cmd, ...)
 {
         va_list arguments;
         void *argument;
 
-        va_start(arguments, command);
+        va_start(arguments, cmd);
         argument = va_arg(arguments, void *);
         va_end(arguments);
 
-        n_lease_tests += command == F_OFD_GETLK;
+        n_lease_tests += cmd == F_OFD_GETLK;
 #ifdef SYS_fcntl64
-        return (int) syscall(SYS_fcntl64, fd, command, argument);
+        return (int) syscall(SYS_fcntl64, fd, cmd, argument);
 #else
-        return (int) syscall(SYS_fcntl, fd, command, argument);
+        return (int) syscall(SYS_fcntl, fd, cmd, argument);
 #endif
 }
 
