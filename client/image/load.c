@@ -7,6 +7,7 @@
 #include "image/catalog.h"
 #include "image/input.h"
 #include "image/install.h"
+#include "image/layer-image.h"
 #include "layer/tag.h"
 
 #define LOAD_FORMATS (LAMINA_LOAD_AS_LAYER | LAMINA_LOAD_AS_IMAGE)
@@ -56,7 +57,7 @@ static void warn_if_empty(lamina_store *store, const lamina_layer *layer, struct
 static int load_layer(lamina_store *store, struct input *input, const struct lamina_load_options *options)
 {
         _cleanup_layer_ lamina_layer *layer = NULL;
-        const struct lamina_import_options import = {
+        struct lamina_import_options import = {
                 .struct_size = sizeof(import),
                 .flags = import_flags(options),
                 .parent = options->parent,
@@ -73,8 +74,20 @@ static int load_layer(lamina_store *store, struct input *input, const struct lam
         if (options->image)
                 return error_set(-EINVAL, "it is a layer tar, which has no images to choose from");
 
+        r = layer_image_check(store, options, input->bundle.origin.observer);
+        if (r < 0)
+                return r;
+        if (r > 0) {
+                import.flags |= LAMINA_IMPORT_EPHEMERAL;
+                import.tag = NULL;
+        }
+
         r = input->rewound ? transfer_import_fd(store, input->raw.fd, &import, &layer)
                            : transfer_import_source(store, &input->layer, &import, &layer);
+        if (r >= 0 && options->tag && !import.tag)
+                r = layer_image_add(store, layer, options);
+        if (r >= 0)
+                r = layer_image_label(store, layer, options);
         if (r < 0)
                 return r;
 

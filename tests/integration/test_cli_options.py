@@ -71,6 +71,28 @@ def test_one_bad_tag_sets_none(store):
     refuses(store, "commit", "-t", "", "-t", "fine", "job", cause="the tag is empty", status=2)
 
 
+@pytest.mark.parametrize("path", ["store", "remote"])
+def test_a_layer_tar_takes_the_options_of_an_image(request, path):
+    store = request.getfixturevalue(path)
+    result = store.json("import", "--platform", "linux/arm/v6", "-l", "k=v", "-t", "base", "-",
+                        input=layer("a"))
+    config = store.json("inspect", "--config", "base")
+    assert (result["platform"], config["architecture"], config["variant"]) == ("linux/arm/v6", "arm", "v6")
+    assert config["rootfs"]["diff_ids"] == [result["chain_id"]]
+    assert store.json("label", "base") == store.json("label", result["chain_id"]) == {"k": "v"}
+
+    for parent in "base", result["chain_id"]:
+        on_top = "import", "--parent", parent, "-t", "app", "-"
+        refuses(store, *on_top, "--platform", "s390x", input=layer("b"), cause="is for linux/arm/v6, not")
+        assert store.json(*on_top, "--platform", "linux/arm/v7",
+                          input=layer("b"))["platform"] == "linux/arm/v6"
+
+    store.run("rm", "app", "base")
+    assert store.names() == []
+    assert b"--platform has no effect" in store.attempt("import", "--platform", "s390x", "-",
+                                                        input=layer("a")).stderr
+
+
 def test_kinds_add_up(store):
     chain_id = store.import_tar(layer("x"))
     store.run("create", "job")

@@ -36,7 +36,7 @@ struct lamina_load_options {
         const char *tag;                   /* one more tag; -EINVAL if there are several images */
         const char *image;                 /* load only the image that has this name in the archive */
         const char *platform;              /* OS/ARCHITECTURE[/VARIANT]; NULL is this machine's */
-        const struct lamina_label *labels; /* for each image, or for the layer of a layer tar */
+        const struct lamina_label *labels; /* for each image, and for the layer of a layer tar */
         size_t n_labels;
         uint64_t max_size; /* -EFBIG past this many unpacked bytes in one image; 0 for no limit */
         uint64_t jobs;     /* layers to unpack at once; 0 is the default */
