@@ -71,6 +71,34 @@ With *--json* a command prints one JSON document. The exceptions are *events* an
 *top*, which print one per line, and *run* and *exec*, which print only what their
 command prints.
 
+A failure is JSON too, beside its message on standard error:
+
+```
+{"error":{"code":"not-found","message":"cannot pull ..."}}
+```
+
+This line goes to standard output. If that has a result already, or belongs to an
+exported tar or to a job's command, it is the last line of standard error instead.
+
+|[ *code*
+:[ *meaning*
+|  *not-found*
+:  No such image, layer or file, in the store or in the registry.
+|  *no-platform*
+:  The image exists, but not for the wanted platform.
+|  *unreachable*, *timed-out*
+:  A registry, a proxy or the service cannot be reached, or is silent. The second also means that another client holds things up.
+|  *registry-error*, *protocol-error*
+:  The registry answers with another error, such as status 429 or 503, or with something that makes no sense.
+|  *denied*, *untrusted*
+:  A login or a permission is lacking; a certificate is not trusted. Docker Hub also denies access to repositories that do not exist.
+|  *usage*, *invalid*, *unsupported*
+:  The command line is wrong; an input is wrong; it cannot be done here.
+|  *exists*, *busy*, *damaged*, *no-space*, *too-large*, *cancelled*
+:  As they say.
+|  *failed*
+:  Anything else. Later releases may give such failures codes of their own.
+
 Later releases may add members. Ids have 64 bits, and so are strings. Times are
 RFC 3339 in UTC, and sizes are in bytes. A member that does not apply is null.
 Bytes that are not UTF-8 become U+FFFD.

@@ -133,6 +133,9 @@ const char \**lamina_last_error*(void)
 	This thread's last failure, with its cause and subject, as UTF-8 without
 	control characters.
 
+int *lamina_last_error_code*(void)
+	The negative errno that goes with that message, or 0 before any failure.
+
 const char \**lamina_version*(void)
 	The library's version, such as 1.0.0.
 
@@ -436,6 +439,10 @@ int *lamina_bus_error_code*(const char \*_name_)
 
 *LAMINA_MIRRORS*
 	Mirrors to pull from, separated by commas.
+
+*LAMINA_ROOTLESS_UID*
+	For a process that is root only in a user namespace: the user whose registry
+	logins and home directory count. laminactl sets it.
 
 *LAMINA_LEGACY_MOUNT*
 	With *1*, mount as on kernels before Linux 6.8.

@@ -9,6 +9,7 @@
 #include "base/text.h"
 
 static _Thread_local char last_error[ERROR_SIZE];
+static _Thread_local int last_code;
 
 /* A long subject is cut so that the cause, which follows it, always fits. */
 static void compose(const char *subject, const char *cause)
@@ -32,7 +33,7 @@ static const char *describe(int code)
         return strerrordesc_np(-code);
 }
 
-void error_format(int code, const char *format, ...)
+void error_format(int code, bool described, const char *format, ...)
 {
         char subject[ERROR_SIZE];
         va_list arguments;
@@ -41,10 +42,11 @@ void error_format(int code, const char *format, ...)
         (void) vsnprintf(subject, sizeof(subject), format, arguments);
         va_end(arguments);
 
-        compose(subject, code < 0 ? describe(code) : NULL);
+        last_code = code < 0 ? code : -EIO;
+        compose(subject, described && code < 0 ? describe(code) : NULL);
 }
 
-void error_format_prefix(const char *format, ...)
+void error_format_prefix(int code, const char *format, ...)
 {
         char subject[ERROR_SIZE];
         va_list arguments;
@@ -53,20 +55,28 @@ void error_format_prefix(const char *format, ...)
         (void) vsnprintf(subject, sizeof(subject), format, arguments);
         va_end(arguments);
 
+        last_code = code < 0 ? code : -EIO;
         compose(subject, last_error);
 }
 
 void error_save(struct saved_error *saved)
 {
+        saved->code = last_code;
         (void) stpcpy(saved->message, last_error);
 }
 
 void error_restore(const struct saved_error *saved)
 {
+        last_code = saved->code;
         (void) stpcpy(last_error, saved->message);
 }
 
 const char *lamina_last_error(void)
 {
         return last_error;
+}
+
+int lamina_last_error_code(void)
+{
+        return last_code;
 }

@@ -2,18 +2,20 @@
 /* The calling thread's last error message. All of these take and return a negative errno. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "common/cleanup.h"
 
 #define ERROR_SIZE 4096
 
-void error_format(int code, const char *format, ...) _printf_(2, 3);
-void error_format_prefix(const char *format, ...) _printf_(1, 2);
+void error_format(int code, bool described, const char *format, ...) _printf_(3, 4);
+void error_format_prefix(int code, const char *format, ...) _printf_(2, 3);
 
 /* Sets the message. Control characters and invalid UTF-8 in the arguments are escaped. */
 #define error_set(code, ...)                                                                                 \
         ({                                                                                                   \
                 int code_ = (code);                                                                          \
-                error_format(0, __VA_ARGS__);                                                                \
+                error_format(code_, false, __VA_ARGS__);                                                     \
                 code_ < 0 ? code_ : -EIO;                                                                    \
         })
 
@@ -21,7 +23,7 @@ void error_format_prefix(const char *format, ...) _printf_(1, 2);
 #define error_errno(code, ...)                                                                               \
         ({                                                                                                   \
                 int code_ = (code);                                                                          \
-                error_format(code_, __VA_ARGS__);                                                            \
+                error_format(code_, true, __VA_ARGS__);                                                      \
                 code_ < 0 ? code_ : -EIO;                                                                    \
         })
 
@@ -29,7 +31,7 @@ void error_format_prefix(const char *format, ...) _printf_(1, 2);
 #define error_prefix(code, ...)                                                                              \
         ({                                                                                                   \
                 int code_ = (code);                                                                          \
-                error_format_prefix(__VA_ARGS__);                                                            \
+                error_format_prefix(code_, __VA_ARGS__);                                                     \
                 code_ < 0 ? code_ : -EIO;                                                                    \
         })
 
@@ -37,6 +39,7 @@ void error_format_prefix(const char *format, ...) _printf_(1, 2);
 
 /* Keeps a message across clean-up that may fail in turn, or carries it to another thread. */
 struct saved_error {
+        int code;
         char message[ERROR_SIZE];
 };
 

@@ -48,7 +48,7 @@ static int make_config(lamina_store *store, const lamina_layer *layer, const cha
 {
         _cleanup_json_ json_t *settings = NULL;
         _cleanup_free_ char *base = NULL;
-        struct platform platform;
+        struct platform platform = { 0 };
         size_t size = 0;
         int r;
 

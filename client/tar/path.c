@@ -44,14 +44,14 @@ int path_dots(const char *name, size_t length)
 
 int path_follow(char path[static PATH_MAX], const char *rest, const char *target, unsigned *n_followed)
 {
-        const size_t n = strlen(target);
+        char joined[PATH_MAX];
 
         if (++*n_followed > SYMLINKS_MAX)
                 return error_set(-EBADMSG, "its path goes through a loop of symlinks");
-        if (n + strlen(rest) >= PATH_MAX)
+        if (strlen(target) + strlen(rest) >= PATH_MAX)
                 return error_set(-ENAMETOOLONG, "its path is longer than %d bytes", PATH_MAX - 1);
 
-        memmove(path + n, rest, strlen(rest) + 1);
-        memcpy(path, target, n);
+        (void) stpcpy(stpcpy(joined, target), rest);
+        (void) stpcpy(path, joined);
         return 0;
 }

@@ -252,7 +252,7 @@ int lowers_resolve(struct lowers *lowers, char path[static PATH_MAX], bool follo
                 const char *end = strchrnul(name, '/'), *start = name, *slash = memrchr(done, '/', length);
                 const size_t size = end - name, parent_length = length;
                 LOWER_FILE(file);
-                struct stat st;
+                struct stat st = { 0 };
                 int r;
 
                 name = *end ? end + 1 : end;

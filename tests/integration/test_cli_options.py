@@ -116,6 +116,9 @@ def test_phases_add_up(store):
     (["images", "--json", "--quiet"], "--quiet has no effect with --json"),
     (["inspect", "--image", "--size", "busybox"], "--size has no effect on an image"),
     (["inspect", "--image", "--config", "busybox"], "--image has no effect with --config"),
+    (["images", "--keyspace", "k"], "--keyspace has no effect on images"),
+    (["du", "--keyspace", "k"], "--keyspace has no effect on du"),
+    (["--json", "--version"], "--json has no effect"),
     (["unshare", "--keyspace", "k", "true"], "--keyspace has no effect on the commands inside"),
 ])
 def test_an_option_without_effect_is_named(store, busybox, arguments, words):

@@ -4,6 +4,7 @@
 #include "cli/arguments.h"
 #include "cli/help.h"
 #include "laminactl.h"
+#include "output/failure.h"
 #include "rootless/rootless.h"
 
 static void do_nothing(int number)
@@ -25,6 +26,8 @@ static int dispatch(struct cli *cli)
 {
         int r;
 
+        if (option_given(cli, "version") || option_given(cli, "help"))
+                option_warn_unused(cli, "json", "with --help or --version");
         if (option_given(cli, "version")) {
                 printf("laminactl %s\n", lamina_version());
                 return 0;
@@ -61,6 +64,8 @@ int main(int argc, char **argv)
         /* Results go out first: closing the store may take a while to finish deletions. */
         if (fflush(stdout) != 0 || ferror(stdout))
                 status = fail_errno(errno, "cannot write to standard output");
+        if (status != 0 && cli.json)
+                failure_print(cli.output_taken);
         lamina_store_close(cli.store);
         free(cli.arguments);
         free(cli.given);

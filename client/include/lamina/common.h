@@ -54,6 +54,9 @@ typedef void (*lamina_warning_fn)(void *userdata, const char *message);
 /* This thread's last failure, with its cause and subject. Valid UTF-8 without control characters. */
 LAMINA_API const char *lamina_last_error(void);
 
+/* The negative errno that goes with that message, or 0 before any failure. */
+LAMINA_API int lamina_last_error_code(void);
+
 /* The library's version, such as "1.0.0". */
 LAMINA_API const char *lamina_version(void);
 

@@ -97,6 +97,11 @@ int arguments_parse(struct cli *cli, int argc, char **argv)
                                 options_ended = true;
                 }
         }
+
+        /* Wrong usage is reported as JSON too, wherever that option stands. */
+        cli->json = option_given(cli, "json");
+        for (; *parser.next && !streq(*parser.next, "--"); parser.next++)
+                cli->json = cli->json || streq(*parser.next, "--json");
         return r;
 }
 
@@ -141,7 +146,7 @@ int arguments_apply(struct cli *cli)
         if (r != 0)
                 return r;
 
-        cli->json = option_given(cli, "json");
+        cli->output_taken = command->runs_program;
         cli->root = option_value(cli, "root");
         if (cli->root && !*cli->root)
                 return fail_usage(cli, "--root is empty");

@@ -79,7 +79,8 @@ struct cli {
         char **arguments; /* NULL-terminated */
         size_t n_arguments;
         bool json;
-        const char *root; /* NULL for the default */
+        bool output_taken; /* standard output is not for JSON, but for a tar or another program */
+        const char *root;  /* NULL for the default */
         struct lamina_store_options store_options;
         lamina_store *store; /* see cli_open_store() */
         struct given_option *given;

@@ -129,6 +129,7 @@ static int run(struct cli *cli)
         };
         int r = cli_open_store_reaped(cli);
 
+        option_warn_unused(cli, "keyspace", "on du, which counts the whole store");
         if (r == 0)
                 r = cli->json ? print_json(&report) : print_table(&report);
 

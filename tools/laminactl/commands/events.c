@@ -57,6 +57,7 @@ static int run(struct cli *cli)
 
         if (option_number(cli, "count", 1, UINT32_MAX, &left) != 0)
                 return EXIT_USAGE;
+        option_warn_unused(cli, "keyspace", "on events, which come from all keyspaces");
         if (cli_open_store(cli) != 0)
                 return EXIT_FAILURE;
         if (lamina_watch_open(cli->store, &watch) < 0)

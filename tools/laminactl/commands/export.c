@@ -52,6 +52,8 @@ static int run(struct cli *cli)
         if (r != 0)
                 return r;
 
+        /* Anything but a regular file may be standard output. */
+        cli->output_taken = !file.target;
         progress_begin();
         r = lamina_save(cli->store, (const char *const *) cli->arguments, path ? file.fd : STDOUT_FILENO,
                         &save);
@@ -60,8 +62,7 @@ static int run(struct cli *cli)
                 return fail_library();
 
         r = path ? output_file_finish(&file) : 0;
-        /* Anything but a regular file may be standard output, which has the tar. */
-        if (r == 0 && cli->json && file.target)
+        if (r == 0 && cli->json && !cli->output_taken)
                 print_result(true, "output", path);
         return r;
 }

@@ -11,6 +11,7 @@ static int run(struct cli *cli)
         if (cli->n_arguments > 0 && arguments_find_command(cli->arguments[0], &subject) != 0)
                 return EXIT_USAGE;
 
+        option_warn_unused(cli, "json", "on help");
         if (subject)
                 help_command(subject);
         else

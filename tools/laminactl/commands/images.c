@@ -96,6 +96,7 @@ static int run(struct cli *cli)
         _cleanup_(tags_free) struct tags tags = {};
         struct json json = {};
 
+        option_warn_unused(cli, "keyspace", "on images, which are in none");
         if (cli_open_store_to_look(cli) || tags_load(cli->store, TAGS_BY_IMAGE, &tags) ||
             images_load(cli->store, &tags, &images))
                 return EXIT_FAILURE;

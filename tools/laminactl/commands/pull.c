@@ -14,6 +14,7 @@ static int run(struct cli *cli)
         size_t cursor = 0, n_mirrors = 0;
         int r;
 
+        option_warn_unused(cli, "keyspace", "on images, which are in none");
         r = arrival_read_options(&arrival);
         if (r == 0)
                 r = registry_access_read(cli, &access);

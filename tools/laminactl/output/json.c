@@ -7,6 +7,13 @@
 #include "output/text.h"
 #include "util.h"
 
+static bool written;
+
+bool json_was_written(void)
+{
+        return written;
+}
+
 static void write_string(const char *text)
 {
         putchar_unlocked('"');
@@ -36,6 +43,7 @@ static void break_line(const struct json *json)
 
 static void begin_value(struct json *json, const char *key)
 {
+        written = true;
         if (json->depth > 0) {
                 if (json->has_items)
                         putchar(',');

@@ -33,5 +33,7 @@ void json_optional(struct json *json, const char *key, const char *value);
 void json_id(struct json *json, const char *key, uint64_t id);
 void json_time(struct json *json, const char *key, uint64_t epoch_usec);
 
+bool json_was_written(void);
+
 /* A command's one result: the value on a line, or with --json an object that has it under `key`. */
 void print_result(bool as_json, const char *key, const char *value);

@@ -5,15 +5,16 @@
 #include "cli/command.h"
 #include "util.h"
 
-void message_print(const char *kind, int error, const char *format, ...) _printf_(3, 4);
+void message_print(const char *kind, const char *format, ...) _printf_(2, 3);
+void message_failure(int error, const char *format, ...) _printf_(2, 3);
 void message_usage(const struct cli *cli, const char *format, ...) _printf_(2, 3);
 
-#define note(...) message_print("", 0, __VA_ARGS__)
-#define warn(...) message_print("warning: ", 0, __VA_ARGS__)
+#define note(...) message_print("", __VA_ARGS__)
+#define warn(...) message_print("warning: ", __VA_ARGS__)
 
 /* These give the exit status: `return fail("cannot ...");`. An errno may have either sign. */
-#define fail(...) (message_print("", 0, __VA_ARGS__), failure_status())
-#define fail_errno(error, ...) (message_print("", error, __VA_ARGS__), failure_status())
+#define fail(...) (message_failure(0, __VA_ARGS__), failure_status())
+#define fail_errno(error, ...) (message_failure(error, __VA_ARGS__), failure_status())
 #define fail_library() fail("%s", lamina_last_error())
 #define fail_usage(cli, ...) (message_usage(cli, __VA_ARGS__), usage_status())
 
