@@ -50,6 +50,10 @@ watchdog and socket activation.
 	socket that systemd passes in gets the settings of the option that names its
 	path, or else the defaults. The settings are:
 
+	*containerd-root=*_DIR_
+		The socket also serves containerd's differ interface, which reads blobs
+		from there. The default is _/var/lib/containerd_.
+
 	*keyspace=*_NAME_
 		The set of layer names that this containerd sees.
 

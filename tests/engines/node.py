@@ -31,8 +31,9 @@ class Node(contextlib.ExitStack):
 
     def start_containerd(self, settings, debians=False):
         write("/etc/containerd/config.toml", settings)
-        path = "/usr/bin:/usr/sbin" if debians else os.environ["PATH"]
-        process = self.start("containerd", env={**os.environ, "PATH": path})
+        if debians:
+            os.environ["PATH"] = f"/usr/bin:/usr/sbin:{os.environ['PATH']}"
+        process = self.start("containerd")
         connect(process, lambda: Channel(CONTAINERD, "")).socket.close()
         self.containerd = Containerd(CONTAINERD)
 

@@ -30,6 +30,7 @@ KUBELET = {
     "authorization": {"mode": "AlwaysAllow"},
     "containerRuntimeEndpoint": f"unix://{CONTAINERD}",
     "staticPodPath": str(MANIFESTS),
+    "fileCheckFrequency": "1s",
     "volumePluginDir": "/var/lib/kubelet/volume-plugins",
     # It has no network to set up, and no say in the machine's resources.
     "cgroupsPerQOS": False,
@@ -75,7 +76,7 @@ def stop_pod(name):
         time.sleep(0.5)
         return f'"{name}-node"' in ask("runningpods/")
 
-    assert is_running()
+    wait_until(is_running, f"kubelet to list the pod {name}")
     (MANIFESTS / name).unlink()
     wait_until(lambda: not is_running(), f"the pod {name} to stop")
 
