@@ -4,6 +4,7 @@
 
 #include "api/transfer.h"
 #include "base/sized.h"
+#include "common/closed-stdio.h"
 #include "image/catalog.h"
 #include "image/input.h"
 #include "image/install.h"
@@ -148,6 +149,7 @@ int lamina_load(lamina_store *store, int fd, const struct lamina_load_options *g
         struct input input;
         int r;
         NO_CANCEL();
+        GUARD_STDIO();
 
         r = store_check(store);
         if (r >= 0)

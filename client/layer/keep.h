@@ -17,9 +17,8 @@
  * write. */
 int keep_follow_tag(lamina_store *store, struct record *tag, slot_id next);
 
-/* After a tag with RECORD_KEEPS has left the image: takes the label off, unless something else asks for it.
- */
-void keep_release(lamina_store *store, slot_id image);
+/* After a tag with RECORD_KEEPS has left the image: takes the label off, unless another needs it. */
+void keep_release(lamina_store *store, slot_id id);
 
 /* For the owner of a tag or an image. */
 int keep_set_named(lamina_store *store, slot_id id, bool named);

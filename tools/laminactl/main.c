@@ -3,6 +3,7 @@
 
 #include "cli/arguments.h"
 #include "cli/help.h"
+#include "common/closed-stdio.h"
 #include "laminactl.h"
 #include "output/failure.h"
 #include "rootless/rootless.h"
@@ -55,6 +56,7 @@ int main(int argc, char **argv)
         struct cli cli = {};
         int status;
 
+        (void) stdio_fill();
         survive_closed_pipes();
 
         status = arguments_parse(&cli, argc, argv);
