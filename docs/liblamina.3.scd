@@ -271,7 +271,8 @@ int *lamina_image_set_pushed*(lamina_store \*_store_, uint64_t _id_)
 
 int *lamina_image_create*(lamina_store \*_store_, lamina_layer \*_top_, const void \*_config_, size_t _config_size_, uint64_t _flags_, uint64_t \*_ret_id_)
 	Makes the image that has _config_ and the imported layer _top_, or finds it if
-	it exists. With a NULL _config_ it gets a minimal one. Layers that were
+	it exists. With a NULL _config_ it gets that of the image that _top_ was
+	imported on, or a minimal one. Layers that were
 	imported without a flush are flushed first, unless _flags_ has
 	*LAMINA_IMAGE_NO_SYNC*. *LAMINA_IMAGE_PULLED* protects the image from eviction
 	as a pull does: until a layer is created on it, or until the time set with
