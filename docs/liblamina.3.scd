@@ -25,8 +25,8 @@ Calls do their work in the calling process. The store's metadata is in shared
 memory, the *segment*, which every client maps. If the caller cannot attach to it
 for writing, the same functions go through the service, *laminad*(8).
 
-The library never prints, exits, installs a signal handler or enters a namespace.
-It may start threads.
+The library never prints, exits, installs a signal handler or moves a caller's
+thread to another namespace. It may start threads.
 
 This page has the rules and the functions. The headers in _lamina/_ describe
 each struct's members and each flag.
@@ -194,6 +194,7 @@ int *lamina_usage*(lamina_store \*_store_, uint64_t _id_, uint64_t \*_ret_size_,
 int *lamina_remove*(lamina_store \*_store_, const char \*_ref_, const struct lamina_remove_options \*_options_)
 	Removes a layer, a tag or an image. A layer's name is free at once, but the
 	layer keeps working for those who have a handle on it, and for its children.
+	A get or a create that meets a removal under way waits for its outcome.
 	A mounted layer gives *-EBUSY* unless the removal is forced. An image goes
 	with its last tag.
 
