@@ -348,6 +348,11 @@ const char \**lamina_setting_name*(size_t _index_)
 	Read and change the store's durable settings, such as *min-free-bytes*. The
 	last gives each name in turn, and then NULL.
 
+int *lamina_convert*(lamina_store \*_store_, const struct lamina_convert_options \*_options_, struct lamina_convert_result \*_result_)
+	Gives each imported layer the form of the setting *layer-form*, while the
+	store is in use: *LAMINA_FORM_SHARED*, in which equal files are one file, or
+	*LAMINA_FORM_DIRECTORY*.
+
 int *lamina_store_make_room*(lamina_store \*_store_, uint64_t \*_ret_again_usec_)
 	Evicts until the free space that the settings ask for is there, and returns
 	the number of items evicted. _ret_again_usec_ gets the time after which to
@@ -438,6 +443,10 @@ int *lamina_bus_error_code*(const char \*_name_)
 
 *LAMINA_RUNTIME_DIR*
 	A directory on a tmpfs for a new segment.
+
+*LAMINA_LAYER_FORM*
+	*directory* or *shared*: the form of layers in a store that is being made.
+	Where the shared form cannot be mounted, it gets directories anyway.
 
 *LAMINA_MIRRORS*
 	Mirrors to pull from, separated by commas.

@@ -8,6 +8,8 @@
 #include "base/walk.h"
 #include "check/check.h"
 #include "content/content.h"
+#include "content/form.h"
+#include "content/shared.h"
 #include "core/directory.h"
 #include "records/checksum.h"
 
@@ -111,6 +113,25 @@ static int visit_layer(struct walker *walker, int dir_fd, const char *name, unsi
         return WALK_SKIP;
 }
 
+/* Those of a directory in layers/ that belongs to no entry have been dealt with along with it. */
+static int visit_data(struct walker *walker, int dir_fd, const char *name, unsigned type)
+{
+        struct listing *listing = (struct listing *) walker;
+        struct check *check = listing->check;
+        bool is_volatile;
+        enum mending mending;
+
+        (void) dir_fd, (void) type;
+        if (!is_orphan(listing, name, directory_parse(name, &is_volatile)) ||
+            exists(check->store->layers_fd, name))
+                return WALK_SKIP;
+
+        mending = MEND(check, directory_remove_named(check->store, name, UINT64_MAX));
+        check_found(check, "orphan", mending, "these data files belong to no layer");
+        check->orphans_stay |= mending != MENDED;
+        return WALK_SKIP;
+}
+
 static void found_overflow(struct check *check, const char *path)
 {
         check_found(check, "orphan",
@@ -180,11 +201,20 @@ static void require_directory(struct check *check, const char *name, mode_t mode
 int check_orphans(struct check *check)
 {
         struct listing layers = { .walker.visit = visit_layer, .check = check, .directory = STORE_LAYERS };
+        struct listing data = { .walker.visit = visit_data, .check = check, .directory = STORE_DATA };
         struct listing files = { .walker.visit = visit_overflow,
                                  .check = check,
                                  .directory = STORE_OVERFLOW };
 
         require_directory(check, STORE_OVERFLOW, 0700);
         require_directory(check, STORE_EMPTY, 0755);
-        return list(&layers) ?: list(&files);
+        if (form_may_be_shared(check->store) > 0) {
+                const bool had_index = exists(check->store->root_fd, STORE_DONORS);
+
+                require_directory(check, STORE_DATA, 0700);
+                require_directory(check, STORE_DONORS, 0700);
+                if (!had_index && exists(check->store->root_fd, STORE_DONORS))
+                        shared_offer_all(check->store);
+        }
+        return list(&layers) ?: list(&data) ?: list(&files);
 }

@@ -53,15 +53,21 @@ int form_initialise(const lamina_store *store, bool is_new, uint32_t *ret_featur
         return make_directories(store);
 }
 
+int form_may_be_shared(const lamina_store *store)
+{
+        struct superblock superblock;
+
+        return superblock_read(store->table.fd, &superblock)
+                       ?: !!(superblock.incompatible & FORMAT_SHARED_LAYERS);
+}
+
 /* Without a setting, it is the form that the store was made with. */
 int form_of_store(const lamina_store *store)
 {
-        struct superblock superblock;
+        const int r = form_may_be_shared(store);
         uint64_t values[N_SETTINGS];
-        int r;
 
-        r = superblock_read(store->table.fd, &superblock);
-        if (r < 0 || !(superblock.incompatible & FORMAT_SHARED_LAYERS))
+        if (r <= 0)
                 return r;
 
         /* One that cannot be read has its default, and those who need it say so. */

@@ -26,6 +26,9 @@ int form_initialise(const lamina_store *store, bool is_new, uint32_t *ret_featur
 /* Changes the store's setting, and first makes the store fit for it. */
 int form_set(lamina_store *store, uint64_t form);
 
+/* Returns 1 if the store has ever been set to the shared form. */
+int form_may_be_shared(const lamina_store *store);
+
 /* Returns 1 if the store wants the shared form, and 0 for directories. */
 int form_of_store(const lamina_store *store);
 

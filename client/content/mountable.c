@@ -31,8 +31,9 @@ static int unpack(lamina_store *store, slot_id id)
         struct entry layer;
         int r;
 
-        if (entry_peek(store, id, &layer) >= 0 && layer.view.owner == 0 && form_exists(store, id, false))
-                return 0;
+        r = entry_peek(store, id, &layer);
+        if (r < 0 || (layer.view.owner == 0 && form_exists(store, id, false)))
+                return r;
 
         r = entry_begin(store, id, OPERATION_IMPORT);
         if (r < 0)

@@ -56,6 +56,15 @@ void shared_offer(const lamina_store *store, slot_id id, bool flush)
                 (void) donors_add(&index, id, rows, n_rows, flush);
 }
 
+void shared_offer_all(const lamina_store *store)
+{
+        struct entry layer;
+
+        for (uint64_t cursor = 0; entry_next(store, RECORD_LAYER, &cursor, &layer);)
+                if (layer.record.flags & RECORD_SHARED)
+                        shared_offer(store, layer.view.id, true);
+}
+
 void shared_compact_donors(const lamina_store *store)
 {
         const struct donor_index index = shared_donor_index(store);

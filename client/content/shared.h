@@ -26,6 +26,9 @@ struct donor_index shared_donor_index(const lamina_store *store);
 /* Lets later layers share its files. A failure only costs them disk space, so none is reported. */
 void shared_offer(const lamina_store *store, slot_id id, bool flush);
 
+/* The same for every shared layer, to fill an index that was lost. */
+void shared_offer_all(const lamina_store *store);
+
 /* Drops from the donor index what it has of layers that are gone. */
 void shared_compact_donors(const lamina_store *store);
 

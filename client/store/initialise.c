@@ -65,8 +65,8 @@ static bool is_empty(int dir_fd, const char *name)
 /* A store's own files do not count: another client may be making it just now, or have died doing so. */
 static int find_foreign_file(struct walker *walker, int dir_fd, const char *name, unsigned type)
 {
-        static const char *const own[] = { STORE_LOCK, STORE_LAYERS, STORE_OVERFLOW, STORE_EMPTY,
-                                           (STORE_TABLE ".new") };
+        static const char *const own[] = { STORE_LOCK, STORE_LAYERS, STORE_OVERFLOW,      STORE_EMPTY,
+                                           STORE_DATA, STORE_DONORS, (STORE_TABLE ".new") };
 
         for (size_t i = 0; i < ELEMENTSOF(own); i++)
                 if (strcmp(name, own[i]) == 0)

@@ -129,6 +129,36 @@ static int get_space(struct call *call)
 }
 CALL_HANDLER(get_space, ACCESS_METADATA, .is_large = true)
 
+static int get_saved_space(struct call *call)
+{
+        struct lamina_space space = { .struct_size = sizeof(space) };
+        int r = call_library(call, lamina_store_space(call->store, NULL, NULL, &space));
+
+        return r < 0 ? r : sd_bus_message_append(call->reply, "t", space.saved_size);
+}
+CALL_HANDLER(get_saved_space, ACCESS_METADATA, .is_large = true)
+
+static int convert_store(struct call *call)
+{
+        const struct lamina_convert_options options = { .struct_size = sizeof(options),
+                                                        .progress = job_progress,
+                                                        .userdata = call };
+        struct lamina_convert_result result = { .struct_size = sizeof(result) };
+        int r;
+
+        r = call_read_options(call, NULL);
+        if (r >= 0)
+                r = job_begin(call);
+        if (r >= 0)
+                r = call_library(call, lamina_convert(call->store, &options, &result));
+        if (r < 0)
+                return r;
+
+        return sd_bus_message_append(job_results(call->job), "{sv}{sv}", "converted", "t", result.n_converted,
+                                     "remaining", "t", result.n_remaining);
+}
+CALL_HANDLER(convert_store, ACCESS_MANAGE, .is_job = true)
+
 static int get_setting(struct call *call)
 {
         const char *name;
@@ -163,6 +193,8 @@ const sd_bus_vtable maintenance_methods_vtable[] = {
                ("a" ITEM, items, "t", size, "t", shared_size, "t", reclaimable_size, "t", total_bytes, "t",
                 free_bytes, "t", total_inodes, "t", free_inodes),
                on_get_space),
+        METHOD("GetSavedSpace", (NULL), ("t", saved_size), on_get_saved_space),
+        METHOD("Convert", ("a{sv}", options), ("o", job), on_convert_store),
         METHOD("GetSetting", ("s", name), ("t", value), on_get_setting),
         METHOD("SetSetting", ("s", name, "t", value, "a{sv}", options), (NULL), on_set_setting),
         SD_BUS_VTABLE_END,

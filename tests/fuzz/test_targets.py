@@ -15,7 +15,8 @@ import pytest
 from support import BUILD, LONG, SOURCE, tars
 
 TARGETS = sorted(path.stem.removeprefix("fuzz-") for path in (SOURCE / "tests/fuzz").glob("fuzz-*.c"))
-RUNS = {"table": 3000, "import": 400, "decompress": 1500, "image-archive": 1500, "reassembly": 1500}
+RUNS = {"table": 3000, "import": 400, "decompress": 1500, "image-archive": 1500, "reassembly": 1500,
+        "metadata-image": 3000}
 DIGEST = "sha256:" + "0123456789abcdef" * 4
 
 
@@ -78,7 +79,8 @@ def records(store):
 
 
 def reassembly(store):
-    store.import_tar(tars.make_tar(tars.file("f", "content")))
+    data = tars.make_tar(tars.file("f", "content"))
+    store.run("import", "-", input=data, env={"LAMINA_LAYER_FORM": "directory"})
     packed = next(store.root.glob("layers/*/tar")).read_bytes()[16:]
     yield subprocess.run(["lz4", "-dc"], input=packed, stdout=subprocess.PIPE, check=True).stdout
 
@@ -125,7 +127,17 @@ def command_lines(_):
     yield b"root:100000:65536\n0:900:200\n"
 
 
+def metadata_images(store):
+    """The first block, and then all after the hole that is left for the root's attributes."""
+    for data in layers(store):
+        store.import_tar(data)
+    for path in store.root.glob("layers/*/shared/metadata.erofs"):
+        image = path.read_bytes()
+        yield image[1024:1536] + image[17 * 4096:]
+
+
 CORPORA = {
+    "metadata-image": metadata_images,
     "command-line": command_lines,
     "decompress": streams,
     "image-archive": image_documents,
@@ -137,8 +149,10 @@ CORPORA = {
 }
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_target(target, store, tmp_path):
+@pytest.mark.parametrize("target, form",
+                         [*((target, "shared") for target in TARGETS), ("import", "directory")])
+def test_target(target, form, store, tmp_path, monkeypatch):
+    monkeypatch.setenv("LAMINA_LAYER_FORM", form)
     for number, seed in enumerate(CORPORA.get(target, texts)(store)):
         (tmp_path / str(number)).write_bytes(seed)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from support import tars
+from support.forms import stored_copies
 from support.store import Store
 from support.system import DEADLINE, as_user, mount_points, wait_until
 
@@ -127,9 +128,7 @@ def test_a_killed_import_is_not_taken_for_a_whole_one(bus, remote, store, option
         theirs.close()
         with ours:
             ours.sendall(tars.make_tar(tars.file("etc", b"x" * (UNIT - 512)))[:UNIT])
-            wait_until(
-                lambda: [file.stat().st_size for file in store.root.glob("layers/*/*/etc")] == [UNIT - 512]
-            )
+            wait_until(lambda: stored_copies(store, b"x" * (UNIT - 512)))
             bus.process.send_signal(signal.SIGSTOP)
             try:
                 client.kill()

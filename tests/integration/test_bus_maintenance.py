@@ -7,6 +7,7 @@ import os
 import dbus
 import pytest
 
+from support.forms import own_files
 from support.bus import JOB, raises
 from support.images import layer, tags_of
 from support.store import Store
@@ -25,7 +26,7 @@ def test_check_finds_and_repairs(store, remote, connection):
     add_images(store, "base")
     assert remote.json("check", "--deep") == store.json("check", "--deep")
 
-    (victim,) = store.root.glob("layers/*/*/base")
+    (victim,) = own_files(store, "base")[0].iterdir()
     victim.write_bytes(victim.read_bytes().swapcase())
     direct, through = (client.attempt("--json", "check", "--deep") for client in (store, remote))
     assert (through.returncode, json.loads(through.stdout)) == (1, json.loads(direct.stdout))

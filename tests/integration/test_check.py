@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support import tars
+from support.forms import own_files
 from support.images import Image, files_of, pack, unfold
 from support.system import mount_points
 
@@ -215,12 +216,17 @@ def test_a_removed_record_that_comes_back_is_the_truth(filled):
     assert "gone" in filled.names()
 
 
+def only_file(store):
+    (path,) = own_files(store, "base")[0].iterdir()
+    return path
+
+
 TREE_DAMAGE = {
-    "changed file": (lambda path: (path / "fs/base").write_text("THE BASE LAYER"), []),
-    "deleted file": (lambda path: (path / "fs/base").unlink(), []),
-    "reassembly record": (lambda path: (path / "tar").write_bytes(GARBAGE), []),
-    "deleted tree": (lambda path: shutil.rmtree(path / "fs"), ["files"]),
-    "deleted directory": (shutil.rmtree, ["files"]),
+    "changed file": (lambda store: only_file(store).write_text("THE BASE LAYER"), []),
+    "deleted file": (lambda store: only_file(store).unlink(), []),
+    "reassembly record": (lambda store: own_files(store, "base")[1].write_bytes(GARBAGE), []),
+    "deleted tree": (lambda store: shutil.rmtree(own_files(store, "base")[0]), ["files"]),
+    "deleted directory": (lambda store: shutil.rmtree(directory_of(store, "base")), ["files"]),
 }
 
 
@@ -228,7 +234,7 @@ TREE_DAMAGE = {
 def test_importing_again_heals_in_place(filled, scratch, kind):
     damage, without_reading = TREE_DAMAGE[kind]
     base = id_of(filled, "base")
-    damage(directory_of(filled, "base"))
+    damage(filled)
     assert findings(filled) == without_reading
     assert findings(filled, "--deep", "--repair") == ["content"]
 
@@ -246,7 +252,7 @@ def test_importing_again_heals_in_place(filled, scratch, kind):
 
 
 def test_importing_a_tar_heals_without_a_check(filled):
-    (directory_of(filled, "base") / "fs/base").write_text("THE BASE LAYER")
+    only_file(filled).write_text("THE BASE LAYER")
     filled.import_tar(BASE)
     assert findings(filled, "--deep") == []
 
@@ -258,10 +264,10 @@ def test_importing_an_image_heals_a_deleted_tree_without_a_check(filled):
 
 
 def test_files_restored_by_hand_lose_the_mark(filled):
-    tree = directory_of(filled, "base") / "fs"
-    tree.rename(tree.with_name("away"))
+    tree, away = own_files(filled, "base")[0], filled.root.with_name("away")
+    tree.rename(away)
     assert findings(filled, "--repair") == ["files"]
-    tree.with_name("away").rename(tree)
+    away.rename(tree)
     assert findings(filled, "--deep", "--repair") == ["damaged+"]
     assert_whole(filled)
 

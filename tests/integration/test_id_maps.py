@@ -64,7 +64,9 @@ def exported_owners(store, ref):
 
 
 def stored_files(store):
-    return {path: (owner(path), path.lstat().st_ctime_ns) for path in store.root.glob("layers/*/fs/**/*")}
+    patterns = "layers/*/fs/**/*", "layers/*/shared/*", "data/*/*"
+    return {path: (owner(path), path.lstat().st_ctime_ns)
+            for each in patterns for path in store.root.glob(each)}
 
 
 def test_one_image_under_two_maps_is_neither_copied_nor_chowned(filesystem):

@@ -10,6 +10,7 @@ import stat
 import pytest
 
 from support import LONG
+from support.forms import check_images
 from support.tars import directory, file, hardlink, make_tar, opaque, symlink, whiteout
 from support.trees import describe, import_stack, names
 
@@ -165,3 +166,6 @@ def test_random_stack(store, seed):
     for how in (["--flatten"], ["--squash-onto", import_stack(store, layers[0])]):
         squashed = store.mount(store.run("commit", *how, "work"))
         assert apart_from_links(describe(squashed)) == apart_from_links(describe(root))
+
+    if store.inspect(top)["form"] == "shared":
+        assert check_images(store) > len(layers)

@@ -65,7 +65,7 @@ def test_an_untagged_base_stays_below_an_image(store):
     assert prune(store) == []
 
 
-def test_a_budget_takes_the_least_recently_used(store):
+def test_a_budget_takes_the_least_recently_used(directory_form, store):
     for tag in "abcde":
         add(store, tag)
     store.run("tag", "d", "d2")
@@ -79,7 +79,7 @@ def test_a_budget_takes_the_least_recently_used(store):
     assert os.listdir(store.root / "layers") == []
 
 
-def test_an_image_that_would_free_nothing_stays(store):
+def test_an_image_that_would_free_nothing_stays(directory_form, store):
     add(store, "base")
     add(store, "other")
     add(store, "twin", "other")
@@ -87,7 +87,7 @@ def test_an_image_that_would_free_nothing_stays(store):
     assert prune(store, "--keep-bytes", 2 * UNIT) == ["other", "twin"]
 
 
-def test_last_use_survives_the_segment(store):
+def test_last_use_survives_the_segment(directory_form, store):
     for tag in "ab":
         add(store, tag)
     use(store, "a")
@@ -145,7 +145,7 @@ def test_what_a_killed_job_left_goes(store, busybox):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_random_stores_against_a_model(store, seed):
+def test_random_stores_against_a_model(directory_form, store, seed):
     chance = random.Random(seed)
     stacks = {f"i{n}": tuple(chance.choices("ab", k=chance.randint(1, 3))) for n in range(7)}
     for tag, stack in stacks.items():
@@ -226,7 +226,7 @@ def test_what_is_labelled_or_tagged_again_during_a_prune_stays(store):
     assert tags_of(store) == ["b", "c", "c2"]
 
 
-def test_du(store):
+def test_du(directory_form, store):
     add(store, "one", "base", "one")
     add(store, "two", "base", "two")
     bare = store.import_tar(layer("bare"))

@@ -12,6 +12,7 @@ def taken_by_layers(store):
     tool("sync", "--file-system", store.root)
     directories = [store.root / "layers" / f"{int(layer['id']):x}" for layer in store.json("ls", "--all")
                    if layer["chain_id"]]
+    directories += store.root.glob("data/*")
     output = tool("du", "--total", "--block-size=1", "--exclude=mnt", "--exclude=blobs", *directories)
     return int(output.split()[-2])
 
@@ -44,7 +45,8 @@ def test_du_agrees_with_the_filesystem(filesystem, kind):
 
 def test_a_budget_counts_whole_blocks(store):
     for tag in "ab":
-        store.import_tar(tars.make_tar(*(tars.file(f"{tag}{n}", "small") for n in range(200))), "--tag", tag)
+        store.import_tar(tars.make_tar(*(tars.file(f"{tag}{n}", f"{tag}{n}") for n in range(200))),
+                         "--tag", tag)
     store.run("prune", "--keep-bytes", "1M")
     assert tags_of(store) == ["b"] and taken_by_layers(store) <= 1 << 20
 

@@ -107,7 +107,8 @@ def test_inodes(scratch):
     with small_store(scratch, inodes=1024) as store:
         store.run("config", "--min-free-inodes", "200")
         for tag in "abcdefgh":
-            store.import_tar(tars.make_tar(*(tars.file(f"{tag}{n}") for n in range(250))), "--tag", tag)
+            store.import_tar(tars.make_tar(*(tars.file(f"{tag}{n}", f"{tag}{n}") for n in range(250))),
+                             "--tag", tag)
             assert os.statvfs(store.root).f_favail >= 200
         assert {"g", "h"} <= set(tags_of(store)) <= {"f", "g", "h"}
 
@@ -132,7 +133,7 @@ def test_what_cannot_fit_is_refused(store):
 
 def test_a_lack_of_inodes_names_one_entry(scratch):
     with small_store(scratch, inodes=512) as store:
-        data = tars.make_tar(*(tars.file(f"etc/{n}", "small") for n in range(1000)))
+        data = tars.make_tar(*(tars.file(f"etc/{n}", str(n)) for n in range(1000)))
         store.fails("import", "-", input=data, cause=r'input: entry "etc/\d+": cannot create it: No space')
         assert os.listdir(store.root / "layers") == []
 

@@ -75,7 +75,7 @@ def test_layer_on_another_base_is_not_downloaded(store, registry):
     assert store.run(*PULL, registry.add(moved, "moved")) == moved.chain_id
     assert [len(registry.seen(digest(data))) for data in moved.packed] == [1, 1, 1]
 
-    for path in store.root.glob("layers/*/fs/b"):
+    for path in [*store.root.glob("layers/*/fs/b"), *store.root.glob("data/*/*")]:
         path.write_text("damaged")
     again = Image("newer", APP.layers[1])
     assert store.run(*PULL, registry.add(again, "again")) == again.chain_id

@@ -2,6 +2,7 @@
 """Layers in which equal files are one file: what is shared, what that frees, and what a mount shows."""
 import os
 import random
+import shutil
 import signal
 import tarfile
 
@@ -249,3 +250,40 @@ def test_a_mount_that_is_killed_while_it_flattens(store):
 def test_programs_run_from_it(store, busybox_tar):
     store.run("import", "--tag", "busybox", busybox_tar)
     assert store.run("run", "busybox", "--", "sh", "-c", "echo ran") == "ran"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_prune_foretells_what_the_disk_gets_back(store, seed):
+    """Stacks of layers that draw their files from one small pool."""
+    chance = random.Random(seed)
+    for number in range(6):
+        layers = [[file(str(n), content(n, 20000 * n + 1)) for n in chance.sample(range(8), 3)]
+                  for _ in range(chance.randint(1, 3))]
+        store.run("exec", import_stack(store, *layers), "--", "true")
+
+    directories = 2 * 4096
+    while size := store.json("du")["size"]:
+        assert size == disk_used(store) - directories
+        foretold = store.json("prune", "--dry-run")["evicted"][0]
+        store.run("rm", foretold["digest"])
+        assert disk_used(store) - directories == size - foretold["own_size"]
+
+
+def test_a_repair_rebuilds_the_index_and_deletes_stray_data(store):
+    first = import_stack(store, [file("f", content(0))])
+    shutil.rmtree(store.root / "donors")
+    (store.root / "data/7000101").mkdir()
+    os.link(data_files(store, first)[0], store.root / "data/7000101/1")
+
+    assert [found["type"] for found in store.json("check", "--repair")["findings"]] == ["files", "orphan"]
+    assert inodes(store, import_stack(store, [file("g", content(0))])) == inodes(store, first)
+    assert data_files(store, first)[0].stat().st_nlink == 2
+
+
+def test_a_client_of_the_service_converts_and_sees_what_is_saved(store, remote):
+    import_stack(store, [file("a", content(0)), file("b", content(0))])
+    assert remote.json("du") | {"free_bytes": 0, "free_inodes": 0} == \
+        store.json("du") | {"free_bytes": 0, "free_inodes": 0, "saved_size": 53248}
+    assert remote.json("config", "--layer-form", "directory")["layer_form"] == "directory"
+    assert remote.json("convert") == {"converted": 1, "remaining": 0}
+    assert remote.json("du")["saved_size"] == 0

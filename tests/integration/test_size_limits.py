@@ -35,14 +35,15 @@ def image_of(store, name):
 
 
 def loop_devices(store):
-    """The images below the store's scratch directory that are attached, once for each device."""
+    """The volumes below the store's scratch directory that are attached, once for each device."""
     found = []
     for path in Path("/sys/block").glob("loop*/loop/backing_file"):
         try:
             found.append(path.read_text())
         except OSError:
             continue
-    return [name for name in found if f"/{store.root.parent.name}/store/layers/" in name]
+    ours = f"/{store.root.parent.name}/store/layers/"
+    return [name for name in found if ours in name and "/volume" in name]
 
 
 def await_no_loop_device(store):

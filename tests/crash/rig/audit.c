@@ -225,6 +225,14 @@ static void require_only(const char *root, const char *name, const char *allowed
         closedir(dir);
 }
 
+static bool has_member(const char *root, const char *name)
+{
+        char path[128];
+
+        (void) snprintf(path, sizeof(path), "%s/%s", root, name);
+        return access(path, F_OK) == 0;
+}
+
 static void require_no_mounts(const char *root)
 {
         FILE *table = fopen("/proc/self/mountinfo", "re");
@@ -266,7 +274,14 @@ void require_nothing_leaked(struct world *world)
         status = settle(world->store);
         require_blank_segment(status.segment);
 
-        require_only(world->root, ".", " empty last-use layers lock overflow records settings ");
+        require_only(world->root, ".", " data donors empty last-use layers lock overflow records settings ");
+        if (has_member(world->root, "data")) {
+                require_only(world->root, "data", "");
+
+                /* What was merged in the index belongs to no one layer. */
+                require_ok(lamina_prune(world->store, NULL, NULL));
+                require_only(world->root, "donors", "");
+        }
         require_only(world->root, "layers", "");
         require_only(world->root, "overflow", "");
         require_only(world->root, "empty", "");

@@ -231,6 +231,38 @@ static int load(lamina_store *store)
         return r;
 }
 
+static int convert(lamina_store *store)
+{
+        struct lamina_convert_result result = { .struct_size = sizeof(result) };
+        const int r = lamina_convert(store, NULL, &result);
+
+        require(r < 0 || result.n_remaining == 0, "%" PRIu64 " layers keep their old files",
+                result.n_remaining);
+        return r;
+}
+
+static int get_directories(lamina_store *store)
+{
+        struct lamina_directories *directories;
+        lamina_layer *layer;
+        int r, fd;
+
+        r = lamina_get(store, "app", &layer);
+        if (r < 0)
+                return r;
+
+        r = lamina_layer_directories(layer, &directories);
+        (void) lamina_release(layer);
+        if (r < 0)
+                return r;
+
+        require_system(fd = open(directories->lowers[0], O_PATH | O_CLOEXEC));
+        require(file_is_whole(fd, "app"), "%s lacks the layer's file", directories->lowers[0]);
+        close(fd);
+        free(directories);
+        return 0;
+}
+
 static int prune(lamina_store *store)
 {
         const struct lamina_prune_options options = { .struct_size = sizeof(options),
@@ -363,17 +395,35 @@ static void with_last_child(struct world *world)
 
 static void with_damage(struct world *world)
 {
-        struct lamina_directories *directories;
-        lamina_layer *layer;
+        struct lamina_info app = { .struct_size = sizeof(app) };
         char path[128];
 
         with_app(world);
-        require_ok(lamina_get(world->store, "app", &layer));
-        require_ok(lamina_layer_directories(layer, &directories));
-        (void) snprintf(path, sizeof(path), "%s/app", directories->lowers[0]);
+        require_ok(lamina_stat(world->store, "app", &app));
+        if (app.flags & LAMINA_INFO_SHARED)
+                (void) snprintf(path, sizeof(path), "%s/data/%" PRIx64 "/1", world->root, app.id);
+        else
+                (void) snprintf(path, sizeof(path), "%s/layers/%" PRIx64 "/fs/app", world->root, app.id);
         require_system(truncate(path, 100));
-        require_ok(lamina_release(layer));
-        free(directories);
+}
+
+/* A kernel that cannot mount the shared form leaves nothing to convert. */
+static void with_other_form(struct world *world)
+{
+        uint64_t form;
+        int r;
+
+        with_app(world);
+        require_ok(lamina_get_setting(world->store, "layer-form", &form));
+        r = lamina_set_setting(world->store, "layer-form",
+                               form == LAMINA_FORM_SHARED ? LAMINA_FORM_DIRECTORY : LAMINA_FORM_SHARED);
+        require(r >= 0 || r == -EOPNOTSUPP, "%s", lamina_last_error());
+}
+
+static void with_web_on_app(struct world *world)
+{
+        with_app(world);
+        require_ok(create_on_app(world->store));
 }
 
 static void scribble(const struct world *world, const char *name, off_t offset)
@@ -469,6 +519,7 @@ const struct scenario scenarios[] = {
         { "seal", .prepare = with_web, seal, WEB, { 0 }, "app!(base,notes)", .repeated = -ENOENT },
 
         { "mount", .prepare = with_new, mount_lasting, "web(base)", { 0 }, "web(base) ~web@" },
+        { "mount-chain", .prepare = with_web_on_app, mount_lasting, APP " web(app,base)", { 0 }, APP " web(app,base) ~web@" },
         { "mount-legacy", .prepare = with_web, mount_legacy, WEB, { 0 }, WEB " ~web@", .point = "legacy-mounted" },
         { "mount-limited", .prepare = with_limited, mount_lasting, "web(base)", { 0 }, "web(base) ~web@" },
         { "unmount", .prepare = with_mount, unmount, WEB " ~web@", { 0 }, WEB, .repeated = -EINVAL },
@@ -491,6 +542,9 @@ const struct scenario scenarios[] = {
         { "tag", .prepare = with_untagged, tag_layer, "+(app,base)", { 0 }, APP },
         { "move-tag", .prepare = with_app, move_tag, APP, { 0 }, "+(app,base) =(app,base) app=(base)" },
         { "commit", .prepare = with_web, commit, WEB, { 0 }, "+(base,notes) app=(base,notes) " WEB },
+
+        { "convert", .prepare = with_other_form, convert, APP, { 0 }, APP },
+        { "directories", .prepare = with_app, get_directories, APP, { 0 }, APP },
 
         { "prune", .prepare = with_spare_app, prune, APP " web(base)", { 0 }, "web(base)" },
         { "setting", .act = change_setting, "", { 0 }, "%5", .unlisted = true },

@@ -51,6 +51,12 @@ def filesystem(request, scratch):
         yield path
 
 
+@pytest.fixture
+def directory_form(monkeypatch):
+    """Gives the test's stores the directory form, in which a layer's size does not depend on other layers."""
+    monkeypatch.setenv("LAMINA_LAYER_FORM", "directory")
+
+
 @pytest.fixture(params=["new", "legacy"])
 def mount_api(request, monkeypatch):
     """Runs the test with each way of mounting: that of Linux 6.8, and the one before."""

@@ -29,11 +29,18 @@ def data_files(store, ref):
     return sorted(directory.iterdir(), key=lambda path: int(path.name))
 
 
-def stored_file(store, ref, name, content):
-    """The file in the store that holds the content of a layer's file, in either form."""
-    if store.inspect(ref)["form"] == "directory":
-        return layer_directory(store, ref) / "fs" / name
-    return next(path for path in data_files(store, ref) if path.read_bytes() == content)
+def stored_copies(store, content):
+    """The files in the store that hold a layer's file with this content, in either form."""
+    paths = [*store.root.glob("layers/*/fs/**/*"), *store.root.glob("data/*/*")]
+    return [path for path in paths if path.is_file() and path.read_bytes() == content]
+
+
+def own_files(store, ref):
+    """The directory with the contents of a layer's files, and its reassembly record."""
+    directory = layer_directory(store, ref)
+    if store.inspect(ref)["form"] == "shared":
+        return store.root / "data" / directory.name, directory / "shared/tar"
+    return directory / "fs", directory / "tar"
 
 
 def disk_used(store):
