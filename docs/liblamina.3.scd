@@ -84,6 +84,8 @@ unwind through the library: catch it, cancel the call, and raise it afterwards.
 Calls block, so give them a thread that may. Do not release a handle, or close its
 store, while another thread uses it. Refuse strings that contain a NUL.
 
+The Go package in _client/go_ of the source does all this.
+
 # FUNCTIONS
 
 ## Stores
