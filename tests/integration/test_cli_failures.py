@@ -11,11 +11,6 @@ from support.registries import FakeRegistry, closed_port, make_certificate
 PULL = "pull", "--plain-http", "--retries", "0"
 
 
-@pytest.fixture(params=["store", "remote"])
-def either(request):
-    return request.getfixturevalue(request.param)
-
-
 def code(store, *arguments, status=1, **options):
     """The one document on standard output must say what standard error does."""
     result = store.attempt(*arguments, "--json", **options)

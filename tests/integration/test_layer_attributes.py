@@ -9,6 +9,7 @@ import pytest
 
 from support.images import Image, describe_tree, tool, unfold
 from support.store import Store
+from support.system import as_user
 from support.tars import directory, file, make_tar, opaque, symlink, whiteout
 from support.trees import import_stack, members, mount_stack, names, owner_and_mode, xattrs
 
@@ -35,13 +36,9 @@ def warnings(store, *arguments, **options):
     return result.stderr.decode()
 
 
-@pytest.fixture(params=["store", "remote"])
-def either(request):
-    return request.getfixturevalue(request.param)
-
-
 @pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("how", [[], ["--init-file", "/etc/new/hosts"], ["--size", "8M"]], ids=" ".join)
+@pytest.mark.parametrize("how", [[], ["--init-file", "/etc/new/hosts"], ["--size", "8M"]],
+                         ids=" ".join)
 def test_the_directories_above_the_store_do_not_matter(scratch, how, when):
     def share(path):
         os.setxattr(path, DEFAULT, acl(7, 7, 5, 7, 0))
@@ -134,6 +131,16 @@ def test_an_inner_stores_markers(either):
     except OSError:
         pytest.skip("overlayfs nests from Linux 6.7 on")
     assert "an inner overlayfs's attribute of \"/rootless\"" in warnings(either, "commit", "job")
+
+
+def test_a_rootless_store_takes_no_markers_from_a_tar(scratch):
+    os.chown(scratch, 65534, 65534)
+    store, user = Store(scratch / "store"), {"prefix": as_user()}
+    base = store.run("import", "-", input=make_tar(file("d/kept")), **user)
+    marked = make_tar(directory("d", pax_headers=records({"user.overlay.opaque": b"y"})))
+    assert "overlayfs reserves it" in warnings(store, "import", "-p", base, "-t", "app", "-", input=marked,
+                                               **user)
+    assert store.run("exec", "app", "--", "sh", "-c", 'ls "$LAMINA_ROOTFS/d"', **user) == "kept"
 
 
 @pytest.mark.parametrize("size, sparse", [(20 << 20, False), ((1 << 30) + (1 << 20), True)])

@@ -25,11 +25,6 @@ def registry():
         yield started
 
 
-@pytest.fixture(params=["store", "remote"])
-def either(request):
-    return request.getfixturevalue(request.param)
-
-
 def requests_of(registry, action):
     registry.log.clear()
     action()

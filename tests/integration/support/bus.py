@@ -244,6 +244,12 @@ def client(request, store):
     return store if request.param == "direct" else request.getfixturevalue("remote")
 
 
+@pytest.fixture(params=["store", "remote"])
+def either(request):
+    """Runs the test with `store`, and with `remote`."""
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture
 def connection(bus, service):
     with contextlib.closing(bus.connect()) as made:
