@@ -68,6 +68,9 @@ the exception: it stays until somebody unmounts it.
 Threads may share a store. A child of *fork*(2) must open its own: on the
 parent's, calls give *-ECHILD* and closing only frees memory.
 
+A program may run with descriptors 0 to 2 closed. The library keeps its files off
+those numbers, and they are closed again when its calls have returned.
+
 Slow calls take a _progress_ callback. It runs at least every 200 ms, on any
 thread, but never on two at once. If it returns non-zero, the call is cancelled
 and undoes its work.
