@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import tars
+from support.forms import own_files
 from support.images import tool
 from support.store import Store
 from support.system import mounted
@@ -84,7 +85,8 @@ def test_changes_are_refused_until_it_is_writable_again(store, disk):
 
 def test_a_check_finds_damage(store, disk):
     layer = store.inspect("busybox")
-    (store.root / "layers" / f"{int(layer['id']):x}" / "fs/etc/passwd").write_text("altered")
+    tree, _ = own_files(store, "busybox")
+    max(tree.rglob("*"), key=lambda path: path.lstat().st_size).write_text("altered")
     with open(store.root / "records", "r+b") as table:
         index = int(layer["id"]) & 0xFFFFFF
         os.pwrite(table.fileno(), b"garbage", index // 8 * 8192 + index % 8 * 512)
