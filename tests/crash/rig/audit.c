@@ -85,6 +85,15 @@ static bool exports_whole(lamina_store *store, uint64_t id)
         return r >= 0;
 }
 
+static void require_config_kept(lamina_store *store, const struct lamina_info *info)
+{
+        char *config = NULL;
+
+        if (info->image_id != 0)
+                require_ok(lamina_layer_config(store, info->id, &config, NULL));
+        free(config);
+}
+
 static void describe_layer(lamina_store *store, const struct lamina_info *info, struct words *words)
 {
         char files[128], label[32] = "";
@@ -96,6 +105,7 @@ static void describe_layer(lamina_store *store, const struct lamina_info *info, 
                 (void) snprintf(label, sizeof(label), "#%c%zu", labels[0].value[0], strlen(labels[0].value));
         free(labels);
 
+        require_config_kept(store, info);
         if (info->n_mounts > 0)
                 add_word(words, "~%s@", info->name);
 
@@ -116,6 +126,11 @@ static void describe_image(lamina_store *store, const struct lamina_image_info *
         require_ok(lamina_image_config(store, info->id, &config, NULL));
         require(strstr(config, "diff_ids"), "an image's config is \"%s\"", config);
         free(config);
+
+        if (info->manifest_digest[0]) {
+                require_ok(lamina_image_manifest(store, info->manifest_digest, &config, NULL));
+                free(config);
+        }
 
         require_ok(lamina_get_tags(store, info->id, &tags));
         describe_files(store, info->layer_id, files);
