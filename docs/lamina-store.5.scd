@@ -60,6 +60,13 @@ _work_
 	overlayfs's work directory, for a writable layer. It is made after _fs_, so its presence shows that _fs_ is
 	completely set up.
 
+_mnt-memory_
+	For a layer in memory: the mount point of the tmpfs that holds its _fs_ and _work_.
+
+_stamps_
+	For a writable layer: a hash of each file's path and status at its last checkpoint. A cache with a checksum, which
+	may be deleted.
+
 _volume_
 	For a writable layer with a size limit: a sparse file with an ext4 filesystem, which holds the layer's _fs_
 	and _work_. The _work_ beside the file stays empty. It only marks the directory as a writable layer's, so that
@@ -221,7 +228,7 @@ The fixed part:
 |  2
 :  the depth, which is 1 for a layer without a parent
 |  4
-:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer, 0x1000 committed and not yet pushed, 0x2000 pulled or pushed, 0x4000 this tag or image was named when lamina.keep was set, 0x100 its parent was the top of several images, 0x200 of none
+:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer, 0x1000 committed and not yet pushed, 0x2000 pulled or pushed, 0x4000 this tag or image was named when lamina.keep was set, 0x100 its parent was the top of several images, 0x200 of none, 0x10000 a checkpoint made this layer, 0x20000 a writable layer, recorded as a view, whose rollback has yet to empty its directory, 0x40000 in memory
 |  8
 :  the parent's id: for an image its top layer, for a tag its image, for a mount its layer
 |  8
@@ -252,6 +259,10 @@ follows. Fields are sorted by tag. A program that rewrites a record keeps the fi
 :  the id of the image that it was imported on
 |  12
 :  the bytes of disk that an imported layer's directory takes; measured and added when first needed, if absent
+|  13
+:  for an image that is a checkpoint, the id of the layer that it was taken of
+|  14
+:  how often a layer has been rolled back; for a checkpoint, how often its layer had been by then
 |  254
 :  for an image, what it came as, the latest last: each a manifest's digest and an index's (32 bytes each; zeros for none) and a repository with a NUL. For a tag, the two digests that it came with, which count only if its image lists them.
 |  255

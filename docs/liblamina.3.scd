@@ -242,11 +242,29 @@ int *lamina_commit*(lamina_layer \*_layer_, const struct lamina_commit_options \
 	Makes a committed layer from the changes in _layer_, and an image on it. The
 	image's config extends that of the image that _layer_ was created from.
 	_layer_ stays as it is. The same changes give the same ChainID. _ret_ and
-	_ret_image_id_ may be NULL.
+	_ret_image_id_ may be NULL. *LAMINA_COMMIT_DRY_RUN* makes nothing, and only
+	refuses what can be foreseen.
 
 int *lamina_export_layer*(lamina_layer \*_layer_, int _fd_, const struct lamina_export_layer_options \*_options_)
 	Writes a layer's tar: the very bytes that were imported, or what a commit
 	would make.
+
+## Checkpoints
+
+int *lamina_checkpoint*(lamina_layer \*_layer_, const struct lamina_checkpoint_options \*_options_, lamina_layer \*\*_ret_, uint64_t \*_ret_image_id_)
+	Makes a durable image of an active layer, which may be in use, and gives its
+	top layer. It stores only what has changed since the last checkpoint. The
+	image's _checkpoint_of_ is the layer's id.
+
+int *lamina_fork*(lamina_layer \*_layer_, const char \*const \*_names_, size_t _n_names_, const struct lamina_fork_options \*_options_, lamina_layer \*\*_ret_, uint64_t \*_ret_image_id_)
+	Takes one checkpoint, and creates a layer on it for each name, with the labels,
+	size limit and init files of _layer_. _ret_ is NULL or has room for _n_names_
+	handles. After a failure none of the layers is left.
+
+int *lamina_rollback*(lamina_layer \*_layer_, const char \*_ref_, const struct lamina_rollback_options \*_options_)
+	Drops the changes of an unmounted active layer and makes _ref_ its parent, in one
+	durable step. Its id stays. A diff, commit or checkpoint of it that is under way
+	gives *-ESTALE*.
 
 ## Images
 

@@ -49,7 +49,10 @@ int lamina_commit(lamina_layer *layer, const struct lamina_commit_options *given
         GUARD_STDIO();
         int r;
 
-        r = options_read(&options, sizeof(options), given, LAMINA_COMMIT_EPOCH | LAMINA_COMMIT_FLATTEN);
+        r = options_read(&options, sizeof(options), given,
+                         LAMINA_COMMIT_EPOCH | LAMINA_COMMIT_FLATTEN | LAMINA_COMMIT_DRY_RUN);
+        if (r >= 0 && (options.flags & LAMINA_COMMIT_DRY_RUN) && (ret || ret_image_id))
+                r = error_set(-EINVAL, "a dry run has no result to give");
         if (r >= 0)
                 r = handle_check(layer) ?: labels_check(options.labels, options.n_labels);
         if (r < 0)

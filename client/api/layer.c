@@ -20,7 +20,8 @@ int lamina_create(lamina_store *store, const char *name, const char *parent,
         r = store_check(store);
         if (r >= 0)
                 r = options_read(&options, sizeof(options), given,
-                                 LAMINA_CREATE_VOLATILE | LAMINA_CREATE_EPHEMERAL | LAMINA_CREATE_VIEW);
+                                 LAMINA_CREATE_VOLATILE | LAMINA_CREATE_EPHEMERAL | LAMINA_CREATE_VIEW |
+                                         LAMINA_CREATE_MEMORY);
         if (r >= 0 && store->remote) {
                 r = name_check(name) ?: labels_check(options.labels, options.n_labels);
                 if (r >= 0)

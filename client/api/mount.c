@@ -35,7 +35,8 @@ int lamina_mount(lamina_layer *handle, const struct lamina_mount_options *given,
         r = handle_check(handle);
         if (r >= 0)
                 r = options_read(&options, sizeof(options), given,
-                                 LAMINA_MOUNT_PERSIST | LAMINA_MOUNT_DETACHED | MOUNT_RESTRICTIONS);
+                                 LAMINA_MOUNT_PERSIST | LAMINA_MOUNT_DETACHED | LAMINA_MOUNT_JOIN |
+                                         LAMINA_MOUNT_AS_IS | MOUNT_RESTRICTIONS);
         if (r >= 0 && !ret && !(options.flags & LAMINA_MOUNT_PERSIST))
                 r = error_set(-EINVAL, "the place for the mountpoint is NULL");
         if (r >= 0)

@@ -4,13 +4,12 @@
 #include <time.h>
 
 #include "base/epoch.h"
-#include "base/producer.h"
 #include "base/text.h"
 #include "change/lineage.h"
 #include "change/pack.h"
 #include "core/entry.h"
 #include "core/handle.h"
-#include "import/import.h"
+#include "import/produced.h"
 #include "layer/base-image.h"
 #include "layer/image-config.h"
 #include "layer/image.h"
@@ -26,7 +25,6 @@ struct commit {
         lamina_layer *parent; /* of the new layer, or NULL */
         char *old_config;     /* or NULL */
         size_t old_config_size;
-        struct producer *producer;
         struct pack_report omissions;
 };
 
@@ -107,45 +105,16 @@ static int produce(void *userdata, struct sink *sink)
         struct commit *commit = userdata;
         const struct change_set set = lineage_changes(&commit->lineage, commit->n_top);
 
-        return changes_pack(&set, commit->epoch, sink, &commit->omissions);
+        return changes_pack(&set, commit->epoch, sink, &commit->omissions) ?: lineage_check(&commit->lineage);
 }
 
-static int open_source(void *userdata, struct source **ret)
-{
-        struct commit *commit = userdata;
-        int r = producer_start(produce, commit, &commit->producer);
-
-        if (r >= 0)
-                *ret = producer_source(commit->producer);
-        return r;
-}
-
-static int get_parent(void *userdata, lamina_layer **ret)
-{
-        *ret = ((struct commit *) userdata)->parent;
-        return 0;
-}
-
-/* Without a pin, so that nothing is left if a later step fails. */
 static int import_changes(struct commit *commit, lamina_layer **ret)
 {
-        struct digest parent_chain_id;
-        const struct import_request request = {
-                .flags = LAMINA_IMPORT_EPHEMERAL,
-                .parent_chain_id = commit->parent && digest_parse(commit->parent->chain_id, &parent_chain_id)
-                                           ? &parent_chain_id
-                                           : NULL,
-                .open_source = open_source,
-                .get_parent = get_parent,
-                .userdata = commit,
-                .progress = commit->options.progress,
-                .warning = commit->options.warning,
-                .report_userdata = commit->options.userdata,
-        };
-        int r;
+        const struct import_request request = { .progress = commit->options.progress,
+                                                .warning = commit->options.warning,
+                                                .report_userdata = commit->options.userdata };
+        int r = import_produced(commit->lineage.store, commit->parent, produce, commit, request, ret);
 
-        r = import_layer(commit->lineage.store, &request, ret);
-        producer_freep(&commit->producer);
         if (r >= 0)
                 pack_report_warn(&commit->omissions, commit->options.warning, commit->options.userdata);
         return r;
@@ -188,7 +157,7 @@ static int make_image(const struct commit *commit, lamina_layer *top, uint64_t *
         if (r >= 0)
                 r = image_add_with(top->store, top, (struct bytes){ config, size },
                                    &(struct image_traits){ !tag, RECORD_UNPUSHED, commit->options.labels,
-                                                           commit->options.n_labels },
+                                                           commit->options.n_labels, NULL },
                                    &image);
         if (r >= 0)
                 r = tag ? tag_set(top->store, image->id, tag)
@@ -219,8 +188,15 @@ int commit_layer(lamina_layer *layer, const struct lamina_commit_options *option
                 r = choose_parent(&commit);
         if (r >= 0)
                 r = read_old_config(&commit);
-        if (r >= 0)
-                r = import_changes(&commit, &committed);
+        if (r >= 0 && commit.lineage.n_layers - commit.n_top >= LAMINA_DEPTH_MAX)
+                r = error_set(
+                        -E2BIG,
+                        "it would be layer %d, and overlayfs stacks at most %d (use --squash-onto or --flatten)",
+                        LAMINA_DEPTH_MAX + 1, LAMINA_DEPTH_MAX);
+        if (r < 0 || (commit.options.flags & LAMINA_COMMIT_DRY_RUN))
+                return lineage_result(&commit.lineage, "commit", r);
+
+        r = import_changes(&commit, &committed);
         if (r >= 0)
                 r = make_image(&commit, committed, ret_image_id);
         return r < 0 ? lineage_result(&commit.lineage, "commit", r) : handle_give(&committed, ret);

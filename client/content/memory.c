@@ -22,6 +22,7 @@
 
 /* An inode takes the kernel's memory, which the size does not count. */
 #define BYTES_PER_INODE 4096
+#define INODES_TO_MOUNT 16
 
 int memory_choose_limit(uint64_t *size_limit)
 {
@@ -158,4 +159,15 @@ int memory_usage(const lamina_store *store, slot_id id, struct tree_usage *ret)
 
         *ret = (struct tree_usage){ (st.f_blocks - st.f_bfree) * st.f_bsize, st.f_files - st.f_ffree };
         return 0;
+}
+
+void memory_lend_inodes(const lamina_store *store, const struct entry *layer, bool lend)
+{
+        const uint64_t n = layer->record.size_limit / BYTES_PER_INODE + (lend ? INODES_TO_MOUNT : 0);
+        _cleanup_close_ int fd =
+                fspick(AT_FDCWD, MOUNT_PATH(store, DIRECTORY_PATH(store, layer->view.id, LAYER_MEMORY)),
+                       FSPICK_CLOEXEC);
+
+        if (fd >= 0 && set_number(fd, "nr_inodes", n) == 0)
+                (void) fsconfig(fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
 }

@@ -7,8 +7,7 @@
 #pragma once
 
 #include "base/tree.h"
-#include "core/store.h"
-#include "records/record.h"
+#include "core/entry.h"
 
 /* Checks a limit, or for 0 gives the default. */
 int memory_choose_limit(uint64_t *size_limit);
@@ -27,3 +26,9 @@ int memory_open(const lamina_store *store, slot_id id);
 int memory_clone(const lamina_store *store, slot_id id);
 
 int memory_usage(const lamina_store *store, slot_id id, struct tree_usage *ret);
+
+/*
+ * overlayfs makes a few files of its own while it is being mounted, for which a full layer has no room. This
+ * allows them, and takes that back.
+ */
+void memory_lend_inodes(const lamina_store *store, const struct entry *layer, bool lend);

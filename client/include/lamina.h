@@ -14,6 +14,7 @@
 #include <lamina/bus.h>
 #include <lamina/change.h>
 #include <lamina/check.h>
+#include <lamina/checkpoint.h>
 #include <lamina/common.h>
 #include <lamina/form.h>
 #include <lamina/image.h>

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "content/init-layer.h"
+#include "content/memory.h"
 #include "content/size-limit.h"
 #include "content/unflushed.h"
 #include "content/upper.h"
@@ -212,7 +213,14 @@ int create_layer(lamina_store *store, const char *name, const char *parent,
 
         if (options->size_limit != 0 && is_view)
                 return error_set(-EINVAL, "a view is read-only, and takes no size limit");
-        r = options->size_limit != 0 ? size_limit_check(options->size_limit) : 0;
+        if ((options->flags & LAMINA_CREATE_MEMORY) && is_view)
+                return error_set(-EINVAL, "a view is read-only, and has nothing to keep in memory");
+
+        if (options->flags & LAMINA_CREATE_MEMORY) {
+                layer.record.flags |= RECORD_MEMORY | RECORD_VOLATILE;
+                r = memory_choose_limit(&layer.record.size_limit);
+        } else
+                r = options->size_limit != 0 ? size_limit_check(options->size_limit) : 0;
         if (r < 0)
                 return r;
 

@@ -186,6 +186,10 @@ int image_add_with(lamina_store *store, lamina_layer *top, struct bytes config,
         digest_format(&digest, name);
         record.size = config.size;
         record.flags = traits->origin;
+        if (traits->checkpoint_of) {
+                record.checkpoint_of = traits->checkpoint_of->view.id;
+                record.rollbacks = traits->checkpoint_of->record.rollbacks;
+        }
         record.labels.data = labels;
         record.created_usec = clock_usec(CLOCK_REALTIME);
         if (top)
@@ -251,6 +255,7 @@ static int describe(const lamina_store *store, const struct entry *image, const 
                 .id = image->view.id,
                 .layer_id = image->record.parent,
                 .config_size = image->record.size,
+                .checkpoint_of = image->record.checkpoint_of,
                 .created_usec = image->record.created_usec,
                 .used_usec = image->record.created_usec,
         };

@@ -25,6 +25,7 @@ struct image_traits {
         uint32_t origin; /* RECORD_UNPUSHED, RECORD_IN_REGISTRY or 0 */
         const struct lamina_label *labels;
         size_t n_labels;
+        const struct entry *checkpoint_of; /* the layer; NULL for any other image */
 };
 
 /* The same, and the image has these from the moment that it shows. One that exists already gains them. */

@@ -12,6 +12,7 @@ static uint64_t flags_of(const struct entry *entry)
         return (entry->view.flags & SLOT_PINNED ? LAMINA_INFO_PINNED : 0) |
                (entry->view.flags & SLOT_HIDDEN ? LAMINA_INFO_REMOVED : 0) |
                (flags & RECORD_VOLATILE ? LAMINA_INFO_VOLATILE : 0) |
+               (flags & RECORD_MEMORY ? LAMINA_INFO_MEMORY : 0) |
                (flags & RECORD_UNSYNCED ? LAMINA_INFO_UNSYNCED : 0) |
                (flags & RECORD_UNVERIFIED ? LAMINA_INFO_UNVERIFIED : 0) |
                (flags & RECORD_SHARED ? LAMINA_INFO_SHARED : 0) |

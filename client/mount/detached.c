@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/tree.h"
+#include "content/memory.h"
 #include "content/mountable.h"
 #include "content/upper.h"
 #include "core/directory.h"
@@ -246,7 +247,16 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
                 overlay.is_volatile = layer->record.flags & RECORD_VOLATILE;
                 r = claim_upper(store, id, &overlay, variant_of(options));
         }
-        return r < 0 ? r : overlay_create(&overlay);
+        if (r >= 0)
+                r = overlay_create(&overlay);
+
+        if (r == -ENOSPC && (layer->record.flags & RECORD_MEMORY)) {
+                memory_lend_inodes(store, layer, true);
+                remove_volatile_marker(store, &overlay);
+                r = overlay_create(&overlay);
+                memory_lend_inodes(store, layer, false);
+        }
+        return r;
 }
 
 static int apply_flags(int fd, uint64_t flags)

@@ -106,6 +106,7 @@ int remote_commit(lamina_layer *layer, const struct lamina_commit_options *optio
         option_number(&request, "id", layer->id);
         option_switch(&request, "hold", ret);
         option_switch(&request, "flatten", options->flags & LAMINA_COMMIT_FLATTEN);
+        option_switch(&request, "dry-run", options->flags & LAMINA_COMMIT_DRY_RUN);
         option_text(&request, "tag", options->tag);
         option_text(&request, "squash-onto", options->squash_onto);
         option_text(&request, "comment", options->comment);
@@ -114,7 +115,7 @@ int remote_commit(lamina_layer *layer, const struct lamina_commit_options *optio
         option_epoch(&request, options->flags & LAMINA_COMMIT_EPOCH, options->source_date_epoch);
 
         r = job_run(&request, JOB_CALLBACKS(options, NULL), &results);
-        if (r >= 0)
+        if (r >= 0 && ret)
                 r = remote_adopt_result(layer->store, &results, ret);
         if (r >= 0 && ret_image_id)
                 reply_lookup(&results, "image", DBUS_TYPE_UINT64, ret_image_id);

@@ -37,7 +37,7 @@ int remote_release(lamina_layer *layer)
         return r;
 }
 
-static int adopt(lamina_store *store, const char *holder, const char *path, lamina_layer **ret)
+int remote_adopt(lamina_store *store, const char *holder, const char *path, lamina_layer **ret)
 {
         struct lamina_info info = { .struct_size = sizeof(info) };
         uint64_t id = layer_id_from_path(path);
@@ -68,7 +68,7 @@ int remote_adopt_result(lamina_store *store, const struct reply *results, lamina
 
         if (!reply_lookup(results, "layer", DBUS_TYPE_OBJECT_PATH, &path))
                 return error_set(-EPROTO, "the service did not say which layer it made");
-        return adopt(store, reply_sender(results), path, ret);
+        return remote_adopt(store, reply_sender(results), path, ret);
 }
 
 static int send_for_layer(lamina_store *store, struct request *request, lamina_layer **ret)
@@ -82,7 +82,7 @@ static int send_for_layer(lamina_store *store, struct request *request, lamina_l
                 return r;
 
         reply_read(&reply.next, &path);
-        return adopt(store, reply_sender(&reply), path, ret);
+        return remote_adopt(store, reply_sender(&reply), path, ret);
 }
 
 static void option_init_files(struct request *request, const struct lamina_init_file *files, size_t n_files)
@@ -118,6 +118,7 @@ int remote_create(lamina_store *store, const char *name, const char *parent,
         option_switch(&request, "hold", ret);
         option_switch(&request, "volatile", options->flags & LAMINA_CREATE_VOLATILE);
         option_switch(&request, "ephemeral", options->flags & LAMINA_CREATE_EPHEMERAL);
+        option_switch(&request, "memory", options->flags & LAMINA_CREATE_MEMORY);
         option_switch(&request, "view", options->flags & LAMINA_CREATE_VIEW);
         option_labels(&request, options->labels, options->n_labels);
         option_number(&request, "parent-id", options->parent_id);

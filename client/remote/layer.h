@@ -17,3 +17,6 @@ static inline void request_begin_by_id(struct request *request, const lamina_sto
  * may be NULL if it holds none.
  */
 int remote_adopt_result(lamina_store *store, const struct reply *results, lamina_layer **ret);
+
+/* The same for the layer at an object path, which the service `holder` holds for us. */
+int remote_adopt(lamina_store *store, const char *holder, const char *path, lamina_layer **ret);

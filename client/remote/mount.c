@@ -92,6 +92,8 @@ static int ask_mount(lamina_layer *layer, const struct lamina_mount_options *opt
         option_switch(&request, "nosuid", options->flags & LAMINA_MOUNT_NOSUID);
         option_switch(&request, "nodev", options->flags & LAMINA_MOUNT_NODEV);
         option_switch(&request, "noexec", options->flags & LAMINA_MOUNT_NOEXEC);
+        option_switch(&request, "join", options->flags & LAMINA_MOUNT_JOIN);
+        option_switch(&request, "as-is", options->flags & LAMINA_MOUNT_AS_IS);
         option_text(&request, "selinux-label", options->selinux_label);
         option_id_map(&request, "uid-map", options->uid_map, options->n_uid_map);
         option_id_map(&request, "gid-map", options->gid_map, options->n_gid_map);

@@ -134,6 +134,7 @@ static int commit_layer(struct call *call)
                 OPTION_NUMBER("id", id),
                 OPTION_SWITCH("hold", hold),
                 OPTION_FLAG("flatten", options.flags, LAMINA_COMMIT_FLATTEN),
+                OPTION_FLAG("dry-run", options.flags, LAMINA_COMMIT_DRY_RUN),
                 OPTION_TEXT("tag", options.tag),
                 OPTION_TEXT("squash-onto", options.squash_onto),
                 OPTION_TEXT("comment", options.comment),
@@ -159,6 +160,9 @@ static int commit_layer(struct call *call)
         if (options.image_id == 0 && lamina_image_stat(call->store, ref, &image) >= 0 &&
             image.layer_id == lamina_layer_id(layer))
                 options.image_id = image.id;
+
+        if (options.flags & LAMINA_COMMIT_DRY_RUN)
+                return call_library(call, lamina_commit(layer, &options, NULL, NULL));
 
         r = lamina_commit(layer, &options, &committed, &image_id);
         if (r < 0)

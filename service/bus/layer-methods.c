@@ -19,6 +19,7 @@ static int create_layer(struct call *call)
                 OPTION_SWITCH("hold", hold),
                 OPTION_FLAG("volatile", options.flags, LAMINA_CREATE_VOLATILE),
                 OPTION_FLAG("ephemeral", options.flags, LAMINA_CREATE_EPHEMERAL),
+                OPTION_FLAG("memory", options.flags, LAMINA_CREATE_MEMORY),
                 OPTION_FLAG("view", options.flags, LAMINA_CREATE_VIEW),
                 OPTION_LABELS("labels", options.labels, options.n_labels),
                 OPTION_NUMBER("parent-id", options.parent_id),

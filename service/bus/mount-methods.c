@@ -3,7 +3,9 @@
  * org.lamina.Registry1: mounts. No method takes a path. A caller that wants a mount somewhere gets it as a
  * descriptor, and attaches it with its own privileges.
  */
+#include <fcntl.h>
 #include <inttypes.h>
+#include <sys/mount.h>
 
 #include "bus/handover.h"
 #include "bus/objects.h"
@@ -20,6 +22,8 @@ static int make_mount(struct call *call, uint64_t flags, int *tied, lamina_mount
                 OPTION_FLAG("nosuid", options.flags, LAMINA_MOUNT_NOSUID),
                 OPTION_FLAG("nodev", options.flags, LAMINA_MOUNT_NODEV),
                 OPTION_FLAG("noexec", options.flags, LAMINA_MOUNT_NOEXEC),
+                OPTION_FLAG("join", options.flags, LAMINA_MOUNT_JOIN),
+                OPTION_FLAG("as-is", options.flags, LAMINA_MOUNT_AS_IS),
                 OPTION_TEXT("selinux-label", options.selinux_label),
                 OPTION_ID_MAP("uid-map", options.uid_map, options.n_uid_map),
                 OPTION_ID_MAP("gid-map", options.gid_map, options.n_gid_map),
@@ -83,6 +87,7 @@ CALL_HANDLER(mount_layer_with_id, ACCESS_MOUNT)
 
 static int open_mount(struct call *call)
 {
+        _cleanup_close_ int copy = -EBADF;
         lamina_mountpoint *mountpoint;
         int tied = true, r;
 
@@ -91,8 +96,13 @@ static int open_mount(struct call *call)
                 return r;
 
         r = call_library(call, lamina_mountpoint_fd(mountpoint));
+
+        /* Once the caller has attached it, we could share it with nobody. Linux 6.15 lets us send a copy. */
         if (r >= 0)
-                r = sd_bus_message_append(call->reply, "ht", r, lamina_mountpoint_id(mountpoint));
+                copy = open_tree(r, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+        if (r >= 0)
+                r = sd_bus_message_append(call->reply, "ht", copy >= 0 ? copy : r,
+                                          lamina_mountpoint_id(mountpoint));
         return keep_mount(call, mountpoint, tied, r);
 }
 CALL_HANDLER(open_mount, ACCESS_MOUNT)

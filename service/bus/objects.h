@@ -11,6 +11,7 @@ extern const sd_bus_vtable mount_methods_vtable[];
 extern const sd_bus_vtable image_methods_vtable[];
 extern const sd_bus_vtable transfer_methods_vtable[];
 extern const sd_bus_vtable change_methods_vtable[];
+extern const sd_bus_vtable checkpoint_methods_vtable[];
 extern const sd_bus_vtable maintenance_methods_vtable[];
 extern const sd_bus_vtable registry_methods_vtable[];
 extern const sd_bus_vtable announce_vtable[];

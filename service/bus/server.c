@@ -74,6 +74,7 @@ int server_add_objects(struct server *server, sd_bus *bus)
                 image_methods_vtable,
                 transfer_methods_vtable,
                 change_methods_vtable,
+                checkpoint_methods_vtable,
                 maintenance_methods_vtable,
                 registry_methods_vtable,
                 announce_vtable,

@@ -37,7 +37,8 @@ def warnings(store, *arguments, **options):
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("how", [[], ["--init-file", "/etc/new/hosts"], ["--size", "8M"]],
+@pytest.mark.parametrize("how", [[], ["--memory"],
+                                 ["--init-file", "/etc/new/hosts"], ["--size", "8M"]],
                          ids=" ".join)
 def test_the_directories_above_the_store_do_not_matter(scratch, how, when):
     def share(path):
@@ -68,7 +69,8 @@ MARKED = {"user.note": b"kept", "trusted.note": b"\0", ACCESS: acl(7, 5, 5, 5, 0
           DEFAULT: acl(7, 7, 5, 7, 0)}
 
 
-@pytest.mark.parametrize("how", [[], ["--view"], ["--size", "8M"], ["--init-file", "/etc/deep/hosts"],
+@pytest.mark.parametrize("how", [[], ["--memory"],
+                                 ["--view"], ["--size", "8M"], ["--init-file", "/etc/deep/hosts"],
                                  ["--view", "--init-dir", "/etc/deep"]], ids=" ".join)
 def test_a_mount_shows_the_images_directories(either, how):
     def marked(path):

@@ -2,6 +2,7 @@
 #include "util.h"
 
 #include <stdarg.h>
+#include <sys/random.h>
 
 static void *must_have(void *memory)
 {
@@ -44,4 +45,13 @@ uint64_t now_usec(clockid_t clock)
 
         clock_gettime(clock, &now);
         return (uint64_t) now.tv_sec * USEC_PER_SEC + (uint64_t) now.tv_nsec / 1000;
+}
+
+uint64_t unique_number(void)
+{
+        uint64_t random;
+
+        if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
+                random = now_usec(CLOCK_MONOTONIC) << 22 | (uint64_t) getpid();
+        return random;
 }

@@ -31,3 +31,6 @@ void *array_grow(void *array, size_t n, size_t size) __attribute__((returns_nonn
 #define ARRAY_SORT(array, n, compare) ((n) > 1 ? qsort(array, n, sizeof(*(array)), compare) : (void) 0)
 
 uint64_t now_usec(clockid_t clock);
+
+/* For a name that nobody else will choose. */
+uint64_t unique_number(void);

@@ -59,6 +59,7 @@ LAMINA_API int lamina_export_layer(lamina_layer *layer, int fd,
 
 #define LAMINA_COMMIT_EPOCH (UINT64_C(1) << 0)   /* as for export; it is also the image's time */
 #define LAMINA_COMMIT_FLATTEN (UINT64_C(1) << 1) /* squash the whole stack into one base layer */
+#define LAMINA_COMMIT_DRY_RUN (UINT64_C(1) << 5) /* only refuse what can be foreseen; `ret` must be NULL */
 
 struct lamina_commit_options {
         uint64_t struct_size;

@@ -20,6 +20,8 @@ struct lamina_image_info {
         /* What it came as: under the name that was asked for, or else last. Empty for none. */
         char manifest_digest[LAMINA_DIGEST_SIZE];
         char index_digest[LAMINA_DIGEST_SIZE];
+
+        uint64_t checkpoint_of; /* the id of the layer that it is a checkpoint of, which may be gone; or 0 */
 };
 
 #define LAMINA_IMAGE_NO_SYNC                                                                                 \

@@ -19,6 +19,13 @@ LAMINA_API const char *lamina_kind_name(uint32_t kind);
 #define LAMINA_CREATE_EPHEMERAL (UINT64_C(1) << 1) /* no pin: goes with its last handle or mount */
 #define LAMINA_CREATE_VIEW (UINT64_C(1) << 2)      /* a view instead of an active layer */
 
+/*
+ * Volatile, with its changes in a tmpfs of `size_limit` bytes, or of 1 GiB. The tmpfs is mounted in the
+ * caller's mount namespace. The layer can be mounted only where that shows, and loses its files if the
+ * namespace ends.
+ */
+#define LAMINA_CREATE_MEMORY (UINT64_C(1) << 3)
+
 /* A file of the init layer, which lies between an active layer and its parent, and is in no diff. */
 struct lamina_init_file {
         const char *path; /* inside the tree, whose symlinks it follows; missing directories are made */
@@ -64,6 +71,7 @@ LAMINA_API const char *lamina_layer_chain_id(const lamina_layer *layer); /* NULL
 #define LAMINA_INFO_UNVERIFIED (UINT64_C(1) << 4) /* unsynced at a reboot; verified at its next use */
 #define LAMINA_INFO_DAMAGED (UINT64_C(1) << 5)    /* cannot be used until it is repaired */
 #define LAMINA_INFO_SHARED (UINT64_C(1) << 6)     /* has LAMINA_FORM_SHARED */
+#define LAMINA_INFO_MEMORY (UINT64_C(1) << 12)    /* created with LAMINA_CREATE_MEMORY */
 
 struct lamina_info {
         uint64_t struct_size;

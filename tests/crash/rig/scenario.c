@@ -55,6 +55,11 @@ static int create_limited(lamina_store *store)
         return lamina_create(store, "web", "base", &options, NULL);
 }
 
+static int create_in_memory(lamina_store *store)
+{
+        return create_with(store, "web", "base", LAMINA_CREATE_MEMORY);
+}
+
 static int create_furnished(lamina_store *store)
 {
         const char *content = content_of("hosts");
@@ -186,6 +191,35 @@ static int create_on_app(lamina_store *store)
 static int move_tag(lamina_store *store)
 {
         return lamina_tag(store, "base", "app");
+}
+
+static int checkpoint(lamina_store *store)
+{
+        const struct lamina_checkpoint_options options = { .struct_size = sizeof(options), .tag = "app" };
+        lamina_layer *layer = NULL;
+        int r = lamina_get(store, "web", &layer) ?: lamina_checkpoint(layer, &options, NULL, NULL);
+
+        (void) lamina_release(layer);
+        return r;
+}
+
+static int fork_web(lamina_store *store)
+{
+        lamina_layer *layer = NULL;
+        int r = lamina_get(store, "web", &layer)
+                        ?: lamina_fork(layer, (const char *[]){ "twin" }, 1, NULL, NULL, NULL);
+
+        (void) lamina_release(layer);
+        return r;
+}
+
+static int roll_back(lamina_store *store)
+{
+        lamina_layer *layer = NULL;
+        int r = lamina_get(store, "web", &layer) ?: lamina_rollback(layer, "app", NULL);
+
+        (void) lamina_release(layer);
+        return r ?: lamina_store_drain(store);
 }
 
 static int commit(lamina_store *store)
@@ -344,6 +378,30 @@ static void with_mount(struct world *world)
 static void with_app(struct world *world)
 {
         require_ok(import_tagged(world->store));
+}
+
+static void with_checkpoint(struct world *world)
+{
+        with_web(world);
+        require_ok(checkpoint(world->store));
+        require_ok(write_file(world->store, "web", "later"));
+}
+
+static void with_app_and_web(struct world *world, int (*create_web)(lamina_store *store))
+{
+        with_app(world);
+        require_ok(create_web(world->store));
+        require_ok(write_file(world->store, "web", "notes"));
+}
+
+static void with_app_and_furnished(struct world *world)
+{
+        with_app_and_web(world, create_furnished);
+}
+
+static void with_app_and_limited(struct world *world)
+{
+        with_app_and_web(world, create_limited);
 }
 
 static void with_child_of_app(struct world *world)
@@ -509,6 +567,7 @@ const struct scenario scenarios[] = {
         { "create-volatile", .act = create_volatile, "", { 0 }, "~web(base)#a2000", .repeated = -EEXIST },
         { "create-view", .act = create_view, "", { 0 }, "web(base)", .repeated = -EEXIST },
         { "create-limited", .act = create_limited, "", { 0 }, "web(base)", .repeated = -EEXIST },
+        { "create-in-memory", .act = create_in_memory, "", { 0 }, "~web(base)", .repeated = -EEXIST },
         { "create-furnished", .act = create_furnished, "", { 0 }, "web(base,hosts)#a2000", .repeated = -EEXIST },
         { "create-on-unflushed", .prepare = with_unflushed_app, create_on_app, APP, { 0 }, APP " web(app,base)",
           .repeated = -EEXIST, .unflushed = true },
@@ -545,6 +604,15 @@ const struct scenario scenarios[] = {
 
         { "convert", .prepare = with_other_form, convert, APP, { 0 }, APP },
         { "directories", .prepare = with_app, get_directories, APP, { 0 }, APP },
+        { "checkpoint", .prepare = with_checkpoint, checkpoint, "+(base,notes) app=(base,notes) web(base,later,notes)",
+          { 0 },
+          "+(base,later,notes) +(base,notes) =(base,notes) app=(base,later,notes) web(base,later,notes)" },
+        { "checkpoint-first", .prepare = with_web, checkpoint, WEB, { 0 }, "+(base,notes) app=(base,notes) " WEB },
+        { "fork", .prepare = with_web, fork_web, WEB, { "+(base,notes) =(base,notes) " WEB },
+          "+(base,notes) =(base,notes) twin(base,notes) " WEB, .repeated = -EEXIST },
+        { "rollback", .prepare = with_app_and_furnished, roll_back, APP " web(base,hosts,notes)#a2000", { 0 },
+          APP " web(app,base,hosts)#a2000" },
+        { "rollback-limited", .prepare = with_app_and_limited, roll_back, APP " " WEB, { 0 }, APP " web(app,base)" },
 
         { "prune", .prepare = with_spare_app, prune, APP " web(base)", { 0 }, "web(base)" },
         { "setting", .act = change_setting, "", { 0 }, "%5", .unlisted = true },

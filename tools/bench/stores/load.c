@@ -3,7 +3,7 @@
  * Puts one kind of load on the store $LAMINA_ROOT, from threads, and prints its time and its p99 as JSON.
  * Layers look like an engine's: a name of 64 characters, and a label.
  *
- * Usage: stores-load OPERATION PREFIX COUNT WORKERS PARENT [volatile] [one-lock] [bus]
+ * Usage: stores-load OPERATION PREFIX COUNT WORKERS PARENT [volatile|memory] [one-lock] [bus]
  */
 #include <err.h>
 #include <fcntl.h>
@@ -202,10 +202,11 @@ int main(int argc, char **argv)
 
         count = argc < 6 ? 0 : strtoul(argv[3], NULL, 10);
         if (count == 0 || n_workers == 0 || n_workers > WORKERS_MAX)
-                errx(2, "usage: OPERATION PREFIX COUNT WORKERS PARENT [volatile] [one-lock] [bus]");
+                errx(2, "usage: OPERATION PREFIX COUNT WORKERS PARENT [volatile|memory] [one-lock] [bus]");
 
         parent = argv[5];
         create_flags = has_word(argv + 6, "volatile") ? LAMINA_CREATE_VOLATILE : 0;
+        create_flags |= has_word(argv + 6, "memory") ? LAMINA_CREATE_MEMORY : 0;
         one_lock = has_word(argv + 6, "one-lock");
         options.flags = has_word(argv + 6, "bus") ? LAMINA_STORE_BUS : 0;
 

@@ -84,7 +84,7 @@ void help_overview(FILE *file)
                 print_heading(file, topic_title(topic));
                 for (const struct command *const *command = command_list(); *command; command++)
                         if ((*command)->topic == topic)
-                                fprintf(file, "  %-10s%s\n", (*command)->name, (*command)->summary);
+                                fprintf(file, "  %-12s%s\n", (*command)->name, (*command)->summary);
         }
 
         print_heading(file, "Options, before or after any command");

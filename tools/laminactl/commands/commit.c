@@ -1,26 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
+#include "images/made.h"
 #include "images/tags.h"
-
-static int finish(struct cli *cli, const lamina_layer *committed, uint64_t image_id)
-{
-        struct lamina_image_info image = { .struct_size = sizeof(image) };
-        struct json json = {};
-
-        if (lamina_image_stat_id(cli->store, image_id, &image) < 0)
-                return fail_library();
-        if (extra_tags_set(cli, image.digest) != 0)
-                return EXIT_FAILURE;
-        if (!cli->json) {
-                print_line(lamina_layer_chain_id(committed));
-                return 0;
-        }
-
-        json_begin_object(&json, NULL);
-        json_string(&json, "chain_id", lamina_layer_chain_id(committed));
-        json_string(&json, "image", image.digest);
-        json_end_object(&json);
-        return 0;
-}
 
 static int choose_image(const struct cli *cli, const lamina_layer *layer, uint64_t *ret)
 {
@@ -69,7 +49,7 @@ static int run(struct cli *cli)
         progress_begin();
         r = lamina_commit(layer, &options, &committed, &image_id);
         progress_clear();
-        return r < 0 ? fail_library() : finish(cli, committed, image_id);
+        return r < 0 ? fail_library() : made_image_finish(cli, committed, image_id);
 }
 
 static const struct cli_option options[] = {

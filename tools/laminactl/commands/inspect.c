@@ -58,6 +58,17 @@ static void add_users(struct table *table, lamina_store *store, const struct lay
                 ADD_FIELDF(table, "Held by", "process %" PRIu64 " (%s)", holder.pid, holder.command);
 }
 
+static void add_checkpoints(struct table *table, struct checkpoints checkpoints)
+{
+        for (size_t i = 0; i < checkpoints.n; i++) {
+                const struct checkpoint *checkpoint = &checkpoints.items[i];
+                _cleanup_free_ char *tags = tags_join(tags_of(&checkpoints.tags, checkpoint->image_id));
+
+                ADD_FIELDF(table, "Checkpoint", "%s (%s%s%s)", checkpoint->chain_id, tags, *tags ? ", " : "",
+                           FORMAT_AGE(checkpoint->created_usec));
+        }
+}
+
 static void print_layer(lamina_store *store, const struct layer_details *layer)
 {
         _cleanup_(table_free) struct table table = { .titles = { "", "" } };
@@ -88,6 +99,7 @@ static void print_layer(lamina_store *store, const struct layer_details *layer)
         add_time(&table, "Created", info->created_usec);
         add_time(&table, "Used", info->used_usec);
         add_tags_and_labels(&table, layer->tags, layer->labels, layer->n_labels);
+        add_checkpoints(&table, layer->checkpoints);
         add_users(&table, store, layer);
         table_print(&table);
 }
@@ -96,6 +108,7 @@ static int inspect_layer(struct cli *cli, const struct lamina_info *found,
                          const struct lamina_image_info *image)
 {
         _cleanup_(layer_details_free) struct layer_details layer = {};
+        _cleanup_(checkpoints_free) struct checkpoints checkpoints = {};
         _cleanup_(tags_free) struct tags tags = {};
         unsigned flags = option_given(cli, "size") ? DETAILS_MEASURE : 0;
         struct json json = {};
@@ -106,6 +119,10 @@ static int inspect_layer(struct cli *cli, const struct lamina_info *found,
                 return fail_library();
         if (image->layer_id == found->id)
                 identity_init(&layer.image, cli->store, image);
+
+        if (found->kind == LAMINA_KIND_ACTIVE && checkpoints_load(cli->store, &checkpoints) != 0)
+                return EXIT_FAILURE;
+        layer.checkpoints = checkpoints_of(&checkpoints, found->id);
 
         if (cli->json)
                 layer_details_write_json(&json, &layer);

@@ -44,6 +44,7 @@ static void write_json(struct json *json, lamina_store *store, struct layer_deta
 
 static int print_layers(struct cli *cli, const struct entries *entries, const struct tags *tags)
 {
+        _cleanup_(checkpoints_free) struct checkpoints checkpoints = {};
         _cleanup_(table_free) struct table table = {
                 .titles = { "NAME", "KIND", "PARENT", ">SIZE", ">MOUNTS", "CREATED", "TAGS" },
         };
@@ -53,7 +54,7 @@ static int print_layers(struct cli *cli, const struct entries *entries, const st
         struct json json = {};
         int status = 0;
 
-        if (cli->json && tops_load(cli->store, &tops) != 0)
+        if (cli->json && (tops_load(cli->store, &tops) || checkpoints_load(cli->store, &checkpoints)))
                 return EXIT_FAILURE;
 
         if (cli->json)
@@ -62,6 +63,7 @@ static int print_layers(struct cli *cli, const struct entries *entries, const st
                 _cleanup_(layer_details_free) struct layer_details layer = {};
                 int r = layer_details_load(cli->store, entries->items[i].id, tags, flags, &layer);
 
+                layer.checkpoints = checkpoints_of(&checkpoints, entries->items[i].id);
                 if (r < 0)
                         status = r == -ENOENT ? status : fail_library();
                 else if (cli->json)

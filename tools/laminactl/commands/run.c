@@ -3,79 +3,22 @@
 
 #include "job/job.h"
 #include "job/namespace.h"
+#include "job/program.h"
+#include "laminactl.h"
 #include "layers/options.h"
-
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-static const char *working_directory(const struct job *job)
-{
-        return option_value(job->cli, "workdir") ?: job->config.working_directory;
-}
 
 static void list_directories(const struct job *job, const char *ret[static JOB_DIRECTORIES_MAX + 1])
 {
         ret[0] = "/dev";
         ret[1] = "/proc";
-        ret[2] = working_directory(job);
+        ret[2] = program_directory(job);
 }
 
 /* From here on, all but run() happens in the program's process, whose memory ends with its exec. */
 
-static void append(struct words *words, char *const *more, size_t n)
-{
-        for (size_t i = 0; i < n; i++)
-                *ARRAY_APPEND(words->items, words->n) = more[i];
-}
-
-/* As in Docker, arguments replace Cmd, and another entrypoint drops it. NULL-terminated. */
-static char **command_words(const struct job *job)
-{
-        char *entrypoint = (char *) option_value(job->cli, "entrypoint");
-        struct words words = {};
-
-        if (!entrypoint)
-                append(&words, job->config.entrypoint.items, job->config.entrypoint.n);
-        else
-                append(&words, &entrypoint, 1);
-        /* An empty one stands for none. */
-        if (words.n == 1 && !*words.items[0])
-                words.n = 0;
-
-        if (job->cli->n_arguments > 1)
-                append(&words, job->cli->arguments + 1, job->cli->n_arguments - 1);
-        else if (!entrypoint)
-                append(&words, job->config.command.items, job->config.command.n);
-
-        append(&words, (char *[]){ NULL }, 1);
-        return words.items;
-}
-
-/* A bare NAME takes the caller's value, if there is one. */
-static void add_variable(struct words *variables, const char *text)
-{
-        const char *value = strchr(text, '=') ? NULL : getenv(text);
-
-        if (value)
-                *ARRAY_APPEND(variables->items, variables->n) = format_string("%s=%s", text, value);
-        else if (strchr(text, '='))
-                *ARRAY_APPEND(variables->items, variables->n) = (char *) text;
-}
-
 static int set_environment(const struct job *job)
 {
-        struct words variables = {};
-        const char *text;
-
-        add_variable(&variables, "PATH=" DEFAULT_PATH);
-        add_variable(&variables, "HOME=/root");
-        if (isatty(STDIN_FILENO))
-                add_variable(&variables, "TERM");
-        /* An image does not get to ask for the caller's values. */
-        for (size_t i = 0; i < job->config.environment.n; i++)
-                if (strchr(job->config.environment.items[i], '='))
-                        add_variable(&variables, job->config.environment.items[i]);
-        for (size_t cursor = 0; (text = option_next(job->cli, "env", &cursor));)
-                add_variable(&variables, text);
+        const struct words variables = program_environment(job, "/root");
 
         clearenv();
         for (size_t i = 0; i < variables.n; i++)
@@ -87,7 +30,7 @@ static int set_environment(const struct job *job)
 /* The layer has it by now, unless it is below /dev or its path has a "..". */
 static int enter_directory(const struct job *job)
 {
-        const char *wanted = working_directory(job);
+        const char *wanted = program_directory(job);
         char *path = format_string("/%s/", wanted ? wanted : "");
 
         for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
@@ -100,16 +43,19 @@ static int enter_directory(const struct job *job)
 
 static int become_program(const struct job *job)
 {
-        char **words = command_words(job);
+        struct words words =
+                program_words(job, (struct words){ job->cli->arguments + 1, job->cli->n_arguments - 1 });
 
-        if (!words[0]) {
+        if (words.n == 0) {
                 fail("cannot run \"%s\": it has no command of its own (give one after --)",
                      job->cli->arguments[0]);
                 return EXIT_OWN_FAILURE;
         }
         if (enter_root(job->tree) || enter_directory(job) || set_environment(job))
                 return EXIT_OWN_FAILURE;
-        return job_exec(words);
+
+        *ARRAY_APPEND(words.items, words.n) = NULL;
+        return job_exec(words.items);
 }
 
 static int run(struct cli *cli)
@@ -123,9 +69,7 @@ static int run(struct cli *cli)
 }
 
 static const struct cli_option options[] = {
-        { "env", 'e', "NAME[=VALUE]", "Set a variable, or pass yours on; may be repeated" },
-        { "workdir", 'w', "PLACE", "Start in this directory, instead of the image's WorkingDir" },
-        { "entrypoint", 0, "PROGRAM", "Use this instead of the image's Entrypoint and Cmd; empty for none" },
+        PROGRAM_OPTIONS,
         {},
 };
 
@@ -133,6 +77,8 @@ static const struct example examples[] = {
         { "Look around in an image", "laminactl run debian -- ls /" },
         { "Change an image, and keep the result",
           "laminactl run --commit debian:mine debian -- touch /mine" },
+        { "Work in a layer that stays, with a toolchain from another image",
+          "laminactl run --in-place --mount tools:/opt/tools work -- make -C /src" },
         {},
 };
 

@@ -6,16 +6,19 @@ struct node {
         struct node *parent;
         struct node *first_child;
         struct node *next_sibling;
-        uint64_t total;  /* with all the layers below it */
-        size_t n_images; /* that contain it */
-        bool is_top;     /* of an image, or imported without a tag */
-        uint64_t own;    /* the disk that removing that frees */
+        uint64_t total;                   /* with all the layers below it */
+        const struct node *checkpoint_of; /* if it is the top of a checkpoint of a layer that exists */
+        bool leads_there;                 /* to the layer that is asked for, or to a checkpoint of it */
+        size_t n_images;                  /* that contain it */
+        bool is_top;                      /* of an image, or imported without a tag */
+        uint64_t own;                     /* the disk that removing that frees */
 };
 
 struct tree {
         lamina_store *store;
         struct entries entries;
         struct tags tags;
+        struct checkpoints checkpoints;
         struct node *nodes; /* one for each entry */
         struct node **by_id;
         struct node top; /* its children are the base layers */
@@ -25,6 +28,7 @@ static void tree_free(struct tree *tree)
 {
         entries_free(&tree->entries);
         tags_free(&tree->tags);
+        checkpoints_free(&tree->checkpoints);
         free(tree->nodes);
         free(tree->by_id);
 }
@@ -95,6 +99,15 @@ static int tree_load(lamina_store *store, struct tree *tree)
                 return EXIT_FAILURE;
         link_nodes(tree);
 
+        if (checkpoints_load(store, &tree->checkpoints) != 0)
+                return EXIT_FAILURE;
+        for (size_t i = 0; i < tree->checkpoints.n; i++) {
+                struct node *top = find(tree, tree->checkpoints.items[i].top_id);
+
+                if (top)
+                        top->checkpoint_of = find(tree, tree->checkpoints.items[i].owner_id);
+        }
+
         while ((r = lamina_image_next(store, &cursor, &image)) > 0)
                 for (struct node *node = find(tree, image.layer_id); node; node = node->parent)
                         node->n_images++;
@@ -122,12 +135,29 @@ static struct node *walk(struct node *node)
         return node;
 }
 
-/* Leaves only `subject`, what it stands on, and what stands on it. */
-static void narrow(struct node *subject)
+static void mark_way_to(struct node *node)
 {
-        for (struct node *node = subject; node->parent; node = node->parent) {
-                node->parent->first_child = node;
-                node->next_sibling = NULL;
+        for (; node && !node->leads_there; node = node->parent)
+                node->leads_there = true;
+}
+
+/* Leaves only `subject`, what it stands on, what stands on it, and its checkpoints. */
+static void narrow(struct tree *tree, struct node *subject)
+{
+        const struct checkpoints checkpoints = checkpoints_of(&tree->checkpoints, subject->entry->id);
+
+        mark_way_to(subject);
+        for (size_t i = 0; i < checkpoints.n; i++)
+                mark_way_to(find(tree, checkpoints.items[i].top_id));
+
+        for (size_t i = 0; i <= tree->entries.n; i++) {
+                struct node *node = i < tree->entries.n ? &tree->nodes[i] : &tree->top;
+
+                for (struct node **link = &node->first_child; node->leads_there && node != subject && *link;)
+                        if ((*link)->leads_there)
+                                link = &(*link)->next_sibling;
+                        else
+                                *link = (*link)->next_sibling;
         }
 }
 
@@ -175,14 +205,17 @@ static void print_table(struct tree *tree)
 
                 table_add(&table, branch);
                 table_style_last(&table, committed ? STYLE_PLAIN : STYLE_GREEN);
-                table_addf(&table, "%s%s", lamina_kind_name(node->entry->kind),
+                table_addf(&table, "%s%s",
+                           node->checkpoint_of ? "checkpoint" : lamina_kind_name(node->entry->kind),
                            node->entry->flags & LAMINA_INFO_REMOVED ? ",removed" : "");
                 table_add(&table, committed ? FORMAT_SIZE(node->entry->size) : "-");
                 table_add(&table, committed ? FORMAT_SIZE(node->total) : "-");
                 table_add(&table, node->is_top ? FORMAT_SIZE(node->own) : "-");
                 table_addf(&table, "%zu", node->n_images);
                 table_style_last(&table, node->n_images > 1 ? STYLE_YELLOW : STYLE_PLAIN);
-                table_add(&table, tags);
+                table_addf(&table, "%s%s%s%s", tags, *tags && node->checkpoint_of ? " " : "",
+                           node->checkpoint_of ? "of " : "",
+                           node->checkpoint_of ? node->checkpoint_of->entry->name : "");
                 table_style_last(&table, STYLE_CYAN);
         }
         table_print(&table);
@@ -206,6 +239,8 @@ static void print_json(struct tree *tree)
                 json_number_or_null(&json, "size", node->entry->size, committed);
                 json_number_or_null(&json, "total_size", node->total, committed);
                 json_number_or_null(&json, "own_size", node->own, node->is_top);
+                json_string(&json, "checkpoint_of",
+                            node->checkpoint_of ? node->checkpoint_of->entry->name : NULL);
                 json_number(&json, "images", node->n_images);
                 json_end_object(&json);
         }
@@ -230,7 +265,7 @@ static int run(struct cli *cli)
 
                 if (!subject)
                         return fail("cannot draw \"%s\": it has just been removed", ref);
-                narrow(subject);
+                narrow(&tree, subject);
         }
 
         if (cli->json)
@@ -252,7 +287,7 @@ static const struct command command = {
         .summary = "Draw the layers, with sizes and sharing",
         .description =
                 "SIZE is a layer's own, TOTAL adds the layers that it stands on, and IMAGES counts the images "
-                "that share it. OWN, at the top of an image, is the disk that removing the image frees. With REF, only that layer's ancestors and descendants are drawn.",
+                "that share it. OWN, at the top of an image, is the disk that removing the image frees. With REF, only that layer's ancestors, descendants and checkpoints are drawn.",
         .max_arguments = 1,
         .examples = examples,
         .run = run,

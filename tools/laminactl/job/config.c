@@ -29,7 +29,7 @@ static bool read_words(const json_t *value, struct words *ret)
 /* Returns what is wrong, or NULL. */
 static const char *read_settings(const json_t *settings, struct image_config *ret)
 {
-        const json_t *directory = json_member(settings, "WorkingDir");
+        const json_t *directory = json_member(settings, "WorkingDir"), *user = json_member(settings, "User");
 
         if (!read_words(json_member(settings, "Env"), &ret->environment))
                 return "Env is not a list of strings without NULs";
@@ -39,7 +39,11 @@ static const char *read_settings(const json_t *settings, struct image_config *re
                 return "Cmd is not a list of strings without NULs";
         if (directory && !json_text(directory))
                 return "WorkingDir is not a string without NULs";
+        if (user && !json_text(user))
+                return "User is not a string without NULs";
 
+        if (user)
+                ret->user = format_string("%s", json_text(user));
         if (directory)
                 ret->working_directory = format_string("%s", json_text(directory));
         return NULL;
@@ -75,4 +79,5 @@ void image_config_free(struct image_config *config)
         words_free(&config->entrypoint);
         words_free(&config->command);
         free(config->working_directory);
+        free(config->user);
 }

@@ -14,6 +14,7 @@ struct image_config {
         struct words entrypoint;
         struct words command;
         char *working_directory; /* NULL for none */
+        char *user;              /* likewise */
 };
 
 /* Returns 0, or says why not and returns EXIT_FAILURE. `ref` is for that message. */

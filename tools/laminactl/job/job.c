@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "job/job.h"
 
+#include <fcntl.h>
+#include <libgen.h>
 #include <sys/prctl.h>
-#include <sys/random.h>
+#include <sys/stat.h>
 
 #include "common/job-keeper.h"
+#include "images/made.h"
 #include "images/tags.h"
+#include "job/extra-mounts.h"
 #include "job/lasting-mounts.h"
 #include "job/namespace.h"
 #include "job/processes.h"
@@ -15,6 +19,11 @@ const struct cli_option job_options[] = {
         { "name", 0, "NAME", "Name the layer, instead of a random name" },
         { "commit", 0, "TAG", "If the command succeeds, keep its changes as the image TAG" },
         { "commit-label", 0, "KEY=VALUE", "Label that image; may be repeated" },
+        { "commit-report", 0, "FILE", "Write that image's ChainID and digest to FILE, as JSON" },
+        { "in-place", 0, NULL, "REF is a writable layer: work in it, beside other jobs, and keep it" },
+        { "keep-on-failure", 0, NULL,
+          "If the command fails or is killed, keep its layer, as a volatile one" },
+        { "mount", 0, "REF:PLACE[:ro]", "Show an image or another layer at PLACE; may be repeated" },
         {},
 };
 
@@ -24,6 +33,10 @@ struct plan {
         struct mount_request mount;
         struct labels commit_labels;
         char *spare_directory; /* for a tree that comes without a place; both processes can remove it */
+        struct extra_mounts extra_mounts;
+        int report_fd; /* negative for none */
+        bool in_place;
+        bool pinned; /* the job's own layer stays unless it is removed */
         pid_t front;
         struct signal_state signals; /* as the user gave them */
 };
@@ -33,6 +46,8 @@ static void plan_free(struct plan *plan)
         create_request_free(&plan->create);
         mount_request_free(&plan->mount);
         labels_free(&plan->commit_labels);
+        extra_mounts_free(&plan->extra_mounts);
+        closep(&plan->report_fd);
         free(plan->spare_directory);
 }
 
@@ -53,17 +68,10 @@ int job_exec(char *const *words)
         return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static uint64_t unique_number(void)
-{
-        uint64_t random;
-
-        if (getrandom(&random, sizeof(random), GRND_NONBLOCK) < 0)
-                random = now_usec(CLOCK_MONOTONIC) << 22 | (uint64_t) getpid();
-        return random;
-}
-
 static char *layer_name(const struct cli *cli)
 {
+        if (option_given(cli, "in-place"))
+                return format_string("%s", cli->arguments[0]);
         if (option_given(cli, "name"))
                 return format_string("%s", option_value(cli, "name"));
         return format_string("%s-%016" PRIx64, cli->command->name, unique_number());
@@ -115,6 +123,43 @@ static int create_layer(struct job *job, const struct plan *plan)
         return r < 0 ? fail_create(job->cli->store, ref, r) : load_config(job, plan);
 }
 
+static int get_layer(struct job *job, const struct plan *plan)
+{
+        struct lamina_info info = { .struct_size = sizeof(info) };
+        lamina_store *store = job->cli->store;
+
+        if (lamina_get(store, job->name, &job->layer) < 0 ||
+            lamina_stat_id(store, lamina_layer_id(job->layer), &info) < 0)
+                return fail_library();
+        if (info.kind != LAMINA_KIND_ACTIVE)
+                return fail("cannot work in place in \"%s\": it is not a writable layer (create one on it)",
+                            job->name);
+        return load_config(job, plan);
+}
+
+/* Lets go of the layer, which ends one that the job has made. */
+static void drop_layer(struct job *job, const struct plan *plan)
+{
+        const struct lamina_remove_options options = { .struct_size = sizeof(options),
+                                                       .flags = LAMINA_REMOVE_FORCE,
+                                                       .id = lamina_layer_id(job->layer) };
+        const int r = plan->pinned && job->layer ? lamina_remove(job->cli->store, NULL, &options) : 0;
+
+        if (r < 0 && r != -ENOENT)
+                warn("%s", lamina_last_error());
+        lamina_release(TAKE_PTR(job->layer));
+}
+
+static void note_image(struct job *job)
+{
+        struct lamina_image_info image = { .struct_size = sizeof(image) };
+        struct lamina_info info = { .struct_size = sizeof(info) };
+
+        if (lamina_stat_id(job->cli->store, lamina_layer_id(job->layer), &info) >= 0 &&
+            lamina_image_stat_id(job->cli->store, info.image_id, &image) >= 0)
+                memcpy(job->image, image.digest, sizeof(job->image));
+}
+
 /* Returns the program's exit status, once none of its processes is left. */
 static int run_program(const struct job *job, const struct plan *plan)
 {
@@ -148,43 +193,92 @@ static int run_program(const struct job *job, const struct plan *plan)
         return exit_status_of(status);
 }
 
-/* The service cannot mount in our namespace, so it sends a descriptor, which is of no use to a runtime. */
-static int run_in_tree(struct job *job, const struct plan *plan)
+static bool has_id_map(const struct plan *plan)
 {
-        int status = EXIT_OWN_FAILURE;
+        return plan->mount.map.n_uids > 0 || plan->mount.map.n_gids > 0;
+}
 
-        job->tree = lamina_mountpoint_path(job->mountpoint);
-        if (strncmp(job->tree, "/proc/self/fd/", strlen("/proc/self/fd/")) != 0)
-                return run_program(job, plan);
+/*
+ * A runtime needs a path, which a mount from the service lacks. In a user namespace it cannot pass the
+ * store's directories either. Returns -1 if the program did not start.
+ */
+static int run_in_tree(struct job *job, struct plan *plan)
+{
+        _cleanup_free_ char *rootfs = format_string("%s/rootfs", plan->spare_directory);
+        const bool moves = plan->kind->wants_bundle || mountpoint_is_loose(job->mountpoint) ||
+                           (plan->kind->for_runtime && has_id_map(plan));
+        int status = -1;
 
-        job->tree = plan->spare_directory;
-        if (attach_tree(lamina_mountpoint_fd(job->mountpoint), job->tree) == 0)
+        job->bundle = plan->kind->wants_bundle ? plan->spare_directory : NULL;
+        job->tree = job->bundle ? rootfs
+                    : moves     ? plan->spare_directory
+                                : lamina_mountpoint_path(job->mountpoint);
+
+        if ((!job->bundle || attach_scratch(job->bundle) == 0) &&
+            (!moves || attach_tree(job->mountpoint, job->tree) == 0) &&
+            extra_mounts_attach(&plan->extra_mounts, job->cli->store, job->tree, job->mount_options) == 0)
                 status = run_program(job, plan);
-        detach_tree(job->tree);
+
+        extra_mounts_detach(&plan->extra_mounts);
+        if (moves)
+                detach_tree(plan->spare_directory);
+        job->tree = NULL;
         return status;
+}
+
+static struct lamina_commit_options commit_options(const struct job *job, const struct plan *plan)
+{
+        return (struct lamina_commit_options){
+                .struct_size = sizeof(struct lamina_commit_options),
+                .tag = option_value(job->cli, "commit"),
+                .labels = plan->commit_labels.items,
+                .n_labels = plan->commit_labels.n,
+        };
+}
+
+static int check_commit(const struct job *job, const struct plan *plan)
+{
+        struct lamina_commit_options options = commit_options(job, plan);
+
+        options.flags = LAMINA_COMMIT_DRY_RUN;
+        return options.tag && lamina_commit(job->layer, &options, NULL, NULL) < 0 ? fail_library() : 0;
+}
+
+/* Standard output was the program's until now. */
+static int report_commit(const struct job *job, const struct plan *plan, const lamina_layer *top,
+                         uint64_t image_id)
+{
+        struct lamina_image_info image = { .struct_size = sizeof(image) };
+
+        if (lamina_image_stat_id(job->cli->store, image_id, &image) < 0)
+                return fail_library();
+        if (dup2(plan->report_fd, STDOUT_FILENO) >= 0) {
+                made_image_write_json(top, &image);
+                if (fflush(stdout) == 0)
+                        return 0;
+        }
+        return fail_errno(errno, "cannot write \"%s\"", option_value(job->cli, "commit-report"));
 }
 
 static int commit(const struct job *job, const struct plan *plan)
 {
-        struct lamina_commit_options options = {
-                .struct_size = sizeof(options),
-                .tag = option_value(job->cli, "commit"),
-                .labels = plan->commit_labels.items,
-                .n_labels = plan->commit_labels.n,
-                .progress = progress_report,
-                .warning = progress_warning,
-        };
+        struct lamina_commit_options options = commit_options(job, plan);
+        _cleanup_(lamina_releasep) lamina_layer *top = NULL;
+        uint64_t image_id;
         int r;
 
+        options.progress = progress_report;
+        options.warning = progress_warning;
         progress_begin();
         signals_release(&plan->signals);
         if (!follow_parent(plan->front, SIGTERM))
                 return EXIT_OWN_FAILURE;
 
-        r = lamina_commit(job->layer, &options, NULL, NULL);
+        r = lamina_commit(job->layer, &options, &top, &image_id);
         progress_clear();
         if (r >= 0)
-                return 0;
+                return plan->report_fd >= 0 && report_commit(job, plan, top, image_id) != 0 ? EXIT_OWN_FAILURE
+                                                                                            : 0;
         fail_library();
         return cancel_signal() ? 128 + cancel_signal() : EXIT_OWN_FAILURE;
 }
@@ -229,11 +323,18 @@ static int check_layer_survived(struct job *job, int status, bool will_commit)
         return EXIT_OWN_FAILURE;
 }
 
-static int mount_new_layer(struct job *job, const struct plan *plan)
+static int mount_layer(struct job *job, const struct plan *plan)
 {
-        if (create_layer(job, plan) || option_check_tags_are_no_layers(job->cli, "commit"))
+        if ((plan->in_place ? get_layer : create_layer)(job, plan) ||
+            option_check_tags_are_no_layers(job->cli, "commit"))
                 return EXIT_FAILURE;
         return lamina_mount(job->layer, &plan->mount.options, &job->mountpoint) < 0 ? fail_library() : 0;
+}
+
+static void provide_if_lacking(const struct job *job, struct plan *plan, const char *path)
+{
+        if (*path && !strstr(path, "..") && tree_lacks(lamina_mountpoint_path(job->mountpoint), path))
+                create_request_add_directory(&plan->create, path);
 }
 
 /*
@@ -248,33 +349,41 @@ static int provide_directories(struct job *job, struct plan *plan)
         if (plan->kind->list_directories)
                 plan->kind->list_directories(job, needed);
         for (const char *const *path = needed; *path; path++)
-                if (**path && !strstr(*path, "..") &&
-                    tree_lacks(lamina_mountpoint_path(job->mountpoint), *path))
-                        create_request_add_directory(&plan->create, *path);
+                provide_if_lacking(job, plan, *path);
+        for (size_t i = 0; i < plan->extra_mounts.n; i++)
+                provide_if_lacking(job, plan, plan->extra_mounts.items[i].place);
         if (plan->create.n_files == n_before)
                 return 0;
 
         if (lamina_unmount(job->mountpoint, 0) < 0)
                 return fail_library();
-        lamina_release(job->layer);
-        job->layer = NULL;
+        drop_layer(job, plan);
         image_config_free(&job->config);
         job->config = (struct image_config){};
-        return lamina_store_drain(job->cli->store) < 0 ? fail_library() : mount_new_layer(job, plan);
+        return lamina_store_drain(job->cli->store) < 0 ? fail_library() : mount_layer(job, plan);
 }
 
 static int keep(struct cli *cli, struct plan *plan)
 {
-        _cleanup_(job_free) struct job job = { .cli = cli, .name = layer_name(cli) };
+        _cleanup_(job_free) struct job job = { .cli = cli,
+                                               .name = layer_name(cli),
+                                               .mount_options = &plan->mount.options };
+        bool started;
         int status;
 
         /* The store's descriptors must belong to the namespace that the mount is made in. */
-        if (enter_private_mounts() || cli_open_store(cli) || mount_new_layer(&job, plan) ||
-            provide_directories(&job, plan))
+        if (enter_private_mounts() || cli_open_store(cli) || mount_layer(&job, plan) ||
+            (!plan->in_place && provide_directories(&job, plan)) || check_commit(&job, plan)) {
+                drop_layer(&job, plan);
                 return EXIT_OWN_FAILURE;
+        }
 
+        note_image(&job);
         job.store_root = lamina_store_root(cli->store);
         status = run_in_tree(&job, plan);
+        started = status >= 0;
+        if (!started)
+                status = EXIT_OWN_FAILURE;
         lasting_mounts_end_all(cli->store);
 
         status = check_layer_survived(&job, status, status == 0 && option_given(cli, "commit"));
@@ -282,7 +391,14 @@ static int keep(struct cli *cli, struct plan *plan)
         /* Lazily, which takes along whatever the program mounted inside. */
         if (lamina_unmount(job.mountpoint, LAMINA_UNMOUNT_LAZY) < 0)
                 warn("%s", lamina_last_error());
-        return status == 0 && option_given(cli, "commit") ? commit(&job, plan) : status;
+        if (status == 0 && option_given(cli, "commit"))
+                status = commit(&job, plan);
+
+        if (plan->pinned && started && status != 0)
+                note("kept the job's layer \"%s\"", job.name);
+        else
+                drop_layer(&job, plan);
+        return status;
 }
 
 static int become_keeper(struct cli *cli, struct plan *plan)
@@ -316,13 +432,47 @@ static int read_commit_labels(const struct cli *cli, struct labels *ret)
         return 0;
 }
 
+static int check_modes(const struct cli *cli)
+{
+        for (const struct cli_option *option = create_options; option_given(cli, "in-place") && option->name;
+             option++)
+                if (option_given(cli, option->name))
+                        return fail_usage(cli, "--in-place creates no layer, and so takes no --%s",
+                                          option->name);
+        if (option_given(cli, "in-place") && option_given(cli, "name"))
+                return fail_usage(cli, "--in-place creates no layer, and so takes no --name");
+        if (option_given(cli, "in-place"))
+                option_warn_unused(cli, "keep-on-failure", "with --in-place");
+
+        if (option_given(cli, "keep-on-failure") && option_given(cli, "memory"))
+                return fail_usage(
+                        cli,
+                        "a job's memory ends with it, so --keep-on-failure cannot keep it (use create --memory, and --in-place)");
+        if (option_given(cli, "commit-report") && !option_given(cli, "commit"))
+                return fail_usage(cli, "--commit-report needs --commit");
+        return 0;
+}
+
+static bool anyone_may_reach(const char *directory)
+{
+        _cleanup_free_ char *real = realpath(directory, NULL);
+        struct stat st;
+
+        for (char *path = real; path && stat(path, &st) == 0 && (st.st_mode & S_IXOTH); path = dirname(path))
+                if (streq(path, "/"))
+                        return true;
+        return false;
+}
+
 static int make_plan(const struct cli *cli, struct plan *plan)
 {
-        const char *temporary = getenv("TMPDIR");
+        const char *temporary = getenv("TMPDIR"), *report = option_value(cli, "commit-report");
         int r = create_request_parse(cli, &plan->create);
 
         if (r == 0)
                 r = mount_request_parse(cli, &plan->mount);
+        if (r == 0)
+                r = check_modes(cli) ?: extra_mounts_parse(cli, &plan->extra_mounts);
         if (r != 0)
                 return r == EXIT_USAGE ? r : EXIT_OWN_FAILURE;
         if (option_check_tag_names(cli, "commit") != 0 || read_commit_labels(cli, &plan->commit_labels) != 0)
@@ -330,17 +480,27 @@ static int make_plan(const struct cli *cli, struct plan *plan)
         if (option_given(cli, "commit") && option_given(cli, "view"))
                 return fail_usage(cli, "a --view has no changes to --commit");
 
-        plan->spare_directory =
-                format_string("%s/lamina-job-%016" PRIx64,
-                              temporary && *temporary == '/' ? temporary : "/tmp", unique_number());
-        plan->create.options.flags |= LAMINA_CREATE_VOLATILE | LAMINA_CREATE_EPHEMERAL;
+        if (report &&
+            (plan->report_fd = open(report, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666)) < 0) {
+                fail_errno(errno, "cannot write \"%s\"", report);
+                return EXIT_OWN_FAILURE;
+        }
+
+        if (!temporary || *temporary != '/' || (has_id_map(plan) && !anyone_may_reach(temporary)))
+                temporary = "/tmp";
+        plan->spare_directory = format_string("%s/lamina-job-%016" PRIx64, temporary, unique_number());
+
+        plan->in_place = option_given(cli, "in-place");
+        plan->pinned = option_given(cli, "keep-on-failure") && !plan->in_place;
+        plan->create.options.flags |= LAMINA_CREATE_VOLATILE | (plan->pinned ? 0 : LAMINA_CREATE_EPHEMERAL);
+        plan->mount.options.flags |= LAMINA_MOUNT_JOIN;
         return 0;
 }
 
 /* Returns in the keeper too, which then closes its store as any command does. */
 int job_run(struct cli *cli, const struct job_kind *kind)
 {
-        _cleanup_(plan_free) struct plan plan = { .kind = kind, .front = getpid() };
+        _cleanup_(plan_free) struct plan plan = { .kind = kind, .report_fd = -EBADF, .front = getpid() };
         _cleanup_(pids_free) struct pids inherited = {};
         pid_t keeper;
         int status;

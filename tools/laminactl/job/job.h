@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A job is a program with a throwaway layer: what run and exec share. It takes three processes.
+ * A job is a program with a layer, by default a throwaway one: what run and exec share. It takes three
+ * processes.
  *
  *     front    the one that the user started. It passes signals on and returns the status.
  *     keeper   holds the store, the layer and the mount, in a mount namespace and a process group of its own.
@@ -12,26 +13,31 @@
 #pragma once
 
 #include "job/config.h"
-#include "laminactl.h"
+#include "output/message.h"
 
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
-#define JOB_DIRECTORIES_MAX 3
+#define JOB_DIRECTORIES_MAX 4
 
 struct job {
         struct cli *cli;
         char *name; /* of the layer */
         lamina_layer *layer;
         lamina_mountpoint *mountpoint;
-        const char *tree;           /* where it is mounted */
-        const char *store_root;     /* the program's process may not ask the library */
-        struct image_config config; /* empty unless the kind wants it */
-        bool config_unknown;        /* and the user has been told */
+        const char *tree;   /* where it is mounted */
+        const char *bundle; /* the directory that has the tree as rootfs; NULL for none */
+        const struct lamina_mount_options *mount_options;
+        char image[LAMINA_DIGEST_SIZE]; /* that the layer came from; empty for none */
+        const char *store_root;         /* the program's process may not ask the library */
+        struct image_config config;     /* empty unless the kind wants it */
+        bool config_unknown;            /* and the user has been told */
 };
 
 struct job_kind {
         bool wants_config;
+        bool wants_bundle;
+        bool for_runtime; /* which may have to reach the tree as another user */
         /* Fills in the directories that the program needs in the tree, up to a NULL. May be NULL. */
         void (*list_directories)(const struct job *job, const char *ret[static JOB_DIRECTORIES_MAX + 1]);
         /* Runs in the program's process. Returns, with an exit status, only if it fails. */

@@ -31,6 +31,12 @@ int enter_private_mounts(void)
         return 0;
 }
 
+void try_private_mounts(void)
+{
+        if (unshare(CLONE_NEWNS) == 0)
+                (void) mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL);
+}
+
 static int copy_mount(const char *path)
 {
         int fd = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
@@ -45,11 +51,45 @@ static int attach(int fd, const char *path)
         return 0;
 }
 
-int attach_tree(int fd, const char *path)
+bool mountpoint_is_loose(const lamina_mountpoint *mountpoint)
+{
+        return strncmp(lamina_mountpoint_path(mountpoint), "/proc/self/fd/", strlen("/proc/self/fd/")) == 0;
+}
+
+int mountpoint_copy(lamina_mountpoint *mountpoint)
+{
+        int fd = lamina_mountpoint_fd(mountpoint);
+
+        if (fd < 0)
+                return fd;
+
+        fd = mountpoint_is_loose(mountpoint)
+                     ? fcntl(fd, F_DUPFD_CLOEXEC, 0)
+                     : open_tree(fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+        return fd < 0 ? -errno : fd;
+}
+
+static int make_place(const char *path)
 {
         if (mkdir(path, 0700) < 0)
                 return fail_errno(errno, "cannot make \"%s\" to mount the layer on (set TMPDIR)", path);
-        return attach(fd, path);
+        return 0;
+}
+
+int attach_tree(lamina_mountpoint *mountpoint, const char *path)
+{
+        _cleanup_close_ int fd = mountpoint_copy(mountpoint);
+
+        return make_place(path) ?: attach(fd, path);
+}
+
+int attach_scratch(const char *path)
+{
+        if (make_place(path) != 0)
+                return EXIT_FAILURE;
+        if (mount("tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV, "mode=711") < 0)
+                return fail_errno(errno, "cannot mount a tmpfs on %s", path);
+        return 0;
 }
 
 void detach_tree(const char *path)
@@ -58,12 +98,43 @@ void detach_tree(const char *path)
         (void) rmdir(path);
 }
 
-static int look_up(int tree_fd, const char *path, unsigned flags)
+/* The kernel gives up on a ".." if anything on the machine is renamed or mounted at that moment. */
+int tree_open(int tree_fd, const char *path, int flags)
 {
-        const struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags, .resolve = RESOLVE_IN_ROOT };
-        _cleanup_close_ int fd = (int) syscall(SYS_openat2, tree_fd, path, &how, sizeof(how));
+        const struct open_how how = { .flags = O_CLOEXEC | flags,
+                                      .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+        int fd;
 
-        return fd < 0 ? -errno : 0;
+        for (unsigned attempt = 0; (fd = (int) syscall(SYS_openat2, tree_fd, path, &how, sizeof(how))) < 0;
+             attempt++)
+                if (errno != EAGAIN || attempt == 1000)
+                        return -errno;
+        return fd;
+}
+
+int tree_make_directory(int tree_fd, const char *path)
+{
+        _cleanup_free_ char *above = format_string("%s", path), *last = format_string("%s", path);
+        _cleanup_close_ int above_fd = -EBADF;
+        int fd = tree_open(tree_fd, path, O_PATH | O_DIRECTORY);
+        const char *parent = dirname(above);
+
+        if (fd != -ENOENT || streq(parent, path))
+                return fd;
+
+        above_fd = tree_make_directory(tree_fd, parent);
+        if (above_fd < 0)
+                return above_fd;
+        if (mkdirat(above_fd, basename(last), 0755) < 0 && errno != EEXIST)
+                return -errno;
+        return tree_open(tree_fd, path, O_PATH | O_DIRECTORY);
+}
+
+static int look_up(int tree_fd, const char *path, int flags)
+{
+        _cleanup_close_ int fd = tree_open(tree_fd, path, O_PATH | flags);
+
+        return fd < 0 ? fd : 0;
 }
 
 bool tree_lacks(const char *tree, const char *path)
@@ -117,5 +188,7 @@ int enter_root(const char *path)
         if (chdir(path) < 0 || chroot(".") < 0)
                 return fail_errno(errno, "cannot enter the layer");
 
+        /* A job in place has no init layer of its own to bring this. */
+        (void) mkdir("/proc", 0755);
         return provide_dev(device_fds) ?: attach(proc_fd, "/proc");
 }

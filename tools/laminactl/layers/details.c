@@ -7,7 +7,7 @@ static const struct {
 } layer_flags[] = {
         { LAMINA_INFO_VOLATILE, "volatile" }, { LAMINA_INFO_REMOVED, "removed" },
         { LAMINA_INFO_UNSYNCED, "unsynced" }, { LAMINA_INFO_UNVERIFIED, "unverified" },
-        { LAMINA_INFO_DAMAGED, "damaged" },
+        { LAMINA_INFO_DAMAGED, "damaged" },   { LAMINA_INFO_MEMORY, "memory" },
 };
 
 static int load_mounts(lamina_store *store, struct layer_details *details)
@@ -135,6 +135,7 @@ void layer_details_write_json(struct json *json, const struct layer_details *det
         for (size_t i = 0; i < ELEMENTSOF(layer_flags); i++)
                 json_bool(json, layer_flags[i].name, info->flags & layer_flags[i].flag);
 
+        checkpoints_write_json(json, details->checkpoints);
         json_number(json, "handles", info->n_handles);
         json_begin_array(json, "mounts");
         for (size_t i = 0; i < details->n_mounts; i++)
@@ -183,6 +184,7 @@ void image_details_write_json(struct json *json, const struct image_details *det
                 json_string(json, NULL, details->layers[i - 1]);
         json_end_array(json);
         labels_write_json(json, "labels", details->labels, details->n_labels);
+        json_id(json, "checkpoint_of", details->info.checkpoint_of);
         json_number(json, "size", details->info.size);
         json_time(json, "created", details->info.created_usec);
         json_time(json, "used", details->info.used_usec);

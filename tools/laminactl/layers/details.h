@@ -3,6 +3,7 @@
 #pragma once
 
 #include "layers/catalog.h"
+#include "layers/checkpoints.h"
 #include "layers/identity.h"
 
 struct layer_details {
@@ -13,8 +14,9 @@ struct layer_details {
         size_t n_labels;
         struct lamina_mount_info *mounts;
         size_t n_mounts;
-        struct tags tags;      /* borrowed */
-        struct identity image; /* that it stands for; for the caller to fill in */
+        struct tags tags;               /* borrowed */
+        struct checkpoints checkpoints; /* borrowed; for the caller to fill in */
+        struct identity image;          /* that it stands for; for the caller to fill in */
 };
 
 #define DETAILS_MEASURE (1U << 0) /* walk a writable layer to find its size */

@@ -7,6 +7,7 @@
 
 const struct cli_option create_options[] = {
         { "volatile", 0, NULL, "Never flush the layer; it is gone after a reboot" },
+        { "memory", 0, NULL, "Likewise, and keep its changes in memory: at most --size, or 1 GiB" },
         { "label", 'l', "KEY=VALUE", "Set a label; may be repeated" },
         { "size", 's', "BYTES", "Limit what may be written to the layer" },
         { "view", 0, NULL, "Make a read-only view of the parent instead" },
@@ -49,6 +50,7 @@ int create_request_parse(const struct cli *cli, struct create_request *ret)
         ret->options = (struct lamina_create_options){
                 .struct_size = sizeof(ret->options),
                 .flags = flag_if(cli, "volatile", LAMINA_CREATE_VOLATILE) |
+                         flag_if(cli, "memory", LAMINA_CREATE_MEMORY) |
                          flag_if(cli, "view", LAMINA_CREATE_VIEW),
                 .labels = ret->labels.items,
                 .n_labels = ret->labels.n,

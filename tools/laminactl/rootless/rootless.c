@@ -51,6 +51,12 @@ int rootless_prepare(const struct cli *cli)
                         "in the shell that `laminactl unshare` gives)",
                         cli->arguments[0]);
 
+        if (streq(cli->command->name, "create") && option_given(cli, "memory"))
+                return fail(
+                        "cannot create \"%s\": without root, its memory would end with this command (create it "
+                        "in the shell that `laminactl unshare` gives)",
+                        cli->arguments[0]);
+
         /* Nearly always there is none. If there is, it stays open for as long as this process runs. */
         (void) lamina_store_find_lost_segment(cli->root);
 

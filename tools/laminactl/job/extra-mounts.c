@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+#include "job/extra-mounts.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "job/namespace.h"
+
+static bool cut_suffix(char *text, const char *suffix)
+{
+        char *colon = strrchr(text, ':');
+
+        if (!colon || !streq(colon, suffix))
+                return false;
+        *colon = '\0';
+        return true;
+}
+
+int extra_mounts_parse(const struct cli *cli, struct extra_mounts *ret)
+{
+        const char *text;
+
+        for (size_t cursor = 0; (text = option_next(cli, "mount", &cursor));) {
+                /* A tag has a colon of its own, but none before a slash. */
+                const char *colon = strstr(text, ":/");
+                struct extra_mount *mount;
+
+                if (!colon || colon == text)
+                        return fail_usage(cli, "--mount \"%s\" is not REF:PLACE[:ro], with an absolute PLACE",
+                                          text);
+
+                mount = ARRAY_APPEND(ret->items, ret->n);
+                *mount = (struct extra_mount){ .ref = format_string("%.*s", (int) (colon - text), text),
+                                               .place = format_string("%s", colon + 1),
+                                               .attached_fd = -EBADF };
+                mount->read_only = cut_suffix(mount->place, ":ro");
+                if (strchr(mount->place, ':'))
+                        return fail_usage(cli, "--mount \"%s\": only :ro may follow the place", text);
+        }
+        return 0;
+}
+
+void extra_mounts_free(struct extra_mounts *mounts)
+{
+        for (size_t i = 0; i < mounts->n; i++) {
+                free(mounts->items[i].ref);
+                free(mounts->items[i].place);
+        }
+        free(mounts->items);
+}
+
+static bool is_same_directory(int a, int b)
+{
+        struct stat first, second;
+
+        return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+               first.st_ino == second.st_ino;
+}
+
+static int attach(struct extra_mount *mount, lamina_store *store, int tree_fd,
+                  struct lamina_mount_options options)
+{
+        _cleanup_(lamina_releasep) lamina_layer *layer = NULL;
+        _cleanup_close_ int place_fd = -EBADF, fd = -EBADF;
+
+        options.flags =
+                (options.flags & ~LAMINA_MOUNT_READ_ONLY) | (mount->read_only ? LAMINA_MOUNT_READ_ONLY : 0);
+        if (lamina_get(store, mount->ref, &layer) < 0 ||
+            lamina_mount(layer, &options, &mount->mountpoint) < 0)
+                return fail_library();
+
+        place_fd = tree_make_directory(tree_fd, mount->place);
+        if (is_same_directory(place_fd, tree_fd))
+                return fail("cannot show \"%s\" at \"%s\", which is the root", mount->ref, mount->place);
+
+        fd = place_fd < 0 ? place_fd : mountpoint_copy(mount->mountpoint);
+        if (fd < 0 || move_mount(fd, "", place_fd, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+                return fail_errno(fd < 0 ? fd : errno, "cannot show \"%s\" at \"%s\"", mount->ref,
+                                  mount->place);
+
+        mount->attached_fd = TAKE_FD(fd);
+        return 0;
+}
+
+int extra_mounts_attach(struct extra_mounts *mounts, lamina_store *store, const char *tree,
+                        const struct lamina_mount_options *options)
+{
+        _cleanup_close_ int tree_fd = mounts->n > 0 ? open(tree, O_PATH | O_CLOEXEC) : -EBADF;
+
+        for (size_t i = 0; i < mounts->n; i++)
+                if (attach(&mounts->items[i], store, tree_fd, *options) != 0)
+                        return EXIT_FAILURE;
+        return 0;
+}
+
+/* The copy goes first: once the store knows of no mount, none may keep a writable layer busy. */
+void extra_mounts_detach(struct extra_mounts *mounts)
+{
+        for (size_t i = mounts->n; i-- > 0;) {
+                struct extra_mount *mount = &mounts->items[i];
+                _cleanup_free_ char *path = format_string("/proc/self/fd/%d", mount->attached_fd);
+
+                if (mount->attached_fd >= 0)
+                        (void) umount2(path, MNT_DETACH);
+                closep(&mount->attached_fd);
+                if (lamina_unmount(TAKE_PTR(mount->mountpoint), LAMINA_UNMOUNT_LAZY) < 0)
+                        warn("%s", lamina_last_error());
+        }
+}
