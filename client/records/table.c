@@ -27,10 +27,10 @@
  * for the journal. Small writes keep the page cache's folios small, which a write of one sector dirties and
  * locks.
  */
+static const char zeros[2 * TABLE_BLOCK];
+
 static int append_zeros(int fd)
 {
-        static const char zeros[2 * TABLE_BLOCK];
-
         for (size_t done = 0; done < GROUP_BYTES; done += sizeof(zeros)) {
                 int r = write_all(fd, zeros, sizeof(zeros));
 
@@ -114,6 +114,24 @@ int table_reserve(struct table *table, slot_id id)
         if (slot_id_index(id) % GROUP_SLOTS == 0 && size < needed + GROUP_BYTES)
                 (void) grow(table, needed + GROUP_BYTES);
         return 0;
+}
+
+void table_fill_holes(struct table *table)
+{
+        const off_t size = table->read_only ? 0 : lseek(table->fd, 0, SEEK_END);
+
+        for (off_t at = 0; (at = lseek(table->fd, at, SEEK_HOLE)) >= 0 && at < size;) {
+                off_t end = lseek(table->fd, at, SEEK_DATA);
+
+                if (end < 0 && errno != ENXIO)
+                        return;
+                if (end < 0)
+                        end = size;
+
+                for (size_t n; (n = MIN((size_t) (end - at), sizeof(zeros))) > 0; at += (off_t) n)
+                        if (pwrite_all(table->fd, zeros, n, at) < 0)
+                                return;
+        }
 }
 
 /* What one step writes to a slot: a bit for each copy of its sector, and of its tombstone. */

@@ -39,6 +39,12 @@ int table_create(int root_fd, struct superblock *superblock);
 /* Makes room for a slot's sectors, so that writing them cannot fail for lack of space. */
 int table_reserve(struct table *table, slot_id id);
 
+/*
+ * Takes that room again where a copy or a restore has made holes of it, as far as the disk allows. Nobody
+ * else may be writing the table.
+ */
+void table_fill_holes(struct table *table);
+
 int table_write(struct table *table, const struct table_row *row, unsigned how);
 
 static inline bool table_overflows(struct bytes blob)

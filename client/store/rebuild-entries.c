@@ -384,6 +384,7 @@ int rebuild_entries(lamina_store *store, bool rebooted, bool copied, uint64_t *r
         struct slot_view view;
         int r;
 
+        table_fill_holes(&store->table);
         r = table_scan(&store->table, 0, UINT32_MAX, restore_row, &restorer);
         if (r >= 0 && restorer.has_doubts)
                 r = table_scan(&store->table, 0, UINT32_MAX, restore_if_it_has_files, &restorer)

@@ -77,3 +77,23 @@ def test_cleaning_needs_no_space(scratch, kind, use_up):
         store.run("check", "--deep")
         store.run("rm", "--force", "kept", "base")
         assert os.listdir(store.root / "layers") == os.listdir(store.root / "overflow") == []
+
+
+@pytest.mark.parametrize("kind", ["ext4", "xfs"])
+def test_cleaning_a_restored_store_needs_no_space(store, scratch, kind):
+    """A copy that keeps holes also makes them, of the unused parts of the table."""
+    store.import_tar(layer("base"), "--tag", "base")
+    store.run("create", "web", "base")
+    with loop_filesystem(scratch / kind, kind, mkfs_options=MKFS_OPTIONS[kind]) as disk:
+        subprocess.run(["cp", "-a", "--sparse=always", store.root, disk / "store"], check=True)
+        restored = Store(disk / "store")
+        table = os.stat(restored.root / "records")
+        assert table.st_blocks * 512 < table.st_size / 2
+        assert restored.names() == store.names()
+
+        subprocess.run(["sync", "--file-system", disk], check=True)
+        use_up_blocks(disk)
+        restored.run("rm", "web")
+        restored.run("prune", "--keep-bytes", "0")
+        assert restored.names() == []
+        restored.run("check", "--deep")
