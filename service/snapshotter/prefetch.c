@@ -112,6 +112,11 @@ static int download(struct pull *pull, lamina_layer **ret_top)
                 log_warning("leaving an image to containerd: %s", lamina_last_error());
         else if (pull->backed_off_usec > BACK_OFF_USEC)
                 log_warning("leaving an image to containerd: the registry of %s is too busy", pull->name);
+
+        /* The library's message can only name laminactl's option. */
+        if (r == -EPROTO && !(registry.flags & LAMINA_REGISTRY_PLAIN_HTTP))
+                log_warning("if that registry has no TLS, add the setting plain-http=%.*s to --snapshotter",
+                            (int) strcspn(pull->name, "/"), pull->name);
         return r;
 }
 

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "snapshotter.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/queue.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "differ.h"
 #include "listener.h"
@@ -20,6 +23,7 @@ struct snapshotter {
         struct snapshots snapshots;
         struct grpc_server *server;
         int listen_fd;
+        int keyspace_fd; /* holds the lock of lock_keyspace() */
         bool made_socket;
 };
 
@@ -74,6 +78,32 @@ static int choose_keyspace(struct snapshotter *snapshotter)
                                 settings->address.sun_path);
                         return -EEXIST;
                 }
+        return 0;
+}
+
+/*
+ * The same between processes. Each keyspace stands for one byte of the store's directory. A directory takes
+ * only read locks, so each service takes one, and then looks for another's.
+ */
+static int lock_keyspace(struct snapshotter *snapshotter)
+{
+        const struct settings *settings = &snapshotter->settings;
+        const char *root = lamina_store_root(snapshotter->snapshots.store);
+        const off_t byte = (off_t) (XXH64(settings->keyspace, strlen(settings->keyspace), 0) >> 2);
+        struct flock own = { .l_type = F_RDLCK, .l_start = byte, .l_len = 1 };
+        struct flock other = { .l_type = F_WRLCK, .l_start = byte, .l_len = 1 };
+        int fd;
+
+        fd = snapshotter->keyspace_fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0 || fcntl(fd, F_OFD_SETLK, &own) < 0 || fcntl(fd, F_OFD_GETLK, &other) < 0)
+                return log_error_errno(-errno, "cannot lock keyspace \"%s\" of %s", settings->keyspace, root);
+
+        if (other.l_type != F_UNLCK) {
+                log_error(
+                        "cannot serve keyspace \"%s\" on %s, since another laminad serves it: each containerd would remove the other's snapshots",
+                        settings->keyspace, settings->address.sun_path);
+                return -EEXIST;
+        }
         return 0;
 }
 
@@ -144,6 +174,8 @@ static int start(struct snapshotter *snapshotter, const char *root, const char *
         r = choose_keyspace(snapshotter);
         if (r >= 0)
                 r = open_snapshots(root, settings, &snapshotter->snapshots);
+        if (r >= 0)
+                r = lock_keyspace(snapshotter);
         if (r < 0)
                 return r;
 
@@ -163,7 +195,7 @@ int snapshotter_start(const char *root, const char *spec, int listen_fd, struct 
 
         if (!snapshotter)
                 return log_error_errno(-ENOMEM, "cannot start the snapshotter");
-        snapshotter->listen_fd = -EBADF;
+        snapshotter->listen_fd = snapshotter->keyspace_fd = -EBADF;
         LIST_INSERT_HEAD(&snapshotters, snapshotter, link);
 
         r = start(snapshotter, root, spec, listen_fd);
@@ -180,6 +212,9 @@ void snapshotter_stop(struct snapshotter *snapshotter)
 {
         if (!snapshotter)
                 return;
+
+        /* A successor may start as soon as the socket is gone. */
+        closep(&snapshotter->keyspace_fd);
 
         /* While we still listen, no successor can have replaced the file. */
         if (snapshotter->made_socket)

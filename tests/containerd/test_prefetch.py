@@ -131,6 +131,12 @@ def test_a_failure_leaves_the_image_to_containerd(client, registry, store, patte
     assert len(registry.seen("/manifests/")) == n_asked
 
 
+def test_the_log_names_the_setting_for_a_registry_without_tls(store, scratch, registry, capfd):
+    with Service(store, scratch / "socket", ",pull") as service:
+        assert not prepare(service.client, f"{registry.host}/app", 0)
+    assert f"add the setting plain-http={registry.host} to --snapshotter" in capfd.readouterr().err
+
+
 def test_a_failure_halfway_keeps_what_was_taken(client, registry, store):
     del registry.content[f"/v2/app/blobs/{tars.digest(IMAGE.packed[1])}"]
     release = hold_back(registry, 1)

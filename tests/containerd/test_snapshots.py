@@ -13,7 +13,7 @@ import rpc
 from snapshotter import REF, Info, Service, attached, option, refused
 from support import tars
 from support.store import Store
-from support.system import mounted, wait_until
+from support.system import DEADLINE, mounted, wait_until
 
 UID_MAP, GID_MAP = "containerd.io/snapshot/uidmapping", "containerd.io/snapshot/gidmapping"
 
@@ -248,6 +248,20 @@ def test_a_named_keyspace_follows_its_socket(store, scratch):
         service.client.prepare("key")
     with Service(store, scratch / "new", ",keyspace=node") as service:
         assert service.client.keys() == ["key"]
+
+
+def test_two_services_cannot_share_a_keyspace(store, scratch):
+    second = Service(store, scratch / "second", ",keyspace=node")
+    with Service(store, scratch / "first", ",keyspace=node") as first:
+        first.client.prepare("key")
+        result = subprocess.run(second.command, capture_output=True, text=True, timeout=DEADLINE)
+        assert result.returncode != 0 and "another laminad serves it" in result.stderr
+        assert not second.socket.exists()
+        with Service(store, scratch / "third", ",keyspace=other") as third:
+            assert third.client.keys() == []
+        first.kill()
+    with second:
+        assert second.client.keys() == ["key"]
 
 
 def test_id_mapping(client):
