@@ -43,13 +43,27 @@ static void memory_free(struct blob_reader *reader)
 static int read_stored(lamina_store *store, const struct blob *blob, char **ret, size_t *ret_size)
 {
         struct lamina_image_info info = { .struct_size = sizeof(info) };
+        _cleanup_free_ char *config = NULL;
+        struct digest found;
         int r;
 
         if (blob->kind == BLOB_MANIFEST)
                 return lamina_image_manifest(store, DIGEST_TEXT(&blob->digest), ret, ret_size);
 
         r = lamina_image_stat(store, DIGEST_TEXT(&blob->digest), &info);
-        return r < 0 ? r : lamina_image_config(store, info.id, ret, ret_size);
+        if (r >= 0)
+                r = lamina_image_config(store, info.id, &config, ret_size);
+        if (r >= 0)
+                r = digest_compute(config, *ret_size, &found);
+        if (r < 0)
+                return r;
+
+        /* A pull is how a damaged config is replaced. */
+        if (!digest_equal(&found, &blob->digest))
+                return -EBADMSG;
+
+        *ret = TAKE_PTR(config);
+        return 0;
 }
 
 /* So that no index, manifest or config that the store has costs a request. */

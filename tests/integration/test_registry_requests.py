@@ -134,6 +134,18 @@ def test_a_stored_image_costs_no_quota(either, registry, listed):
         assert f"{registry.host}/app@{pinned}" in tags_of(either)
 
 
+@pytest.mark.parametrize("kind", ["config", "manifest"])
+@pytest.mark.parametrize("damage", [lambda _: b"", bytes.upper], ids=["empty", "changed"])
+def test_a_pull_replaces_a_damaged_document(store, registry, kind, damage):
+    good = getattr(APP, kind)
+    store.run(*PULL, registry.name)
+    copies = [path for path in store.root.glob("layers/*/*") if path.is_file() and path.read_bytes() == good]
+    copies[0].write_bytes(damage(good))
+
+    assert store.run(*PULL, registry.name) == APP.chain_id
+    assert {path.read_bytes() for path in copies} == {good}
+
+
 def test_an_imported_digest_needs_no_registry(either):
     either.import_tar(pack(APP.layout()))
     assert either.run(*PULL, f"{closed_port()}/app@{digest(APP.manifest)}") == APP.chain_id
