@@ -201,6 +201,24 @@ static size_t find_spellings(const lamina_store *store, const char *name,
         return n + (exact != 0);
 }
 
+/* lamina.keep was given to the name, so the spelling that stays takes it over from one that is to go. */
+static int take_over_keep(lamina_store *store, slot_id id, slot_id leaving)
+{
+        struct entry tag;
+        int r;
+
+        if (entry_peek(store, leaving, &tag) < 0 || !(tag.record.flags & RECORD_KEEPS))
+                return 0;
+
+        r = entry_begin(store, id, OPERATION_UPDATE);
+        if (r < 0)
+                return r;
+
+        r = entry_peek(store, id, &tag) >= 0 && entry_shows(&tag) ? keep_set_named(store, id, true) : -ENOENT;
+        entry_end(store, id);
+        return r;
+}
+
 /* All move before any goes, so that a kill leaves no spelling that finds nothing. */
 static int move_and_merge(lamina_store *store, const struct target *target, const slot_id *ids, size_t n)
 {
@@ -209,7 +227,8 @@ static int move_and_merge(lamina_store *store, const struct target *target, cons
         for (size_t i = 0; i < n && r >= 0; i++)
                 r = move(store, ids[i], target);
         for (size_t i = 1; i < n && r >= 0; i++)
-                r = tag_drop(store, ids[i], target->image, DELETE_QUICKLY);
+                r = take_over_keep(store, ids[0], ids[i])
+                            ?: tag_drop(store, ids[i], target->image, DELETE_QUICKLY);
         return r;
 }
 

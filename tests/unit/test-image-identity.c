@@ -142,6 +142,39 @@ static void test_two_spellings_of_the_first_release(void **state)
         assert_int_equal(scratch_status(scratch->store).n_images, 3);
 }
 
+static size_t count_labels(lamina_store *store, uint64_t id)
+{
+        _cleanup_free_ struct lamina_label *labels = NULL;
+        size_t n = 0;
+
+        assert_ok(lamina_get_labels(store, id, &labels, &n));
+        return n;
+}
+
+static void test_merged_spellings_stay_kept(void **state)
+{
+        lamina_store *store = ((struct scratch *) *state)->store;
+        uint64_t one, two, three, four;
+
+        for (const char *const *name = (const char *const[]){ "app", "two", "three", "four", NULL }; *name;
+             name++)
+                scratch_import(store, *name, NULL);
+        one = image_stat(store, "app").id;
+        two = image_stat(store, "two").id;
+        three = image_stat(store, "three").id;
+        four = image_stat(store, "four").id;
+        rewrite_tag(store, "two", "app:latest", two);
+        assert_ok(lamina_set_labels_ref(store, "app", &(struct lamina_label){ "lamina.keep", "1" }, 1, 0));
+
+        assert_ok(lamina_tag(store, "three", "app:latest"));
+        assert_int_equal(count_labels(store, one), 0);
+        assert_int_equal(count_labels(store, three), 1);
+
+        assert_ok(lamina_tag(store, "four", "app"));
+        assert_int_equal(count_labels(store, three), 0);
+        assert_int_equal(count_labels(store, four), 1);
+}
+
 static void test_an_image_without_a_config_of_its_own(void **state)
 {
         lamina_store *store = ((struct scratch *) *state)->store;
@@ -179,6 +212,7 @@ int main(void)
                 scratch_test(test_wrong_manifests),
                 scratch_test(test_a_tag_that_the_first_release_moved),
                 scratch_test(test_two_spellings_of_the_first_release),
+                scratch_test(test_merged_spellings_stay_kept),
                 scratch_test(test_an_image_without_a_config_of_its_own),
         };
 
