@@ -19,6 +19,9 @@
 #define UNSENT_MAX 8192
 #define UNSENT_TRUSTED_MAX 131072
 
+/* A connection past its user's limit stays until it calls, to be told why. Only so many may. */
+#define SURPLUS_MAX 64
+
 struct connection {
         struct connection *next, **link;
         const char *service_name;
@@ -29,6 +32,8 @@ struct connection {
         sd_event_source *source;
         sd_event_source *timer;
 };
+
+static unsigned n_surplus;
 
 static uint64_t count_unsent(const struct connection *connection)
 {
@@ -50,6 +55,7 @@ void connection_wake(struct connection *connection)
 
 static void connection_free(struct connection *connection)
 {
+        n_surplus -= connection->is_surplus;
         *connection->link = connection->next;
         if (connection->next)
                 connection->next->link = connection->link;
@@ -145,7 +151,8 @@ static int identify(struct server *server, struct connection *connection, int fd
 
         r = peer_identify(peer, credentials.uid);
         connection->is_surplus = r >= 0 && budget_is_spent(&peer->admission.budget, COST_CONNECTIONS);
-        return r;
+        n_surplus += connection->is_surplus;
+        return n_surplus > SURPLUS_MAX ? -ENOBUFS : r;
 }
 
 /* "Anonymous" only makes sd-bus ignore the uid that a client claims, which is wrong in a user namespace. */
@@ -211,6 +218,16 @@ int connection_new(struct server *server, int fd, const char *service_name, stru
         return r;
 }
 
+/* Closing with input unread gives the caller an error, at which libdbus drops all that it has yet to read. */
+static void discard_input(int fd)
+{
+        char buffer[4096];
+
+        (void) shutdown(fd, SHUT_RD);
+        while (recv(fd, buffer, sizeof(buffer), MSG_DONTWAIT) > 0)
+                continue;
+}
+
 /* Each call that was begun has been answered by now, so the caller may send the others to a successor. */
 void connections_close(struct connection **list)
 {
@@ -218,6 +235,7 @@ void connections_close(struct connection **list)
                 if (sd_bus_is_ready((*list)->bus) > 0)
                         (void) sd_bus_emit_signal((*list)->bus, LAMINA_BUS_PATH, LAMINA_BUS_INTERFACE,
                                                   "Closing", NULL);
+                discard_input(sd_event_source_get_io_fd((*list)->source));
                 connection_free(*list);
         }
 }

@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: Apache-2.0
 """Callers that send many calls and read no replies, on the bus and on the service's socket."""
 import contextlib
+import os
+import resource
+import socket
 import subprocess
 import sys
 
 import dbus
 import pytest
 
-from support.bus import LAYER, NAME, PATH, raises
+from support.bus import LAYER, NAME, PATH, Connection, raises
 from support.system import DEADLINE, wait_until
 
 NOBODY = 65534
@@ -111,6 +114,30 @@ def test_too_many_calls_get_a_named_error(connection):
     with careless(f"unix:path={SOCKET}", 4000, PATH, *MANAGED) as caller:
         outcomes = caller.outcomes()
     assert set(outcomes) == {"ok", "LimitsExceeded"} and sum(outcomes.values()) == 4000
+
+
+def test_connections_that_say_nothing_are_limited_too(service, connection):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with contextlib.ExitStack() as stack:
+        def connect():
+            end = stack.enter_context(socket.socket(socket.AF_UNIX))
+            os.seteuid(NOBODY)
+            try:
+                end.connect(SOCKET)
+            finally:
+                os.seteuid(0)
+            return end
+
+        for _ in range(4095):
+            connect()
+        with raises("LimitsExceeded", "too many connections"):
+            Connection(f"unix:path={SOCKET}", NOBODY)
+
+        last = [connect() for _ in range(100)][-1]
+        last.settimeout(DEADLINE)
+        assert last.recv(1) == b""
+        with contextlib.closing(Connection(f"unix:path={SOCKET}", 0)) as root:
+            root.call("CreateLayer", "ssa{sv}", "web", "", {})
 
 
 def test_a_count_that_is_shared_is_never_older_than_the_call(bus, connection, store):
