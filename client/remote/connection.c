@@ -15,6 +15,7 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/queue.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
@@ -332,7 +333,26 @@ static int connect_socket(struct connection *connection, const char *address)
         return 0;
 }
 
-int connection_open(const char *address, uint64_t timeout_usec, struct connection **ret)
+static uid_t listening_user(const struct connection *connection)
+{
+        struct ucred credentials = { .uid = (uid_t) -1 };
+
+        (void) getsockopt(connection->socket, SOL_SOCKET, SO_PEERCRED, &credentials,
+                          &(socklen_t){ sizeof(credentials) });
+        return credentials.uid;
+}
+
+/* The socket may lie in /dev/shm, where anyone can take its name once the service has stopped. */
+static int check_successor(const struct connection *connection, const struct connection *ended)
+{
+        uid_t uid = listening_user(connection);
+
+        return uid == 0 || uid == listening_user(ended) ? 0
+                                                        : error_set(-EACCES, "user %u listens there", uid);
+}
+
+static int open_after(const struct connection *ended, const char *address, uint64_t timeout_usec,
+                      struct connection **ret)
 {
         struct connection *connection;
         int r;
@@ -357,6 +377,8 @@ int connection_open(const char *address, uint64_t timeout_usec, struct connectio
 
         if (r >= 0)
                 r = connect_socket(connection, address);
+        if (r >= 0 && ended)
+                r = check_successor(connection, ended);
         if (r >= 0)
                 r = authenticate(connection);
         if (r >= 0)
@@ -368,6 +390,16 @@ int connection_open(const char *address, uint64_t timeout_usec, struct connectio
 
         *ret = connection;
         return 0;
+}
+
+int connection_open(const char *address, uint64_t timeout_usec, struct connection **ret)
+{
+        return open_after(NULL, address, timeout_usec, ret);
+}
+
+int connection_reopen(const struct connection *ended, const char *address, struct connection **ret)
+{
+        return open_after(ended, address, ended->timeout_usec, ret);
 }
 
 void connection_close(struct connection *connection)

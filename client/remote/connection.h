@@ -13,6 +13,9 @@ struct connection;
 /* `timeout_usec` is how long the bus or the service may stay silent. A call itself may take any time. */
 int connection_open(const char *address, uint64_t timeout_usec, struct connection **ret);
 
+/* The same, to the successor of the service at `ended`. It must run as the same user, or as root. */
+int connection_reopen(const struct connection *ended, const char *address, struct connection **ret);
+
 /* Accepts NULL. In a forked child it leaves the parent's connection alone. */
 void connection_close(struct connection *connection);
 

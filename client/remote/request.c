@@ -257,12 +257,16 @@ static int send_patiently(struct request *request, DBusMessage **ret)
         uint64_t patience = request->remote->timeout_usec ?: RESTART_USEC,
                  start = clock_usec(CLOCK_MONOTONIC);
 
-        for (;;) {
+        for (bool is_last = false;;) {
                 int r = send_once(request, ret);
                 DBusMessage *copy;
 
                 if ((r != -ECONNREFUSED && r != -ESHUTDOWN) || !request->remote->established ||
-                    request->void_without_service || clock_usec(CLOCK_MONOTONIC) - start >= patience)
+                    request->void_without_service || is_last)
+                        return r;
+
+                is_last = clock_usec(CLOCK_MONOTONIC) - start >= patience;
+                if (is_last && !service_return_to_bus(request->remote))
                         return r;
 
                 copy = sym_dbus_message_copy(request->message);
@@ -282,9 +286,8 @@ int request_send(struct request *request, const char *signature, struct reply *r
         if (request->depth > 0)
                 request_close(request);
 
-        /* Only the first call may have the bus start the service, or a busy client would undo each stop. */
-        if (request->result >= 0 && request->remote->established)
-                sym_dbus_message_set_auto_start(request->message, false);
+        if (request->result >= 0)
+                sym_dbus_message_set_auto_start(request->message, request->remote->may_start);
         r = request->result ?: send_patiently(request, &message);
 
         /* The message holds copies of descriptors, and the other end of a pipe waits for those to close. */

@@ -82,14 +82,19 @@ static int describe(struct remote *remote)
 }
 
 /* Takes over `*address`. */
-static int connect_to(char **address, uint64_t timeout_usec, struct remote **ret)
+static int connect_to(char **address, uint64_t timeout_usec, bool may_start, struct remote **ret)
 {
         _cleanup_(service_freep) struct remote *remote = malloc(sizeof(*remote));
         int r;
 
         if (!remote)
                 return error_oom();
-        *remote = (struct remote){ .lock = PTHREAD_RWLOCK_INITIALIZER, .address = TAKE_PTR(*address) };
+        *remote = (struct remote){
+                .reconnecting = PTHREAD_MUTEX_INITIALIZER,
+                .lock = PTHREAD_RWLOCK_INITIALIZER,
+                .address = TAKE_PTR(*address),
+                .may_start = may_start,
+        };
 
         r = connection_open(remote->address, timeout_usec ?: DEFAULT_TIMEOUT_USEC, &remote->connection);
         if (r < 0)
@@ -101,6 +106,7 @@ static int connect_to(char **address, uint64_t timeout_usec, struct remote **ret
         if (r < 0)
                 return error_prefix(r, "cannot reach laminad on the bus at %s", remote->address);
 
+        remote->may_start = false;
         remote->established = true;
         remote->timeout_usec = timeout_usec == DEFAULT_TIMEOUT_USEC ? 0 : timeout_usec;
         *ret = TAKE_PTR(remote);
@@ -111,7 +117,7 @@ static int connect_to_path(const char *path, uint64_t timeout_usec, struct remot
 {
         _cleanup_free_ char *address = NULL;
 
-        return address_of_path(path, "", &address) ?: connect_to(&address, timeout_usec, ret);
+        return address_of_path(path, "", &address) ?: connect_to(&address, timeout_usec, false, ret);
 }
 
 /* An older service has no socket, and in a container its path may lead nowhere, or to another service. */
@@ -132,15 +138,17 @@ static void move_to_socket(struct remote **remote, uint64_t timeout_usec)
 
         reply_read(&value, &path);
         if (*path && connect_to_path(path, timeout_usec, &direct) >= 0 &&
-            strcmp(direct->info.segment, (*remote)->info.segment) == 0)
+            strcmp(direct->info.segment, (*remote)->info.segment) == 0) {
+                direct->bus_address = TAKE_PTR((*remote)->address);
                 direct = TAKE_VALUE(*remote, direct);
+        }
 }
 
 static int connect_to_bus(const char *bus, uint64_t timeout_usec, struct remote **ret)
 {
         _cleanup_free_ char *address = NULL;
 
-        return find_address(bus, &address) ?: connect_to(&address, timeout_usec, ret);
+        return find_address(bus, &address) ?: connect_to(&address, timeout_usec, true, ret);
 }
 
 static const char *named_bus(const char *given)
@@ -153,40 +161,75 @@ static const char *named_bus(const char *given)
 int service_connect(const char *bus, bool prefer_user_bus, const char *socket, uint64_t timeout_usec,
                     struct remote **ret)
 {
+        const char *usual_bus = prefer_user_bus ? "user" : "system";
         int r;
 
         bus = named_bus(bus);
         if (!bus && socket) {
                 r = connect_to_path(socket, timeout_usec, ret);
+                if (r >= 0)
+                        (void) find_address(usual_bus, &(*ret)->bus_address);
 
                 /* A service that is there and silent would be as silent on the bus. */
                 if (r >= 0 || r == -ETIMEDOUT)
                         return r;
         }
 
-        r = connect_to_bus(bus ?: prefer_user_bus ? "user" : "system", timeout_usec, ret);
+        r = connect_to_bus(bus ?: usual_bus, timeout_usec, ret);
         if (r >= 0 && !connection_is_direct((*ret)->connection))
                 move_to_socket(ret, timeout_usec);
         return r;
 }
 
 /* The calls on a connection that has ended return at once, so the lock soon comes free. */
+static void replace_ended(struct remote *remote, struct connection *next)
+{
+        pthread_rwlock_wrlock(&remote->lock);
+        connection_close(TAKE_VALUE(remote->connection, next));
+        pthread_rwlock_unlock(&remote->lock);
+}
+
 static int reconnect(struct remote *remote)
 {
-        struct connection *next = NULL;
-        int r = 0;
+        LOCKED(&remote->reconnecting);
+        GUARD_STDIO();
+        struct connection *next;
+        int r;
 
-        pthread_rwlock_wrlock(&remote->lock);
-        if (connection_has_ended(remote->connection))
-                r = connection_open(remote->address, remote->timeout_usec ?: DEFAULT_TIMEOUT_USEC, &next);
-        if (next)
-                connection_close(TAKE_VALUE(remote->connection, next));
-        pthread_rwlock_unlock(&remote->lock);
+        /* Another thread was first, and the calls on its connection may keep the lock for any time. */
+        if (!connection_has_ended(remote->connection))
+                return 0;
+
+        r = connection_reopen(remote->connection, remote->address, &next);
+        if (r >= 0)
+                replace_ended(remote, next);
 
         /* A service that stops or dies hangs up on those whom it has not yet greeted. */
         if (r == -ECONNREFUSED || r == -ECONNRESET || r == -EACCES)
                 return error_set(-ECONNREFUSED, "the service is no longer running");
         return r;
+}
+
+bool service_return_to_bus(struct remote *remote)
+{
+        LOCKED(&remote->reconnecting);
+        GUARD_STDIO();
+        KEEP_ERROR();
+        _cleanup_(service_freep) struct remote *found = NULL;
+        _cleanup_free_ char *address = NULL;
+
+        if (!remote->bus_address)
+                return false;
+        if (!connection_has_ended(remote->connection))
+                return true;
+
+        address = strdup(remote->bus_address);
+        if (!address || connect_to(&address, remote->timeout_usec, false, &found) < 0 ||
+            strcmp(found->info.segment, remote->info.segment) != 0)
+                return false;
+
+        replace_ended(remote, TAKE_PTR(found->connection));
+        return true;
 }
 
 static int call_once(struct remote *remote, DBusMessage *message, DBusMessage **ret)
@@ -222,6 +265,7 @@ void service_freep(struct remote **remote)
 
         connection_close((*remote)->connection);
         free((*remote)->address);
+        free((*remote)->bus_address);
         free(TAKE_PTR(*remote));
 }
 

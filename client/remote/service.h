@@ -12,9 +12,11 @@
 #define DEFAULT_TIMEOUT_USEC UINT64_C(30000000)
 
 struct remote {
-        pthread_rwlock_t lock; /* written only to replace `connection` */
+        pthread_mutex_t reconnecting;
+        pthread_rwlock_t lock; /* written only with that mutex, to replace a connection that has ended */
         struct connection *connection;
-        char *address; /* of that */
+        char *address;     /* of the first connection */
+        char *bus_address; /* of the bus that this socket was preferred to, or NULL */
 
         struct lamina_service_info info;
         uint64_t root_device;
@@ -26,6 +28,7 @@ struct remote {
         uint64_t timeout_usec;
 
         atomic_bool may_have_deleted; /* since the last drain */
+        bool may_start;               /* only the first call may, or a busy client would undo each stop */
         bool established;             /* so a missing service is one that restarts, and worth waiting for */
 };
 
@@ -39,5 +42,8 @@ int service_connect(const char *bus, bool prefer_user_bus, const char *socket, u
 
 /* As connection_call(), but first connects to the successor of a service whose socket has closed. */
 int service_call(struct remote *remote, DBusMessage *message, DBusMessage **ret);
+
+/* For when no successor has come to the socket. Returns whether one is on the bus, and goes there if so. */
+bool service_return_to_bus(struct remote *remote);
 
 void service_freep(struct remote **remote);
