@@ -33,10 +33,9 @@ Control characters, and bytes that are not UTF-8, are shown as \\x_NN_.
 
 These may come before or after the command. After *--*, nothing is an option.
 
-An option of a command takes one value unless it says that it may be repeated; two
-different values are wrong usage. Of the options below the last value counts, with
-a warning, so that a wrapper can give defaults. An option that has no effect beside
-another gets a warning too.
+An option takes one value unless it says that it may be repeated. Of several, the
+last counts, with a warning, so that a wrapper can give defaults. An option that has
+no effect beside another gets a warning too.
 
 ; @OPTIONS@
 # ARGUMENTS
@@ -86,6 +85,8 @@ exported tar or to a job's command, it is the last line of standard error instea
 :  No such image, layer or file, in the store or in the registry.
 |  *no-platform*
 :  The image exists, but not for the wanted platform.
+|  *ambiguous*
+:  A ChainID is the top layer of several images, and one of them must be named.
 |  *unreachable*, *timed-out*
 :  A registry, a proxy or the service cannot be reached, or is silent. The second also means that another client holds things up.
 |  *registry-error*, *protocol-error*

@@ -21,21 +21,32 @@ def valued_options():
             yield name, option, " ".join(words.split()), text.splitlines()[0].partition("[OPTION...]")[2]
 
 
-def warning(store, *arguments):
-    result = store.attempt(*arguments)
+def warning(store, *arguments, **options):
+    result = store.attempt(*arguments, **options)
     assert result.returncode == 0, result.stderr
     return result.stderr.decode()
 
 
-def test_every_single_option_refuses_a_second_value(store):
+def test_every_single_option_warns_of_a_second_value(store):
     single = [(name, option, usage) for name, option, words, usage in valued_options()
               if "may be repeated" not in words]
     assert {("import", "--parent"), ("create", "--size"), ("run", "--commit")} < {item[:2] for item in single}
     for name, option, usage in single:
         required = re.findall("[A-Z]+", re.sub(r"\[.*|--.*", "", usage))
-        store.fails(name, option, "1", option, "2", *required, status=2,
-                    cause=f'{option} takes one value, but is given "1" and "2"')
+        # The bad timeout ends the command before it does anything.
+        store.fails(name, option, "1", option, "2", "--timeout", "never", *required, status=2,
+                    cause=f'warning: {option} "2" overrides the earlier "1"')
     assert not store.root.exists()
+
+
+def test_the_last_value_counts(store, busybox):
+    first, second = store.import_tar(layer("x")), store.import_tar(layer("y"))
+    assert warning(store, "import", "-p", first, "--parent", second, "-t", "app", "-", input=layer("z")) == \
+        f'laminactl: warning: --parent "{second}" overrides the earlier "{first}"\n'
+    assert store.json("inspect", "app")["parent"] == second
+
+    warning(store, "run", "--commit", "one", "--commit", "two", "busybox", "true")
+    assert {"one", "two"} & set(tags_of(store)) == {"two"}
 
 
 def test_the_same_value_twice_is_one(store):

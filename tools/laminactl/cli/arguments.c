@@ -113,8 +113,8 @@ static const char *earlier_other_value(const struct cli *cli, const struct given
         return NULL;
 }
 
-/* A wrapper or an alias may put defaults for the global options first, so there the last one counts. */
-static int check_repeats(const struct cli *cli)
+/* A wrapper or an alias may put defaults first, so the last value counts. */
+static void warn_of_repeats(const struct cli *cli)
 {
         for (size_t i = 0; i < cli->n_given; i++) {
                 const struct given_option *given = &cli->given[i];
@@ -122,13 +122,9 @@ static int check_repeats(const struct cli *cli)
 
                 other = strstr(given->option->help, "may be repeated") ? NULL
                                                                        : earlier_other_value(cli, given);
-                if (other && given->option != option_by_name(NULL, name, strlen(name)))
-                        return fail_usage(cli, "--%s takes one value, but is given \"%s\" and \"%s\"", name,
-                                          other, given->value);
                 if (other)
                         warn("--%s \"%s\" overrides the earlier \"%s\"", name, given->value, other);
         }
-        return 0;
 }
 
 int arguments_apply(struct cli *cli)
@@ -142,9 +138,7 @@ int arguments_apply(struct cli *cli)
         if (cli->n_arguments > command->max_arguments)
                 return fail_usage(cli, "unexpected argument \"%s\"", cli->arguments[command->max_arguments]);
 
-        r = check_repeats(cli);
-        if (r != 0)
-                return r;
+        warn_of_repeats(cli);
 
         cli->output_taken = command->runs_program;
         cli->root = option_value(cli, "root");

@@ -16,6 +16,7 @@ static const char *code_of(int error)
                 { FAILURE_USAGE, "usage" },
                 { ENOENT, "not-found" },
                 { ENOEXEC, "no-platform" },
+                { ENOTUNIQ, "ambiguous" },
                 { EEXIST, "exists" },
                 { EBUSY, "busy" },
                 { ENOTEMPTY, "busy" },
