@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "base/digest.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "base/walk.h"
@@ -105,6 +107,22 @@ int kept_config_adopt(lamina_store *store, slot_id layer, slot_id image)
 
         r = kept_config_link(store, image, layer) ?: directory_flush(store->layers_fd, ".");
         return r < 0 ? error_errno(r, "cannot keep the config of its image") : 0;
+}
+
+int kept_config_verify(const lamina_store *store, slot_id image, struct bytes config)
+{
+        struct digest digest;
+        struct entry entry;
+        int r;
+
+        if (entry_peek(store, image, &entry) < 0)
+                return 0;
+
+        r = digest_compute(config.data, config.size, &digest);
+        if (r >= 0 && strcmp(DIGEST_TEXT(&digest), entry.record.name) != 0)
+                return error_set(-EBADMSG, "the config of the image %s is damaged (pull or import it again)",
+                                 entry.record.name);
+        return r;
 }
 
 /* In this order, since the link is made before the image's own name for the file goes. */

@@ -23,5 +23,9 @@ int kept_config_bequeath(lamina_store *store, const struct entry *image);
 /* An image without layers has no top layer, so each layer that is made from it keeps the config itself. */
 int kept_config_adopt(lamina_store *store, slot_id layer, slot_id image);
 
+/* -EBADMSG unless `config` has the image's digest. A removed image has no digest left, so its config passes.
+ */
+int kept_config_verify(const lamina_store *store, slot_id image, struct bytes config);
+
 /* Reads the config from the image, or else from `keeper`'s directory. Sets no message. */
 int kept_config_read(const lamina_store *store, slot_id image, slot_id keeper, char **ret, size_t *ret_size);

@@ -140,16 +140,21 @@ int base_config_read_found(const lamina_store *store, slot_id image, slot_id kee
 
 static int find_and_read(const lamina_store *store, slot_id layer, bool own_too, char **ret, size_t *ret_size)
 {
+        _cleanup_free_ char *config = NULL;
         slot_id image, keeper;
+        size_t size = 0;
         int r;
 
         r = find(store, layer, own_too, &image, &keeper);
+        if (r >= 0 && image != 0)
+                r = base_config_read_found(store, image, keeper, &config, &size)
+                            ?: kept_config_verify(store, image, (struct bytes){ config, size });
         if (r < 0)
                 return r;
-        if (image != 0)
-                return base_config_read_found(store, image, keeper, ret, ret_size);
 
-        *ret = NULL;
+        *ret = TAKE_PTR(config);
+        if (ret_size)
+                *ret_size = size;
         return 0;
 }
 

@@ -334,7 +334,7 @@ int lamina_image_next(lamina_store *store, uint64_t *cursor, struct lamina_image
                                                                : 0;
 }
 
-int image_read_config(const lamina_store *store, slot_id id, char **ret, size_t *ret_size)
+static int read_unverified(const lamina_store *store, slot_id id, char **ret, size_t *ret_size)
 {
         struct entry image;
         int r;
@@ -348,11 +348,29 @@ int image_read_config(const lamina_store *store, slot_id id, char **ret, size_t 
         return r < 0 ? error_errno(r, "cannot read the config of the image %s", image.record.name) : 0;
 }
 
+int image_read_config(const lamina_store *store, slot_id id, char **ret, size_t *ret_size)
+{
+        _cleanup_free_ char *config = NULL;
+        size_t size = 0;
+        int r;
+
+        r = read_unverified(store, id, &config, &size)
+                    ?: kept_config_verify(store, id, (struct bytes){ config, size });
+        if (r < 0)
+                return r;
+
+        *ret = TAKE_PTR(config);
+        if (ret_size)
+                *ret_size = size;
+        return 0;
+}
+
+/* A listing should not have to load libcrypto. */
 int image_read_platform(const lamina_store *store, slot_id id, char *ret)
 {
         _cleanup_free_ char *config = NULL;
         size_t size = 0;
-        int r = image_read_config(store, id, &config, &size);
+        int r = read_unverified(store, id, &config, &size);
 
         if (r >= 0)
                 config_platform((struct bytes){ config, size }, ret);
