@@ -99,7 +99,7 @@ static int parse_tag(char *name, struct reference *reference)
                                  "neither of the last two",
                                  REFERENCE_TAG_MAX);
 
-        if (!reference->has_digest)
+        if (!reference->has_digest || (colon && tag == colon + 1))
                 text_copy(reference->tag, sizeof(reference->tag), tag);
         return 0;
 }

@@ -13,7 +13,7 @@
 struct reference {
         char registry[REFERENCE_NAME_MAX + 1];
         char repository[REFERENCE_NAME_MAX + sizeof("library/")];
-        char tag[REFERENCE_TAG_MAX + 1]; /* empty where there is a digest, which then decides alone */
+        char tag[REFERENCE_TAG_MAX + 1]; /* beside a digest, empty unless it was written */
         struct digest digest;
         bool has_digest;
 };

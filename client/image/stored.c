@@ -139,6 +139,21 @@ static void take_documents(struct manifest *manifest, lamina_store *store,
                 observer_warn(observer, "the image may not keep its digest: %s", lamina_last_error());
 }
 
+/* The first release sets tags without a manifest, even to an image that has one. */
+static void warn_of_other_manifest(const lamina_store *store, const struct named *named,
+                                   struct observer *observer)
+{
+        struct provenance latest;
+
+        if (!*PROVENANCE_TEXT(&named->provenance.manifest) &&
+            provenance_of(store, named->image, 0, NULL, &latest) >= 0 && *PROVENANCE_TEXT(&latest.manifest))
+                observer_warn(
+                        observer,
+                        "this tag came with no manifest and gets a new one, though its image came as %s "
+                        "under another name (use that name to keep it)",
+                        PROVENANCE_TEXT(&latest.manifest));
+}
+
 static int read_image(struct stored_image *image, lamina_store *store, const struct named *named,
                       struct observer *observer)
 {
@@ -150,9 +165,12 @@ static int read_image(struct stored_image *image, lamina_store *store, const str
                 r = take_tags(image, store, named);
         if (r >= 0)
                 r = take_sources(image, store, named);
-        if (r >= 0)
-                take_documents(manifest, store, &named->provenance, observer);
-        return r;
+        if (r < 0)
+                return r;
+
+        take_documents(manifest, store, &named->provenance, observer);
+        warn_of_other_manifest(store, named, observer);
+        return 0;
 }
 
 static int make_config(struct manifest *manifest, lamina_store *store, slot_id top)

@@ -38,6 +38,30 @@ static void pusher_done(struct pusher *pusher)
         endpoints_freep(&pusher->blobs.endpoint);
 }
 
+static const char *reason_for_new_manifest(const struct pusher *pusher)
+{
+        return pusher->converting                  ? "its media types have"
+               : pusher->asked == ENCODING_UNKNOWN ? "the registry lacks a blob that the image came with"
+                                                   : "its layers are compressed anew";
+}
+
+static const char *reason_for_new_index(const struct pusher *pusher)
+{
+        return pusher->converting ? "its media types have" : "it no longer lists the same manifests";
+}
+
+/* Sends what the name is to stand for. A digest in the name is a condition. */
+static int upload_root(struct pusher *pusher, const struct document *root, const char *reason_for_new)
+{
+        const struct reference *name = &pusher->setup.reference;
+
+        if (name->has_digest && !digest_equal(&name->digest, &root->blob.digest))
+                return error_set(-EINVAL, "the digest has changed to %s, since %s (give a tag alone)",
+                                 DOCUMENT_DIGEST(root), reason_for_new);
+        return upload_manifest(pusher->blobs.endpoint, root,
+                               name->tag[0] ? name->tag : DOCUMENT_DIGEST(root));
+}
+
 static int push_image(struct pusher *pusher, size_t position)
 {
         const struct manifest *image = pusher->images[position].manifest;
@@ -61,9 +85,9 @@ static int push_image(struct pusher *pusher, size_t position)
 
         r = manifest_write(image, layers, pusher->dialect, manifest);
         if (r >= 0)
-                r = upload_manifest(pusher->blobs.endpoint, manifest,
-                                    pusher->as_index ? DOCUMENT_DIGEST(manifest)
-                                                     : pusher->setup.reference.tag);
+                r = pusher->as_index
+                            ? upload_manifest(pusher->blobs.endpoint, manifest, DOCUMENT_DIGEST(manifest))
+                            : upload_root(pusher, manifest, reason_for_new_manifest(pusher));
         return r < 0 ? error_prefix(r, "its manifest") : 0;
 }
 
@@ -114,8 +138,7 @@ static int push_index(struct pusher *pusher)
         else if (r == 0)
                 r = index_write(pusher->members, pusher->n, original, pusher->dialect, &pusher->index);
 
-        return r < 0 ? r
-                     : upload_manifest(pusher->blobs.endpoint, &pusher->index, pusher->setup.reference.tag);
+        return r < 0 ? r : upload_root(pusher, &pusher->index, reason_for_new_index(pusher));
 }
 
 static int push_all(struct pusher *pusher)
@@ -162,8 +185,7 @@ static void warn_if_changed(struct pusher *pusher, const char *what, const struc
 {
         if (before && before->text && !digest_equal(&before->blob.digest, &after->blob.digest))
                 observer_warn(&pusher->observer, "the %s's digest has changed from %s to %s, since %s", what,
-                              DOCUMENT_DIGEST(before), DOCUMENT_DIGEST(after),
-                              pusher->converting ? "its media types have" : reason);
+                              DOCUMENT_DIGEST(before), DOCUMENT_DIGEST(after), reason);
 }
 
 static void report(struct pusher *pusher, bool over_index)
@@ -179,13 +201,10 @@ static void report(struct pusher *pusher, bool over_index)
 
         for (size_t i = 0; i < pusher->n; i++)
                 warn_if_changed(pusher, "manifest", &pusher->members[i].image->original,
-                                &pusher->members[i].manifest,
-                                pusher->asked == ENCODING_UNKNOWN
-                                        ? "the registry lacks a blob that the image came with"
-                                        : "its layers are compressed anew");
+                                &pusher->members[i].manifest, reason_for_new_manifest(pusher));
         if (pusher->as_index)
                 warn_if_changed(pusher, "index", index_original(pusher->members, pusher->n), &pusher->index,
-                                "it no longer lists the same manifests");
+                                reason_for_new_index(pusher));
 
         if (over_index)
                 observer_warn(
@@ -209,17 +228,27 @@ static void note_pushed(const struct pusher *pusher)
         }
 }
 
+static int check_digest_in_name(const struct pusher *pusher)
+{
+        const struct reference *name = &pusher->setup.reference;
+        const struct document *original = pusher->as_index ? index_original(pusher->members, pusher->n)
+                                                           : &pusher->members[0].image->original;
+
+        if (name->has_digest &&
+            !(original && original->text && digest_equal(&name->digest, &original->blob.digest)))
+                return error_set(-EINVAL, "the digest in the name is not that of %s (give a tag alone)",
+                                 pusher->as_index ? "the images' index" : "the image's manifest");
+        return 0;
+}
+
 static int push(struct pusher *pusher, char *ret_digest)
 {
         char name[REFERENCE_TEXT_SIZE];
         bool over_index;
         int r;
 
-        if (pusher->setup.reference.has_digest)
-                r = error_set(-EINVAL, "the name has a digest, which only the push can tell (give a tag)");
-        else
-                r = endpoints_new(&pusher->setup, &pusher->blobs.endpoint);
-        if (r >= 0 && !pusher->as_index)
+        r = check_digest_in_name(pusher) ?: endpoints_new(&pusher->setup, &pusher->blobs.endpoint);
+        if (r >= 0 && !pusher->as_index && pusher->setup.reference.tag[0])
                 r = upload_probe_manifest(pusher->blobs.endpoint, pusher->setup.reference.tag);
 
         over_index = r == MANIFEST_IS_INDEX;

@@ -77,7 +77,8 @@ struct lamina_push_options {
 /*
  * Pushes the image or imported layer `ref` as `image`; NULL stands for the tag that `ref` names. Uploads only
  * the blobs that the registry lacks. `ret_digest`, which may be NULL, has room for LAMINA_DIGEST_SIZE bytes
- * and gets the manifest's digest. If that is not the one that the image came with, a warning says so.
+ * and gets the manifest's digest. If that is not the one that the image came with, a warning says so. A
+ * digest in `image` is a condition: the push fails unless it can keep that one.
  */
 LAMINA_API int lamina_push(lamina_store *store, const char *ref, const char *image,
                            const struct lamina_push_options *options, char *ret_digest);
