@@ -119,6 +119,20 @@ static int find_any(const lamina_store *store, const char *ref, struct entry *en
         return find_prefix(store, ref, entry);
 }
 
+static int refuse_unknown(const lamina_store *store, const char *ref)
+{
+        struct entry tag;
+
+        if (store->keyspace[0] &&
+            ((find(store, SPACE_NAME, NULL, ref, &tag) && entry_type(&tag) == RECORD_TAG) ||
+             find_spelling(store, ref, SPELLINGS_USUAL, &tag)))
+                return error_set(
+                        -ENOENT,
+                        "no layer is named \"%.1024s\" in the keyspace \"%s\", which has no tags (give the image's digest)",
+                        ref, store->keyspace);
+        return error_set(-ENOENT, "no layer or image is named \"%.1024s\"", ref);
+}
+
 static bool follow(const lamina_store *store, struct entry *entry, enum record_type type)
 {
         return entry_peek(store, entry->record.parent, entry) >= 0 && entry->view.state == SLOT_READY &&
@@ -139,7 +153,7 @@ int resolve(const lamina_store *store, const char *ref, struct resolved *ret)
                 slot_id first_target;
 
                 if (r < 0)
-                        return r == -ENOENT ? error_set(r, "no layer or image is named \"%.1024s\"", ref) : r;
+                        return r == -ENOENT ? refuse_unknown(store, ref) : r;
 
                 first_target = entry->record.parent;
                 ret->tag = entry_type(entry) == RECORD_TAG ? entry->view.id : 0;

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "core/docker-names.h"
 #include "core/event.h"
 #include "core/mount-entry.h"
 #include "core/reap.h"
@@ -256,6 +257,23 @@ static int remove_image(lamina_store *store, slot_id image, slot_id top, uint64_
         return r;
 }
 
+/* REPOSITORY@DIGEST speaks of that repository, and must not cost a name that the user gave the image. */
+static int check_no_foreign_tag(const lamina_store *store, slot_id image, const char *ref, uint64_t flags)
+{
+        struct digest digest;
+        struct entry tag;
+
+        if (!ref || !docker_name_digest(ref, &digest) || (flags & LAMINA_REMOVE_FORCE))
+                return 0;
+
+        for (uint32_t cursor = 0; next_tag(store, image, &cursor, &tag);)
+                if (!docker_names_share_repository(tag.record.name, ref))
+                        return error_set(-EBUSY,
+                                         "the image has the tag \"%.256s\" (remove that, or use --force)",
+                                         tag.record.name);
+        return 0;
+}
+
 static bool would_refuse(const lamina_store *store, const struct entry *layer, uint64_t flags)
 {
         struct entry image;
@@ -322,7 +340,8 @@ static int remove_once(lamina_store *store, const char *ref, const struct lamina
         if (found.tag)
                 return remove_tag(store, &found, options->flags);
         if (found.image)
-                return remove_image(store, found.image, found.layer, options->flags);
+                return check_no_foreign_tag(store, found.image, ref, options->flags)
+                               ?: remove_image(store, found.image, found.layer, options->flags);
 
         if (found.entry.record.space == SPACE_CHAIN) {
                 r = remove_images_on(store, &found.entry, options->flags);

@@ -12,17 +12,39 @@ static const char *tag_problem(const char *tag)
         return streq(tag, escaped) ? NULL : "has control characters, or is not UTF-8";
 }
 
-int option_check_tag_names(const struct cli *cli, const char *name)
+static int check_tag_names(const struct cli *cli)
 {
         const char *tag;
 
-        for (size_t cursor = 0; (tag = option_next(cli, name, &cursor));) {
+        for (size_t cursor = 0; (tag = option_next(cli, "tag", &cursor));) {
                 const char *problem = tag_problem(tag);
 
                 if (problem)
-                        return fail_usage(cli, "invalid --%s \"%s\": the tag %s", name, tag, problem);
+                        return fail_usage(cli, "invalid --tag \"%s\": the tag %s", tag, problem);
         }
         return 0;
+}
+
+static bool ends_with_digest(const char *tag)
+{
+        const char *at = strrchr(tag, '@');
+        int end = 0;
+
+        if (at)
+                (void) sscanf(at, "@sha256:%*[0123456789abcdef]%n", &end);
+        return end == LAMINA_DIGEST_SIZE && at[end] == '\0';
+}
+
+int option_check_commit_tag(const struct cli *cli)
+{
+        const char *tag = option_value(cli, "commit"), *problem;
+
+        if (!tag)
+                return 0;
+
+        problem = ends_with_digest(tag) ? "has a manifest's digest, which a new image cannot have"
+                                        : tag_problem(tag);
+        return problem ? fail_usage(cli, "invalid --commit \"%s\": the tag %s", tag, problem) : 0;
 }
 
 int option_check_tags_are_no_layers(const struct cli *cli, const char *name)
@@ -55,7 +77,7 @@ int extra_tags_check(struct cli *cli)
 {
         if (!extra_tags_next(cli, &(size_t){ 0 }))
                 return 0;
-        return option_check_tag_names(cli, "tag") ?: cli_open_store(cli) ?: option_check_tags_are_no_layers(cli, "tag");
+        return check_tag_names(cli) ?: cli_open_store(cli) ?: option_check_tags_are_no_layers(cli, "tag");
 }
 
 /* lamina.keep belongs to each tag that it was given with. */

@@ -8,7 +8,7 @@
  * The library would refuse a bad tag too, but only when the work is done. The first of these needs no store,
  * and the second an open one.
  */
-int option_check_tag_names(const struct cli *cli, const char *name);
+int option_check_commit_tag(const struct cli *cli);
 int option_check_tags_are_no_layers(const struct cli *cli, const char *name);
 
 /*

@@ -475,7 +475,7 @@ static int make_plan(const struct cli *cli, struct plan *plan)
                 r = check_modes(cli) ?: extra_mounts_parse(cli, &plan->extra_mounts);
         if (r != 0)
                 return r == EXIT_USAGE ? r : EXIT_OWN_FAILURE;
-        if (option_check_tag_names(cli, "commit") != 0 || read_commit_labels(cli, &plan->commit_labels) != 0)
+        if (option_check_commit_tag(cli) != 0 || read_commit_labels(cli, &plan->commit_labels) != 0)
                 return EXIT_USAGE;
         if (option_given(cli, "commit") && option_given(cli, "view"))
                 return fail_usage(cli, "a --view has no changes to --commit");
