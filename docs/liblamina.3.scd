@@ -99,6 +99,10 @@ int *lamina_store_open*(const char \*_root_, const struct lamina_store_options \
 	for others. The options choose the timeout, whether to go through the
 	service, and the keyspace: a separate set of layer names for this client.
 
+	A client in a keyspace can set tags, but its refs find only that keyspace's
+	names and whole digests. So it names an image by its digest, and its
+	*lamina.keep* stays with the image when a tag moves.
+
 	*LAMINA_STORE_DEDICATED* gives *-ENOTEMPTY* instead of making a store among
 	other files. With *LAMINA_STORE_RESCUE*, a store on a read-only filesystem
 	opens as the disk has it now, and calls that would change it give *-EROFS*.

@@ -28,7 +28,7 @@ type StoreOptions struct {
 	Direct   bool          // fail, rather than go through the service
 	Service  bool          // go through the service, even where a direct way exists
 	Timeout  time.Duration // how long to wait for another client that makes no progress
-	Keyspace string        // a separate set of layer names
+	Keyspace string        // a separate set of layer names, where a ref cannot be a tag
 	Bus      string        // "system", "user" or an address
 }
 

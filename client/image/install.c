@@ -3,6 +3,7 @@
 
 #include "api/transfer.h"
 #include "layer/image-config.h"
+#include "layer/own-tag.h"
 #include "layer/tag.h"
 #include "records/labels.h"
 
@@ -108,8 +109,12 @@ static int keep_tags(const struct install *install, const struct manifest *image
         const struct lamina_label *keep = labels_last_change(install->labels, install->n_labels, LABEL_KEEP);
         int r = 0;
 
-        for (size_t i = 0; keep && i < image->n_tags && r >= 0; i++)
-                r = lamina_set_labels_ref(install->store, image->tags[i], keep, 1, 0);
+        for (size_t i = 0; keep && i < image->n_tags && r >= 0; i++) {
+                char digest[LAMINA_DIGEST_SIZE];
+                const char *ref = own_tag_ref(install->store, image->tags[i], digest);
+
+                r = ref ? lamina_set_labels_ref(install->store, ref, keep, 1, 0) : 0;
+        }
         return r;
 }
 

@@ -4,6 +4,7 @@
 #include "api/transfer.h"
 #include "image/platform.h"
 #include "layer/image-config.h"
+#include "layer/own-tag.h"
 
 /* Leaves `ret` empty where the parent states none. The import says what is wrong with a parent. */
 static void read_parent_platform(lamina_store *store, const char *ref, char ret[static LAMINA_PLATFORM_SIZE])
@@ -89,8 +90,10 @@ int layer_image_label(lamina_store *store, const lamina_layer *layer,
                       const struct lamina_load_options *options)
 {
         struct lamina_image_info image = { .struct_size = sizeof(image) };
+        char digest[LAMINA_DIGEST_SIZE];
+        const char *ref = options->tag ? own_tag_ref(store, options->tag, digest) : NULL;
 
-        if (!options->tag || options->n_labels == 0 || lamina_image_stat(store, options->tag, &image) < 0 ||
+        if (!ref || options->n_labels == 0 || lamina_image_stat(store, ref, &image) < 0 ||
             image.layer_id != lamina_layer_id(layer))
                 return 0;
         return lamina_set_labels(store, image.id, options->labels, options->n_labels, 0);

@@ -9,6 +9,7 @@
 #include "image/input.h"
 #include "image/install.h"
 #include "image/layer-image.h"
+#include "layer/own-tag.h"
 #include "layer/tag.h"
 
 #define LOAD_FORMATS (LAMINA_LOAD_AS_LAYER | LAMINA_LOAD_AS_IMAGE)
@@ -24,8 +25,10 @@ static void announce_layer(lamina_store *store, const lamina_layer *layer,
                            const struct lamina_load_options *options)
 {
         struct lamina_image_info image = { .struct_size = sizeof(image) };
-        bool tagged = options->tag && lamina_image_stat(store, options->tag, &image) >= 0 &&
-                      image.layer_id == lamina_layer_id(layer);
+        char digest[LAMINA_DIGEST_SIZE];
+        const char *ref = options->tag ? own_tag_ref(store, options->tag, digest) : NULL;
+        bool tagged =
+                ref && lamina_image_stat(store, ref, &image) >= 0 && image.layer_id == lamina_layer_id(layer);
         char platform[LAMINA_PLATFORM_SIZE] = "";
 
         if (tagged)

@@ -4,6 +4,7 @@
 #include "core/resolve.h"
 #include "layer/keep.h"
 #include "layer/label.h"
+#include "layer/own-tag.h"
 #include "records/labels.h"
 
 struct changes {
@@ -154,6 +155,8 @@ int label_set_ref(lamina_store *store, const char *ref, const struct lamina_labe
 int label_keep_tag(lamina_store *store, const char *tag, const struct lamina_label *labels, size_t n_labels)
 {
         const struct lamina_label *keep = labels_last_change(labels, n_labels, LABEL_KEEP);
+        char digest[LAMINA_DIGEST_SIZE];
+        const char *ref = keep ? own_tag_ref(store, tag, digest) : NULL;
 
-        return keep ? label_set_ref(store, tag, keep, 1, false) : 0;
+        return ref ? label_set_ref(store, ref, keep, 1, false) : 0;
 }
