@@ -52,7 +52,7 @@ def test_a_commit_waits_for_its_push(store, busybox, registry):
     commit(store, "d")
     assert tags_of(store) == ["b", "busybox", "c", "d"]
 
-    store.run("config", "--commit-grace", "0")
+    assert "commit-grace     0 s" in store.run("config", "--commit-grace", "0")
     commit(store, "e")
     assert tags_of(store) == ["busybox", "e"]
 

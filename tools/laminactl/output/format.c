@@ -32,7 +32,8 @@ const char *format_duration(char *buffer, uint64_t usec)
         };
         size_t i = 0;
 
-        while (usec < units[i].usec && i + 1 < ELEMENTSOF(units))
+        /* No time at all is given in seconds. */
+        while ((usec ?: USEC_PER_SEC) < units[i].usec && i + 1 < ELEMENTSOF(units))
                 i++;
         snprintf(buffer, FORMAT_MAX, "%" PRIu64 " %s", usec / units[i].usec, units[i].name);
         return buffer;
