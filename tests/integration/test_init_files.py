@@ -73,6 +73,11 @@ def test_a_copy_of_an_init_file_is_committed_with_a_warning(store, busybox, toke
     assert f'"/{place}"' in warnings and "more" not in warnings
 
 
+def test_moving_its_directory_copies_an_init_file(store, busybox, token):
+    committed, warnings = commit_job(store, "mv /secrets /other", "--init-file", f"/secrets/token={token}")
+    assert committed["other/token"] == SECRET and 'copy of an init file: "/other/token"' in warnings
+
+
 def test_the_images_own_file_shows_again(store, busybox, token):
     """Also where the image's layers become part of the commit."""
     store.run("create", "--init-file", f"/etc/passwd={token}", "job", "busybox")
