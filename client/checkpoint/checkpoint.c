@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
+#include <sys/param.h>
 
 #include "base/producer.h"
 #include "change/lineage.h"
@@ -18,6 +18,7 @@
 #include "layer/image.h"
 #include "layer/tag.h"
 #include "shm/crash.h"
+#include "shm/wait.h"
 
 /* A smaller layer stays a directory: mounting a shared one takes an image of all metadata below it. */
 #define SHARED_FORM_MIN (8 << 20)
@@ -80,14 +81,16 @@ static slot_id find_newest(const struct checkpoint *checkpoint)
 }
 
 /* Leaves `*ret` alone unless the layer has a checkpoint with this top. */
-static void hold_existing(const struct checkpoint *checkpoint, const lamina_layer *top, lamina_layer **ret)
+static int hold_existing(const struct checkpoint *checkpoint, const lamina_layer *top, lamina_layer **ret)
 {
         struct entry image;
+        int r = -ENOENT;
 
-        for (uint32_t cursor = 0; top && entry_next_landmark(checkpoint->store, top->id, &cursor, &image);)
-                if (is_own(checkpoint, &image) &&
-                    handle_take(checkpoint->store, image.view.id, HOLD_VISIBLE, ret) >= 0)
-                        return;
+        for (uint32_t cursor = 0;
+             r == -ENOENT && top && entry_next_landmark(checkpoint->store, top->id, &cursor, &image);)
+                if (is_own(checkpoint, &image))
+                        r = handle_take(checkpoint->store, image.view.id, HOLD_VISIBLE, ret);
+        return r == -ENOENT ? 0 : r;
 }
 
 static int build_on(struct checkpoint *checkpoint, slot_id top)
@@ -97,15 +100,16 @@ static int build_on(struct checkpoint *checkpoint, slot_id top)
         return r < 0 ? r : lineage_load(checkpoint->previous, "read", &checkpoint->previous_lineage);
 }
 
-/* One that is gone, damaged or too high only makes the new layer larger. */
-static bool try_building_on(struct checkpoint *checkpoint, slot_id top)
+/* Returns 0 for one that is gone, damaged or too high, which only makes the new layer larger. */
+static int try_building_on(struct checkpoint *checkpoint, slot_id top)
 {
-        if (top != 0 && build_on(checkpoint, top) >= 0 &&
-            checkpoint->previous_lineage.n_layers < LAMINA_DEPTH_MAX)
-                return true;
+        const int r = top != 0 ? build_on(checkpoint, top) : -ENOENT;
+
+        if (r >= 0 && checkpoint->previous_lineage.n_layers < LAMINA_DEPTH_MAX)
+                return 1;
 
         forget_previous(checkpoint);
-        return false;
+        return r == -ENOENT || r == -EBADMSG || r == -EUCLEAN ? 0 : r;
 }
 
 static int build_on_parent(struct checkpoint *checkpoint)
@@ -120,11 +124,12 @@ static int build_on_parent(struct checkpoint *checkpoint)
 
 static int choose_previous(struct checkpoint *checkpoint)
 {
+        int r;
+
         stamps_load(checkpoint->store, &checkpoint->layer, &checkpoint->stamps);
-        if (try_building_on(checkpoint, checkpoint->stamps.top) ||
-            try_building_on(checkpoint, find_newest(checkpoint)))
-                return 0;
-        return build_on_parent(checkpoint);
+        r = try_building_on(checkpoint, checkpoint->stamps.top)
+                    ?: try_building_on(checkpoint, find_newest(checkpoint));
+        return r == 0 ? build_on_parent(checkpoint) : MIN(r, 0);
 }
 
 static void describe_sources(struct checkpoint *checkpoint)
@@ -212,7 +217,7 @@ static int make_config(const struct checkpoint *checkpoint, const lamina_layer *
                        size_t *ret_size)
 {
         _cleanup_free_ struct digest *diff_ids = calloc(LAMINA_DEPTH_MAX, sizeof(*diff_ids));
-        struct config_change change = { .time = time(NULL) };
+        struct config_change change = { 0 };
         struct entry layer;
         char comment[64];
 
@@ -224,6 +229,10 @@ static int make_config(const struct checkpoint *checkpoint, const lamina_layer *
                     !layer.record.diff_id)
                         return error_set(-EBADMSG, "a layer below it is damaged");
                 diff_ids[LAMINA_DEPTH_MAX - ++change.n_layers] = *layer.record.diff_id;
+
+                /* Not the clock's, so that two who take the same checkpoint at once make one image. */
+                if (id == top->id)
+                        change.time = (int64_t) (layer.record.created_usec / USEC_PER_SEC);
         }
 
         /* So no two layers' checkpoints are one image. */
@@ -283,7 +292,7 @@ static int make_image(struct checkpoint *checkpoint, lamina_layer **top, lamina_
         if (r == -ESTALE)
                 r = build_on_parent(checkpoint) ?: find_changes(checkpoint);
         if (r >= 0 && delta_is_empty(checkpoint->delta))
-                hold_existing(checkpoint, checkpoint->previous, image);
+                r = hold_existing(checkpoint, checkpoint->previous, image);
         if (r >= 0)
                 r = *image ? handle_take(checkpoint->store, checkpoint->previous->id, HOLD_HIDDEN, top)
                            : add_layer(checkpoint, top);
@@ -291,7 +300,7 @@ static int make_image(struct checkpoint *checkpoint, lamina_layer **top, lamina_
         /* A rollback explains any failure, and spoils any success. */
         r = lineage_check(&checkpoint->lineage) ?: r;
         if (r >= 0 && !*image)
-                hold_existing(checkpoint, *top, image);
+                r = hold_existing(checkpoint, *top, image);
         if (r >= 0 && !*image)
                 r = add_image(checkpoint, *top, image);
         if (r < 0)

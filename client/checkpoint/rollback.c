@@ -92,6 +92,9 @@ static int rollback_owned(lamina_store *store, slot_id id, const struct target *
                 r = entry_link(store, id, spare, record.parent, true);
         if (r >= 0)
                 r = reset_layer(store, id, &record);
+
+        /* Some failures come after the new record shows. */
+        event_emit(store, LAMINA_EVENT_CHANGED, id, &record);
         if (r < 0) {
                 /* The disk may name the new parent, so entry_end() drops that link only after undoing this.
                  */
@@ -99,7 +102,6 @@ static int rollback_owned(lamina_store *store, slot_id id, const struct target *
                 return r;
         }
 
-        event_emit(store, LAMINA_EVENT_CHANGED, id, &record);
         last_use_touch(store, record.parent, true);
         if (record.parent != layer.record.parent && !(entry_marks(store, id) & MARK_WRITING))
                 entry_unlink(store, id, !spare);

@@ -3,19 +3,32 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "unpack/inode.h"
 #include "unpack/nodes.h"
 
 #define FILES_PER_PULSE 1024
+#define LISTERS_MAX 4
+#define DIRECTORIES_PER_LISTER 16
 
+/* Lists the directories among some files of one level, perhaps on a thread of its own. */
 struct lister {
-        struct scan *scan;
+        struct scan *scan; /* does not grow meanwhile, and only those directories are written to */
+        size_t first, end;
+        struct scan found; /* their children, to be appended to it */
+        int root_fd;
         struct sink *pulse;
         struct timespec start; /* by the clock that files get their times from */
+
         size_t directory;
         int fd;
+
+        pthread_t thread;
+        bool has_thread;
+        int result;
+        struct saved_error error;
 };
 
 void scan_done(struct scan *scan)
@@ -62,7 +75,8 @@ static struct scanned *append(struct scan *scan, const char *name)
         return &scan->files[scan->n++];
 }
 
-int scan_add(struct scan *scan, size_t parent, const char *name, struct scanned **ret)
+static int add_to(struct scan *list, const struct scan *scan, size_t parent, const char *name,
+                  struct scanned **ret)
 {
         const struct scanned above = scan->files[parent];
         const size_t length = above.path_length + (parent != 0) + strlen(name);
@@ -74,7 +88,7 @@ int scan_add(struct scan *scan, size_t parent, const char *name, struct scanned 
                         "a path is longer than %d bytes, or more than %d levels deep: \"/%.200s...\"",
                         PATH_MAX - 1, NODES_DEPTH_MAX, scan_path(scan, parent, path));
 
-        *ret = append(scan, name);
+        *ret = append(list, name);
         if (!*ret)
                 return error_oom();
 
@@ -83,6 +97,11 @@ int scan_add(struct scan *scan, size_t parent, const char *name, struct scanned 
         (*ret)->path_length = length;
         (*ret)->depth = above.depth + 1;
         return 0;
+}
+
+int scan_add(struct scan *scan, size_t parent, const char *name, struct scanned **ret)
+{
+        return add_to(scan, scan, parent, name, ret);
 }
 
 const struct scanned *scan_find_child(const struct scan *scan, size_t parent, const char *name)
@@ -135,12 +154,12 @@ static int add_child(void *userdata, const char *name)
         if (fstatat(lister->fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
                 return errno == ENOENT ? 0 : error_errno(-errno, "cannot examine \"%s\"", name);
 
-        r = scan_add(lister->scan, lister->directory, name, &file);
+        r = add_to(&lister->found, lister->scan, lister->directory, name, &file);
         if (r < 0)
                 return r;
 
         describe(lister, file, &st);
-        return lister->scan->n % FILES_PER_PULSE == 0 ? lister->pulse->write(lister->pulse, "", 0) : 0;
+        return lister->found.n % FILES_PER_PULSE == 0 ? lister->pulse->write(lister->pulse, "", 0) : 0;
 }
 
 static int compare_names(const void *a, const void *b, void *scan)
@@ -148,12 +167,12 @@ static int compare_names(const void *a, const void *b, void *scan)
         return strcmp(scan_name(scan, a), scan_name(scan, b));
 }
 
-static int list_directory(struct lister *lister, int root_fd, size_t index)
+static int list_directory(struct lister *lister, size_t index)
 {
-        struct scan *scan = lister->scan;
-        const size_t first = scan->n;
+        struct scan *scan = lister->scan, *found = &lister->found;
+        const size_t first = found->n;
         char path[PATH_MAX];
-        _cleanup_close_ int fd = inode_open(root_fd, scan_path(scan, index, path));
+        _cleanup_close_ int fd = inode_open(lister->root_fd, scan_path(scan, index, path));
         struct stat st;
         int r;
 
@@ -172,15 +191,84 @@ static int list_directory(struct lister *lister, int root_fd, size_t index)
         if (r < 0)
                 return error_prefix(r, "directory \"/%s\"", path);
 
-        qsort_r(scan->files + first, scan->n - first, sizeof(*scan->files), compare_names, scan);
-        scan->files[index].first_child = first;
-        scan->files[index].n_children = scan->n - first;
+        scan->files[index].n_children = found->n - first;
+        if (found->n > first)
+                qsort_r(found->files + first, found->n - first, sizeof(*found->files), compare_names, found);
         return 0;
+}
+
+static void *list_all(void *argument)
+{
+        struct lister *lister = argument;
+
+        for (size_t i = lister->first; lister->result >= 0 && i < lister->end; i++)
+                if (S_ISDIR(lister->scan->files[i].mode))
+                        lister->result = list_directory(lister, i);
+        if (lister->result < 0)
+                error_save(&lister->error);
+        return NULL;
+}
+
+static int take_found(struct scan *scan, const struct lister *lister)
+{
+        if (lister->result < 0) {
+                error_restore(&lister->error);
+                return lister->result;
+        }
+
+        for (size_t i = 0; i < lister->found.n; i++) {
+                struct scanned file = lister->found.files[i];
+                struct scanned *place = append(scan, scan_name(&lister->found, &file));
+
+                if (!place)
+                        return error_oom();
+
+                file.name = place->name;
+                *place = file;
+                if (scan->files[file.parent].first_child == 0)
+                        scan->files[file.parent].first_child = scan->n - 1;
+        }
+        return 0;
+}
+
+/* Appends the children of the files from `first` on. The time goes into stat(), which threads can share. */
+static int list_level(const struct lister *model, size_t first)
+{
+        struct scan *scan = model->scan;
+        struct lister listers[LISTERS_MAX];
+        size_t n_directories = 0, n, next = first;
+        int r = 0;
+
+        for (size_t i = first; i < scan->n; i++)
+                n_directories += S_ISDIR(scan->files[i].mode);
+        n = MIN(n_directories / DIRECTORIES_PER_LISTER + 1, LISTERS_MAX);
+
+        for (size_t i = 0; i < n; i++) {
+                listers[i] = *model;
+                listers[i].first = next;
+                for (size_t share = n_directories / n + 1; share > 0 && next < scan->n; next++)
+                        share -= S_ISDIR(scan->files[next].mode);
+                listers[i].end = next;
+        }
+
+        for (size_t i = 1; i < n; i++)
+                listers[i].has_thread = thread_start(&listers[i].thread, list_all, &listers[i]) >= 0;
+        for (size_t i = 0; i < n; i++)
+                if (listers[i].has_thread)
+                        pthread_join(listers[i].thread, NULL);
+                else
+                        list_all(&listers[i]);
+
+        for (size_t i = 0; i < n; i++) {
+                r = r ?: take_found(scan, &listers[i]);
+                scan_done(&listers[i].found);
+        }
+        return r;
 }
 
 int scan_run(struct scan *scan, int root_fd, struct sink *pulse)
 {
-        struct lister lister = { .scan = scan, .pulse = pulse };
+        struct lister model = { .scan = scan, .root_fd = root_fd, .pulse = pulse };
         struct scanned *root = append(scan, "");
         int r = 0;
 
@@ -188,9 +276,10 @@ int scan_run(struct scan *scan, int root_fd, struct sink *pulse)
                 return error_oom();
 
         root->mode = S_IFDIR;
-        clock_gettime(CLOCK_REALTIME_COARSE, &lister.start);
-        for (size_t i = 0; r >= 0 && i < scan->n; i++)
-                if (S_ISDIR(scan->files[i].mode))
-                        r = list_directory(&lister, root_fd, i);
+        clock_gettime(CLOCK_REALTIME_COARSE, &model.start);
+        for (size_t first = 0, end; r >= 0 && first < scan->n; first = end) {
+                end = scan->n;
+                r = list_level(&model, first);
+        }
         return r;
 }

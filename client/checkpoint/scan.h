@@ -41,7 +41,8 @@ struct scan {
         struct buffer names;
 };
 
-/* `root_fd` may be O_PATH. `pulse` gets empty writes, and ends the scan by failing one. */
+/* `root_fd` may be O_PATH. `pulse` gets empty writes, from several threads, and ends the scan by failing one.
+ */
 int scan_run(struct scan *scan, int root_fd, struct sink *pulse);
 void scan_done(struct scan *scan);
 

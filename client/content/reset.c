@@ -89,9 +89,8 @@ int reset_layer(lamina_store *store, slot_id id, const struct record *record)
                 return r;
         CRASH_POINT("reset-decided");
 
-        /* It has happened, whether or not the rest must wait for the layer's next use. */
-        (void) swap(&scratch, id, record);
-        return 0;
+        r = swap(&scratch, id, record);
+        return r < 0 ? error_prefix(r, "its changes are dropped, but the rest waits for its next use") : 0;
 }
 
 int reset_finish_owned(lamina_store *store, slot_id id)

@@ -61,6 +61,18 @@ def test_only_new_changes_are_stored(store, client, work):
     assert client.run("tree", "work").count("of work") == 2
 
 
+def test_a_tree_that_is_listed_by_several_threads(store, work):
+    for number in range(150):
+        (work / f"d{number}/sub").mkdir(parents=True)
+        (work / f"d{number}/sub/file").write_text("first")
+        (work / f"f{number}").touch()
+    store.run("checkpoint", "work")
+    for number in (0, 75, 99):
+        (work / f"d{number}/sub/file").rename(work / f"d{number}/moved")
+    top = store.run("checkpoint", "work")
+    assert len(stored(store, top)) == 6 and shown(store, top) == describe(work)
+
+
 def test_it_is_an_ordinary_image(store, busybox, scratch):
     store.run("create", "work", "busybox")
     for name in "ab":

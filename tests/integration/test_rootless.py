@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import manual, tars
+from support.jobs import running
 from support.store import Store
 from support.system import DEADLINE, as_user, mounted
 from support.system_calls import refusing
@@ -236,3 +237,30 @@ def test_special_files_commit_as_for_root(user, store, busybox_tar):
 
     assert members(exported[1])["ping"].pax_headers["SCHILY.xattr.security.capability"] == net_raw
     assert exported[0] == exported[1]
+
+
+def test_checkpoint_fork_and_rollback(user, busybox_tar):
+    user.import_tar(busybox_tar.read_bytes(), "--tag", "busybox")
+    user.run("create", "work", user.import_tar(OWNED, "--parent", "busybox"))
+    first = user.run("checkpoint", "work")
+    user.run("run", "--in-place", "work", "sh", "-ec", CHANGE)
+    user.run("fork", "work", "copy")
+    user.run("rollback", "--wait", "work", first)
+
+    look = ["sh", "-c", "stat -c '%n %u' /home/* /var/*"]
+    assert user.run("run", "--in-place", "copy", *look) == "/home/b 1000\n/var/new 0"
+    assert user.run("run", "--in-place", "work", *look) == "/home/a 7\n/var/old 0"
+
+
+def test_commands_reach_into_running_jobs(user, busybox_tar):
+    user.import_tar(busybox_tar.read_bytes(), "--tag", "busybox")
+    user.run("create", "work", "busybox")
+    jobs = [user.start("run", "--in-place", "work", "sh", "-c", "echo x >>/log") for _ in range(4)]
+    assert [job.communicate(timeout=DEADLINE)[1] for job in jobs] == [b""] * 4
+
+    with running(user, "--memory", "--name", "job", "--mount", "work:/work", "busybox") as ask:
+        assert user.run("run", "--in-place", "work", "cat", "/log") == ask("cat /work/log") == "x\nx\nx\nx"
+        user.run("cp", "work:/log", "job:/copied")
+        assert user.run("run", user.run("checkpoint", "job"), "cat", "/copied") == "x\nx\nx\nx"
+        user.fails("fork", "job", "copy", cause="its memory would end with this command")
+    user.fails("create", "--memory", "other", cause="its memory would end with this command")

@@ -3,7 +3,7 @@
  * Puts one kind of load on the store $LAMINA_ROOT, from threads, and prints its time and its p99 as JSON.
  * Layers look like an engine's: a name of 64 characters, and a label.
  *
- * Usage: stores-load OPERATION PREFIX COUNT WORKERS PARENT [volatile|memory] [one-lock] [bus]
+ * Usage: stores-load OPERATION PREFIX COUNT WORKERS PARENT [volatile|memory] [detached] [one-lock] [bus]
  */
 #include <err.h>
 #include <fcntl.h>
@@ -29,6 +29,7 @@ static size_t count;
 static atomic_size_t next;
 static void (*operation)(const char *name);
 static uint64_t create_flags;
+static struct lamina_mount_options mount_options = { .struct_size = sizeof(mount_options) };
 static bool one_lock;
 static pthread_mutex_t the_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -80,7 +81,7 @@ static void create_and_write(const char *name, uint64_t unmount_flags)
         int fd;
 
         create_into(name, &layer);
-        CALL(lamina_mount(layer, NULL, &mountpoint));
+        CALL(lamina_mount(layer, &mount_options, &mountpoint));
 
         fd = openat(lamina_mountpoint_fd(mountpoint), "etc/touched", O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
         if (fd < 0 || write(fd, "x", 1) != 1 || close(fd) < 0)
@@ -202,11 +203,13 @@ int main(int argc, char **argv)
 
         count = argc < 6 ? 0 : strtoul(argv[3], NULL, 10);
         if (count == 0 || n_workers == 0 || n_workers > WORKERS_MAX)
-                errx(2, "usage: OPERATION PREFIX COUNT WORKERS PARENT [volatile|memory] [one-lock] [bus]");
+                errx(2,
+                     "usage: OPERATION PREFIX COUNT WORKERS PARENT [volatile|memory] [detached] [one-lock] [bus]");
 
         parent = argv[5];
         create_flags = has_word(argv + 6, "volatile") ? LAMINA_CREATE_VOLATILE : 0;
         create_flags |= has_word(argv + 6, "memory") ? LAMINA_CREATE_MEMORY : 0;
+        mount_options.flags = has_word(argv + 6, "detached") ? LAMINA_MOUNT_DETACHED : 0;
         one_lock = has_word(argv + 6, "one-lock");
         options.flags = has_word(argv + 6, "bus") ? LAMINA_STORE_BUS : 0;
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "laminactl.h"
+#include "rootless/rootless.h"
 
 static void print_json(const struct cli *cli, lamina_layer *const *made, size_t n)
 {
@@ -28,13 +29,17 @@ static int run(struct cli *cli)
                 .progress = progress_report,
                 .warning = progress_warning,
         };
+        struct lamina_info info = { .struct_size = sizeof(info) };
         int r;
 
         r = option_labels(cli, "label", &labels) ?: cli_open_store(cli);
         if (r != 0)
                 return r;
-        if (lamina_get(cli->store, cli->arguments[0], &layer) < 0)
+        if (lamina_get(cli->store, cli->arguments[0], &layer) < 0 ||
+            lamina_stat_id(cli->store, lamina_layer_id(layer), &info) < 0)
                 return fail_library();
+        if ((info.flags & LAMINA_INFO_MEMORY) && rootless_refuse_memory(cli->arguments[1]) != 0)
+                return EXIT_FAILURE;
 
         options.labels = labels.items;
         options.n_labels = labels.n;

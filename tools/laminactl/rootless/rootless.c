@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 
 #include "output/message.h"
-#include "rootless/user-namespace.h"
+#include "rootless/shared-namespace.h"
+
+static bool has_own_mounts;
 
 static bool may_create(const char *path)
 {
@@ -41,26 +43,49 @@ static bool needs_namespace(const struct cli *cli)
         return streq(name, "unshare") || streq(name, "bench") || has_own_store(cli);
 }
 
+/* Where the library will look, for free(); NULL if nowhere. */
+static char *store_directory(const struct cli *cli)
+{
+        const char *root = cli->root ? cli->root : getenv("LAMINA_ROOT");
+        const char *data = getenv("XDG_DATA_HOME"), *home = getenv("HOME");
+
+        if (root && *root)
+                return format_string("%s", root);
+        if (data && *data)
+                return format_string("%s/lamina", data);
+        return home ? format_string("%s/.local/share/lamina", home) : NULL;
+}
+
+int rootless_refuse_memory(const char *name)
+{
+        if (!has_own_mounts)
+                return 0;
+        return fail(
+                "cannot create \"%s\": without root, its memory would end with this command (do this in the shell that `laminactl unshare` gives)",
+                name);
+}
+
 int rootless_prepare(const struct cli *cli)
 {
+        const char *name = cli->command->name;
+        _cleanup_free_ char *root = NULL;
+
         if (!needs_namespace(cli))
                 return 0;
-        if (streq(cli->command->name, "mount"))
+        if (streq(name, "mount"))
                 return fail(
                         "cannot mount \"%s\": without root, the mount would end with this command (mount it "
-                        "in the shell that `laminactl unshare` gives)",
-                        cli->arguments[0]);
-
-        if (streq(cli->command->name, "create") && option_given(cli, "memory"))
-                return fail(
-                        "cannot create \"%s\": without root, its memory would end with this command (create it "
                         "in the shell that `laminactl unshare` gives)",
                         cli->arguments[0]);
 
         /* Nearly always there is none. If there is, it stays open for as long as this process runs. */
         (void) lamina_store_find_lost_segment(cli->root);
 
-        if (user_namespace_enter() == 0)
-                return 0;
+        root = streq(name, "unshare") || streq(name, "bench") ? NULL : store_directory(cli);
+        has_own_mounts = true;
+        if (shared_namespace_enter(root, cli->command->runs_program) == 0)
+                return streq(name, "create") && option_given(cli, "memory")
+                               ? rootless_refuse_memory(cli->arguments[0])
+                               : 0;
         return cli->command->runs_program ? EXIT_OWN_FAILURE : EXIT_FAILURE;
 }

@@ -6,3 +6,6 @@
 
 /* Enters one if the command needs it. Must come before the first thread. Returns 0 or the exit status. */
 int rootless_prepare(const struct cli *cli);
+
+/* Returns 0, or refuses a lasting layer in memory if this command's mounts end with it. */
+int rootless_refuse_memory(const char *name);
