@@ -21,8 +21,14 @@ def assert_kept(store, tag):
 
 def test_pull(keyed, store):
     with FakeRegistry() as registry:
-        keyed.run("pull", "--plain-http", *KEEP, "--tag", "app", registry.add(Image("one")))
+        keyed.run("pull", "--plain-http", *KEEP, "--tag", "app", "--tag", "too", registry.add(Image("one")))
     assert_kept(store, "app")
+    assert_kept(store, "too")
+
+
+def test_a_job_is_not_told_to_pull_what_is_there(keyed, store):
+    store.import_tar(layer("one"), "--tag", "app")
+    keyed.fails("run", "app", "true", cause="give the image's digest.$", status=125)
 
 
 @pytest.mark.parametrize("archive", [False, True])

@@ -81,8 +81,10 @@ int extra_tags_check(struct cli *cli)
 }
 
 /* lamina.keep belongs to each tag that it was given with. */
-static int pass_on_keep(const struct cli *cli, const char *tag)
+static int pass_on_keep(const struct cli *cli, const char *image, const char *tag)
 {
+        const char *keyspace = option_value(cli, "keyspace");
+        const char *ref = keyspace && *keyspace ? image : tag; /* there, a ref cannot be a tag */
         const char *label;
 
         if (!option_by_name(cli->command, "label", strlen("label")))
@@ -93,7 +95,7 @@ static int pass_on_keep(const struct cli *cli, const char *tag)
 
                 labels_add(&one, label, "");
                 if (streq(one.items->key, "lamina.keep") &&
-                    lamina_set_labels_ref(cli->store, tag, one.items, 1, 0) < 0)
+                    lamina_set_labels_ref(cli->store, ref, one.items, 1, 0) < 0)
                         return -1;
         }
         return 0;
@@ -104,7 +106,7 @@ int extra_tags_set(const struct cli *cli, const char *image)
         const char *tag;
 
         for (size_t cursor = 0; (tag = extra_tags_next(cli, &cursor));)
-                if (lamina_tag(cli->store, image, tag) < 0 || pass_on_keep(cli, tag) < 0)
+                if (lamina_tag(cli->store, image, tag) < 0 || pass_on_keep(cli, image, tag) < 0)
                         return fail_library();
         return 0;
 }

@@ -78,13 +78,16 @@ static char *layer_name(const struct cli *cli)
 }
 
 /* The layer's random name would only hide the usual cause. */
-static int fail_create(lamina_store *store, const char *ref, int error)
+static int fail_create(const struct cli *cli, const char *ref, int error)
 {
         _cleanup_free_ char *message = format_string("%s", lamina_last_error());
         struct lamina_info info = { .struct_size = sizeof(info) };
+        const char *keyspace = option_value(cli, "keyspace");
 
-        if (error == -ENOENT && lamina_stat(store, ref, &info) == -ENOENT)
-                return fail("%s (pull or import it first)", lamina_last_error());
+        /* No pull makes a name in a keyspace. */
+        if (error == -ENOENT && lamina_stat(cli->store, ref, &info) == -ENOENT)
+                return fail("%s%s", lamina_last_error(),
+                            keyspace && *keyspace ? "" : " (pull or import it first)");
         return fail("%s", message);
 }
 
@@ -120,7 +123,7 @@ static int create_layer(struct job *job, const struct plan *plan)
         const char *ref = job->cli->arguments[0];
         int r = lamina_create(job->cli->store, job->name, ref, &plan->create.options, &job->layer);
 
-        return r < 0 ? fail_create(job->cli->store, ref, r) : load_config(job, plan);
+        return r < 0 ? fail_create(job->cli, ref, r) : load_config(job, plan);
 }
 
 static int get_layer(struct job *job, const struct plan *plan)
