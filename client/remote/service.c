@@ -137,7 +137,7 @@ static void move_to_socket(struct remote **remote, uint64_t timeout_usec)
                 return;
 
         reply_read(&value, &path);
-        if (*path && connect_to_path(path, timeout_usec, &direct) >= 0 &&
+        if (*path && connect_to_path(path, timeout_usec, &direct) == 0 &&
             strcmp(direct->info.segment, (*remote)->info.segment) == 0) {
                 direct->bus_address = TAKE_PTR((*remote)->address);
                 direct = TAKE_VALUE(*remote, direct);

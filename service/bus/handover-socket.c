@@ -53,7 +53,7 @@ static int receive_note(struct server *server, const char *note)
         if (r < 0 && r != -ESRCH)
                 return r;
 
-        r = peer_resources_add_mount(&peer->resources, strtoull(note, NULL, 10), NULL);
+        r = peer_resources_add_mount(&peer->resources, strtoull(note, NULL, 10), NULL, -EBADF);
         if (!peer->process_watch)
                 peer_leave(peer);
         return r;

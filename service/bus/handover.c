@@ -156,7 +156,7 @@ static int receive_note(struct server *server, int directory_fd, const char *not
         r = peer_get(server, caller, &peer);
         if (r >= 0 || r == -ENXIO)
                 r = peer_resources_add_mount(peer ? &peer->resources : orphans, strtoull(note, NULL, 10),
-                                             NULL);
+                                             NULL, -EBADF);
         peer_unref(peer);
         return r;
 }

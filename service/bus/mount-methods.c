@@ -47,7 +47,7 @@ static int make_mount(struct call *call, uint64_t flags, int *tied, lamina_mount
 }
 
 /* `result` is that of filling the reply: a mount of which the caller will not hear is undone. */
-static int keep_mount(struct call *call, lamina_mountpoint *mountpoint, bool tied, int result)
+static int keep_mount(struct call *call, lamina_mountpoint *mountpoint, int *copy_fd, bool tied, int result)
 {
         if (result < 0) {
                 (void) lamina_unmount(mountpoint, LAMINA_UNMOUNT_LAZY);
@@ -55,7 +55,7 @@ static int keep_mount(struct call *call, lamina_mountpoint *mountpoint, bool tie
         }
         if (tied)
                 return peer_resources_add_mount(&call->peer->resources, lamina_mountpoint_id(mountpoint),
-                                                mountpoint);
+                                                mountpoint, TAKE_FD(*copy_fd));
         return call_library(call, lamina_unmount(mountpoint, LAMINA_UNMOUNT_KEEP));
 }
 
@@ -70,7 +70,7 @@ static int mount_in_store(struct call *call, const char *signature)
 
         r = sd_bus_message_append(call->reply, signature, PLAIN(lamina_mountpoint_path(mountpoint)),
                                   lamina_mountpoint_id(mountpoint));
-        return keep_mount(call, mountpoint, tied, r);
+        return keep_mount(call, mountpoint, &(int){ -EBADF }, tied, r);
 }
 
 static int mount_layer(struct call *call)
@@ -103,7 +103,7 @@ static int open_mount(struct call *call)
         if (r >= 0)
                 r = sd_bus_message_append(call->reply, "ht", copy >= 0 ? copy : r,
                                           lamina_mountpoint_id(mountpoint));
-        return keep_mount(call, mountpoint, tied, r);
+        return keep_mount(call, mountpoint, &copy, tied, r);
 }
 CALL_HANDLER(open_mount, ACCESS_MOUNT)
 
@@ -131,7 +131,7 @@ static int end_tied(struct call *call, uint64_t id, uint64_t flags)
         }
 
         call_library(call, r);
-        (void) peer_resources_add_mount(&peer->resources, id, mountpoint);
+        (void) peer_resources_add_mount(&peer->resources, id, mountpoint, -EBADF);
         return r;
 }
 

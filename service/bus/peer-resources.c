@@ -22,6 +22,13 @@ void peer_resources_init(struct peer_resources *resources, const struct server *
         *resources = (struct peer_resources){ .server = server, .mutex = PTHREAD_MUTEX_INITIALIZER };
 }
 
+static void resource_freep(struct peer_resource **resource)
+{
+        if (*resource)
+                closep(&(*resource)->copy_fd);
+        free(*resource);
+}
+
 int peer_resource_put(struct peer_resource *resource)
 {
         int r;
@@ -30,7 +37,7 @@ int peer_resource_put(struct peer_resource *resource)
                 return 0;
 
         r = lamina_release(resource->layer);
-        free(resource);
+        resource_freep(&resource);
         return r;
 }
 
@@ -49,12 +56,14 @@ static void detach_if_attached(int fd)
                 (void) umount2(link, MNT_DETACH);
 }
 
-static void end_mount(struct peer_resources *resources, uint64_t id, lamina_mountpoint *mountpoint)
+static void end_mount(struct peer_resources *resources, uint64_t id, lamina_mountpoint *mountpoint,
+                      int copy_fd)
 {
         int r;
 
         if (mountpoint && !lamina_mountpoint_path(mountpoint))
-                detach_if_attached(lamina_mountpoint_fd(mountpoint));
+                detach_if_attached(copy_fd >= 0 ? copy_fd : lamina_mountpoint_fd(mountpoint));
+        closep(&copy_fd);
 
         r = mountpoint ? lamina_unmount(mountpoint, LAMINA_UNMOUNT_LAZY)
                        : lamina_unmount_id(resources->server->store, id, LAMINA_UNMOUNT_LAZY);
@@ -66,15 +75,16 @@ static void end_mount(struct peer_resources *resources, uint64_t id, lamina_moun
 }
 
 static int insert(struct peer_resources *resources, uint64_t id, lamina_layer *layer,
-                  lamina_mountpoint *mountpoint)
+                  lamina_mountpoint *mountpoint, int copy_fd)
 {
         _cleanup_free_ struct peer_resource *resource = malloc(sizeof(*resource));
         struct peer_resource **node;
 
         if (!resource)
                 return -ENOMEM;
-        *resource =
-                (struct peer_resource){ .id = id, .layer = layer, .mountpoint = mountpoint, .n_users = 1 };
+        *resource = (struct peer_resource){
+                .id = id, .layer = layer, .mountpoint = mountpoint, .copy_fd = copy_fd, .n_users = 1
+        };
 
         LOCKED(&resources->mutex);
         if (resources->closed)
@@ -91,19 +101,20 @@ static int insert(struct peer_resources *resources, uint64_t id, lamina_layer *l
 
 int peer_resources_add_layer(struct peer_resources *resources, lamina_layer *layer)
 {
-        int r = insert(resources, lamina_layer_id(layer), layer, NULL);
+        int r = insert(resources, lamina_layer_id(layer), layer, NULL, -EBADF);
 
         if (r < 0)
                 (void) lamina_release(layer);
         return r;
 }
 
-int peer_resources_add_mount(struct peer_resources *resources, uint64_t id, lamina_mountpoint *mountpoint)
+int peer_resources_add_mount(struct peer_resources *resources, uint64_t id, lamina_mountpoint *mountpoint,
+                             int copy_fd)
 {
-        int r = insert(resources, id, NULL, mountpoint);
+        int r = insert(resources, id, NULL, mountpoint, copy_fd);
 
         if (r < 0)
-                end_mount(resources, id, mountpoint);
+                end_mount(resources, id, mountpoint, copy_fd);
         return r;
 }
 
@@ -153,7 +164,7 @@ struct peer_resource *peer_resources_take_layer(struct peer_resources *resources
 
 bool peer_resources_take_mount(struct peer_resources *resources, uint64_t id, lamina_mountpoint **ret)
 {
-        _cleanup_free_ struct peer_resource *resource = take(resources, id, false);
+        _cleanup_(resource_freep) struct peer_resource *resource = take(resources, id, false);
 
         if (resource)
                 *ret = resource->mountpoint;
@@ -174,7 +185,7 @@ void peer_resources_close(struct peer_resources *resources)
                 struct peer_resource *resource = unlink_first(&tree, tree);
 
                 if (!resource->layer)
-                        end_mount(resources, resource->id, resource->mountpoint);
+                        end_mount(resources, resource->id, resource->mountpoint, TAKE_FD(resource->copy_fd));
                 if (peer_resource_put(resource) < 0)
                         log_warning("%s", lamina_last_error());
         }
@@ -198,7 +209,7 @@ void peer_resources_leave_mounts(struct peer_resources *resources,
         LOCKED(&resources->mutex);
         twalk_r(resources->tree, collect_mount, &mounts);
         while (mounts) {
-                _cleanup_free_ struct peer_resource *resource = mounts;
+                _cleanup_(resource_freep) struct peer_resource *resource = mounts;
 
                 mounts = resource->next;
                 tdelete(resource, &resources->tree, compare);

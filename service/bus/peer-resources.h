@@ -11,6 +11,7 @@ struct peer_resource {
         uint64_t id;                   /* of a layer or of a mount: the two never share one */
         lamina_layer *layer;           /* for a handle */
         lamina_mountpoint *mountpoint; /* for a mount, unless it is a lasting one that was handed over */
+        int copy_fd;                   /* of a detached mount, if the caller was sent a copy */
         atomic_uint n_users;           /* the connection, and each call that borrows the handle */
         struct peer_resource *next;    /* another handle of the same layer */
 };
@@ -29,9 +30,10 @@ void peer_resources_init(struct peer_resources *resources, const struct server *
 /* Ends all resources, and from now on each that is added. */
 void peer_resources_close(struct peer_resources *resources);
 
-/* These own the handle or the mount even when they fail. */
+/* These own the handle, or the mount and `copy_fd`, even when they fail. */
 int peer_resources_add_layer(struct peer_resources *resources, lamina_layer *layer);
-int peer_resources_add_mount(struct peer_resources *resources, uint64_t id, lamina_mountpoint *mountpoint);
+int peer_resources_add_mount(struct peer_resources *resources, uint64_t id, lamina_mountpoint *mountpoint,
+                             int copy_fd);
 
 /* These return NULL if there is none, and else a resource to pass to peer_resource_put() when done. */
 struct peer_resource *peer_resources_borrow_layer(struct peer_resources *resources, uint64_t id);
