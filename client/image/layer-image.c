@@ -5,6 +5,7 @@
 #include "image/platform.h"
 #include "layer/image-config.h"
 #include "layer/own-tag.h"
+#include "records/labels.h"
 
 /* Leaves `ret` empty where the parent states none. The import says what is wrong with a parent. */
 static void read_parent_platform(lamina_store *store, const char *ref, char ret[static LAMINA_PLATFORM_SIZE])
@@ -65,6 +66,16 @@ static int make_config(lamina_store *store, const lamina_layer *layer, const cha
                                         ret_size);
 }
 
+/* lamina.keep belongs to the name that it was given with. */
+static int keep_tag(lamina_store *store, const struct lamina_load_options *options)
+{
+        const struct lamina_label *keep = labels_last_change(options->labels, options->n_labels, LABEL_KEEP);
+        char digest[LAMINA_DIGEST_SIZE];
+        const char *ref = keep ? own_tag_ref(store, options->tag, digest) : NULL;
+
+        return ref ? lamina_set_labels_ref(store, ref, keep, 1, 0) : 0;
+}
+
 int layer_image_add(lamina_store *store, lamina_layer *layer, const struct lamina_load_options *options)
 {
         const uint64_t flags = options->flags & LAMINA_LOAD_NO_SYNC ? LAMINA_IMAGE_NO_SYNC : 0;
@@ -81,6 +92,8 @@ int layer_image_add(lamina_store *store, lamina_layer *layer, const struct lamin
                 r = transfer_add_image(store, layer, (struct bytes){ config, size }, flags, false, &image);
         if (r >= 0)
                 r = transfer_tag(store, &image, &digest, options->tag);
+        if (r >= 0)
+                r = keep_tag(store, options);
 
         transfer_releasep(&image.hold);
         return r;

@@ -9,6 +9,7 @@
 #include "image/input.h"
 #include "image/install.h"
 #include "image/layer-image.h"
+#include "layer/label-ref.h"
 #include "layer/own-tag.h"
 #include "layer/tag.h"
 
@@ -61,6 +62,7 @@ static void warn_if_empty(lamina_store *store, const lamina_layer *layer, struct
 static int load_layer(lamina_store *store, struct input *input, const struct lamina_load_options *options)
 {
         _cleanup_layer_ lamina_layer *layer = NULL;
+        _cleanup_free_ struct lamina_label *labels = NULL;
         struct lamina_import_options import = {
                 .struct_size = sizeof(import),
                 .flags = import_flags(options),
@@ -79,12 +81,13 @@ static int load_layer(lamina_store *store, struct input *input, const struct lam
                 return error_set(-EINVAL, "it is a layer tar, which has no images to choose from");
 
         r = layer_image_check(store, options, input->bundle.origin.observer);
-        if (r < 0)
-                return r;
         if (r > 0) {
                 import.flags |= LAMINA_IMPORT_EPHEMERAL;
                 import.tag = NULL;
+                r = label_leave_out_keep(&import.labels, &import.n_labels, &labels);
         }
+        if (r < 0)
+                return r;
 
         r = input->rewound ? transfer_import_fd(store, input->raw.fd, &import, &layer)
                            : transfer_import_source(store, &input->layer, &import, &layer);

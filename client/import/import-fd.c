@@ -9,7 +9,6 @@
 #include "layer/image.h"
 #include "layer/label-ref.h"
 #include "layer/tag.h"
-#include "records/labels.h"
 
 struct input {
         struct source *source;
@@ -111,27 +110,6 @@ static int inherit(lamina_store *store, lamina_layer *layer, const struct parent
         return base_image_note(store, layer->id, parent->note);
 }
 
-/* lamina.keep goes to the tag. On the layer, it would outlast the tag's move to another. */
-static int leave_out_keep(struct import_request *request, struct lamina_label **ret)
-{
-        int r = labels_check(request->labels, request->n_labels);
-        size_t n = 0;
-
-        if (r < 0)
-                return r;
-
-        *ret = calloc(request->n_labels + 1, sizeof(**ret));
-        if (!*ret)
-                return error_oom();
-
-        for (size_t i = 0; i < request->n_labels; i++)
-                if (strcmp(request->labels[i].key, LABEL_KEEP) != 0)
-                        (*ret)[n++] = request->labels[i];
-        request->labels = *ret;
-        request->n_labels = n;
-        return 0;
-}
-
 int import_source(lamina_store *store, struct source *source, uint64_t total,
                   const struct lamina_import_options *options, lamina_layer **ret)
 {
@@ -160,7 +138,9 @@ int import_source(lamina_store *store, struct source *source, uint64_t total,
                 return error_set(-EINVAL, "the expected DiffID \"%.128s\" is not \"sha256:\" and 64 digits",
                                  options->diff_id);
 
-        r = options->tag ? tag_check(store, options->tag, NULL) ?: leave_out_keep(&request, &labels) : 0;
+        r = options->tag ? tag_check(store, options->tag, NULL)
+                                   ?: label_leave_out_keep(&request.labels, &request.n_labels, &labels)
+                         : 0;
         if (r >= 0 && options->parent)
                 r = hold_parent(store, options->parent, &parent);
         if (r >= 0 && options->parent && options->tag)

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "layer/label-ref.h"
 
+#include <string.h>
+
 #include "core/resolve.h"
 #include "layer/keep.h"
 #include "layer/label.h"
@@ -159,4 +161,24 @@ int label_keep_tag(lamina_store *store, const char *tag, const struct lamina_lab
         const char *ref = keep ? own_tag_ref(store, tag, digest) : NULL;
 
         return ref ? label_set_ref(store, ref, keep, 1, false) : 0;
+}
+
+int label_leave_out_keep(const struct lamina_label **labels, size_t *n_labels, struct lamina_label **ret)
+{
+        int r = labels_check(*labels, *n_labels);
+        size_t n = 0;
+
+        if (r < 0)
+                return r;
+
+        *ret = calloc(*n_labels + 1, sizeof(**ret));
+        if (!*ret)
+                return error_oom();
+
+        for (size_t i = 0; i < *n_labels; i++)
+                if (strcmp((*labels)[i].key, LABEL_KEEP) != 0)
+                        (*ret)[n++] = (*labels)[i];
+        *labels = *ret;
+        *n_labels = n;
+        return 0;
 }

@@ -14,3 +14,9 @@ int label_set_ref(lamina_store *store, const char *ref, const struct lamina_labe
 
 /* Gives lamina.keep, if it is among the labels, to a tag that has just been set. */
 int label_keep_tag(lamina_store *store, const char *tag, const struct lamina_label *labels, size_t n_labels);
+
+/*
+ * For a layer that is imported with a tag: on the layer, lamina.keep would outlast the tag's move to another.
+ * Points `*labels` at a copy without it, which is also `*ret`, for the caller to free.
+ */
+int label_leave_out_keep(const struct lamina_label **labels, size_t *n_labels, struct lamina_label **ret);

@@ -45,6 +45,12 @@ def test_the_label_of_an_import_follows_its_tag(client, store, archive):
     assert survivors(store) == ["new"]
 
 
+def test_the_label_of_a_layer_tar_for_a_platform_follows_its_tag(client, store):
+    for name, options in ("old", ["--label", "lamina.keep=1"]), ("new", []):
+        client.import_tar(layer(name), "--tag", "k", "--platform", "linux/arm64", *options)
+    assert survivors(store) == ["new"] and len(store.names()) == 1
+
+
 def test_the_label_of_a_commit_follows_its_tag(store, busybox):
     store.run("run", "--commit", "cache", "--commit-label", "lamina.keep", "busybox", "touch", "/a")
     os.unlink(store.json("status")["segment"])
