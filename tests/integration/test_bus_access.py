@@ -31,6 +31,7 @@ FOR_ANYONE = {
     "GetImage",
     "GetImageIdentity",
     "GetSpace",
+    "GetSavedSpace",
     "GetSetting",
 }
 FOR_ONES_OWN = {"ReleaseLayer", "CloseMount"}

@@ -151,6 +151,44 @@ def test_lines_of_subuid(user):
     assert id_map(user) == [["0", str(UID), "1"], ["1", "300000", "10"], ["11", "400000", "5"]]
 
 
+# A plug-in as subuid(5) describes them, which gives everyone one range.
+NSS_PLUGIN = """
+#include <shadow/subid.h>
+#include <stdlib.h>
+int shadow_subid_has_range(const char *owner, unsigned long start, unsigned long count, int type, bool *has)
+{
+    *has = start >= 500000 && start + count <= 500007;
+    return SUBID_STATUS_SUCCESS;
+}
+int shadow_subid_list_owner_ranges(const char *owner, int type, struct subid_range **ranges, int *count)
+{
+    *(*ranges = malloc(sizeof(**ranges))) = (struct subid_range){ 500000, 7 };
+    *count = 1;
+    return SUBID_STATUS_SUCCESS;
+}
+int shadow_subid_find_subid_owners(unsigned long id, int type, uid_t **uids, int *count)
+{
+    return SUBID_STATUS_ERROR;
+}
+"""
+
+
+def test_ranges_that_nss_serves(user, scratch):
+    give_ids("")
+    (scratch / "lib").mkdir()
+    subprocess.run(["gcc", "-shared", "-fPIC", "-xc", "-", "-o", scratch / "lib/libsubid_test.so"],
+                   input=NSS_PLUGIN.encode(), check=True)
+    (scratch / "nsswitch.conf").write_text(Path("/etc/nsswitch.conf").read_text() + "\nsubid: test\n")
+
+    # newuidmap is set-user-id, and so loads only from the system's directories.
+    with mounted("/usr/lib", "-t", "overlay", "-o", f"lowerdir={scratch}/lib:/usr/lib", "overlay"):
+        subprocess.run(["mount", "--bind", scratch / "nsswitch.conf", "/etc/nsswitch.conf"], check=True)
+        try:
+            assert id_map(user) == [["0", str(UID), "1"], ["1", "500000", "7"]]
+        finally:
+            subprocess.run(["umount", "/etc/nsswitch.conf"], check=True)
+
+
 def test_without_subordinate_ids(user, busybox_tar):
     give_ids("")
     assert id_map(user) == [["0", str(UID), "1"]]

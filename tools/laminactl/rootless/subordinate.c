@@ -29,13 +29,15 @@ LAZY_LIBRARY(subid_library, LAMINA_SUBID_SONAME, SUBID_FUNCTIONS)
 
 static int look_up(enum id_kind kind, const char *name, struct id_ranges *ranges)
 {
+        static bool initialised;
         _cleanup_free_ struct subid_range *found = NULL;
         char why[LAZY_ERROR_SIZE];
         int n;
 
         if (lazy_load(&subid_library, why) < 0)
                 return fail("cannot look up your subordinate ids: %s", why);
-        (void) sym_subid_init("laminactl", stderr);
+        if (!TAKE_VALUE(initialised, true))
+                (void) sym_subid_init("laminactl", stderr);
 
         /* A missing file gives an error too, and means that there are none. */
         n = (kind == ID_USER ? sym_subid_get_uid_ranges : sym_subid_get_gid_ranges)(name, &found);
