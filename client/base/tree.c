@@ -121,15 +121,15 @@ static int open_entry(int dir_fd, const char *name)
 
 static int start_writeback(struct walker *walker, int dir_fd, const char *name, unsigned type)
 {
-        _cleanup_close_ int fd = type == DT_REG ? open_entry(dir_fd, name) : -EBADF;
+        _cleanup_close_ int fd = type == DT_REG || type == DT_DIR ? open_entry(dir_fd, name) : -EBADF;
 
         (void) walker;
-        if (fd >= 0)
+        if (fd >= 0 && type == DT_REG)
                 (void) sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-        return 0;
+        return fd == -EXDEV ? WALK_SKIP : 0;
 }
 
-/* What cannot be opened, such as a symlink, is made durable with its directory. */
+/* What cannot be opened, such as a symlink, is made durable with its directory. A mount is no part of it. */
 static int flush_entry(struct walker *walker, int dir_fd, const char *name, unsigned type)
 {
         _cleanup_close_ int fd = -EBADF;
@@ -140,7 +140,7 @@ static int flush_entry(struct walker *walker, int dir_fd, const char *name, unsi
 
         fd = open_entry(dir_fd, name);
         if (fd < 0)
-                return fd;
+                return fd == -EXDEV ? WALK_SKIP : fd;
         return fsync(fd) < 0 ? -errno : 0;
 }
 
