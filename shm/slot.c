@@ -346,10 +346,12 @@ void slot_beat(struct segment *segment, slot_id id)
         atomic_fetch_add(&slot_at(segment, id)->beats, 1);
 }
 
-/* Changes whenever the owner does anything. */
+/* Changes whenever the owner does anything. Upkeep outwaits a series of quick owners, but no slow one. */
 static uint64_t signs_of_life(const struct slot *slot)
 {
-        return relaxed_load(&slot->since_msec) + relaxed_load(&slot->progress) + relaxed_load(&slot->beats);
+        const uint64_t work = relaxed_load(&slot->progress) + relaxed_load(&slot->beats);
+
+        return relaxed_load(&slot->since_msec) + (waiter_in_upkeep() ? 0 : work);
 }
 
 int slot_wait(struct segment *segment, slot_id id, uint64_t limit_usec, int (*tick)(void *userdata),

@@ -185,6 +185,11 @@ bool waiter_set_upkeep(bool upkeep)
         return before;
 }
 
+bool waiter_in_upkeep(void)
+{
+        return in_upkeep;
+}
+
 void waiter_set_budget(uint64_t usec)
 {
         budget_usec = usec;

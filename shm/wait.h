@@ -87,6 +87,7 @@ void waiter_end(struct waiter *waiter);
 
 /* Holds all of this thread's waits to UPKEEP_LIMIT_USEC, or not. Returns the previous setting. */
 bool waiter_set_upkeep(bool upkeep);
+bool waiter_in_upkeep(void);
 
 /* Limits the sum of this thread's waits for owners and mutexes from now on, whatever progress those make. */
 void waiter_set_budget(uint64_t usec);

@@ -38,6 +38,7 @@ void check_found(struct check *check, const char *type, enum mending mending, co
         utf8_escape(message, sizeof(message), raw);
         utf8_escape(subject, sizeof(subject), check->subject);
 
+        HEARTBEAT_PAUSE();
         check->result.n_problems++;
         check->result.n_repaired += mending == MENDED;
         if (check->options.finding)

@@ -162,6 +162,7 @@ static int on_progress(void *userdata, uint64_t done)
 {
         struct conversion *conversion = userdata;
         const struct lamina_convert_options *options = conversion->options;
+        HEARTBEAT_PAUSE();
 
         conversion->progress.done = conversion->done + (done < conversion->size ? done : conversion->size);
         return options->progress && options->progress(options->userdata, &conversion->progress) != 0
@@ -287,6 +288,10 @@ int convert_store(lamina_store *store, const struct lamina_convert_options *opti
         _cleanup_(buffer_free) struct buffer list = { 0 };
         const int to_shared = form_of_store(store);
         int r;
+
+        /* A dead client's handles would count as users. One that cannot be cleaned up only keeps old files.
+         */
+        (void) lamina_store_reap(store);
 
         r = to_shared > 0 ? probe_shared_form() : to_shared;
         if (r >= 0)

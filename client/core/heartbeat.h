@@ -12,6 +12,7 @@ struct heartbeat {
         slot_id id;
         pthread_t thread;
         _Atomic uint32_t ending;
+        const _Atomic bool *paused; /* of the thread that does the work */
 };
 
 /* For the owner of `id`; 0 starts nothing. Without a thread, the work is only taken for stalled sooner. */
@@ -22,3 +23,10 @@ void heartbeat_end(struct heartbeat *heartbeat);
 #define HEARTBEAT(store, id)                                                                                 \
         _cleanup_(heartbeat_end) struct heartbeat heartbeat_;                                                \
         heartbeat_start(&heartbeat_, store, id)
+
+bool heartbeat_pause(void);
+void heartbeat_resume(const bool *was_paused);
+
+/* Silences this thread's heartbeats until the end of the scope. For the program's callbacks, which may hang.
+ */
+#define HEARTBEAT_PAUSE() _cleanup_(heartbeat_resume) _unused_ bool was_paused_ = heartbeat_pause()

@@ -50,6 +50,7 @@ static int report(const struct import *import, const char *step, slot_id slot)
                 .done = slot_note(import->store->segment, slot, NOTE_PROGRESS),
                 .total = slot_note(import->store->segment, slot, NOTE_PROGRESS_TOTAL),
         };
+        HEARTBEAT_PAUSE();
 
         if (request->progress && request->progress(request->report_userdata, &progress) != 0)
                 return error_set(-ECANCELED, "cancelled");
@@ -103,6 +104,7 @@ static int on_writing(void *userdata, uint64_t size)
 static void on_warning(void *userdata, const char *message)
 {
         const struct import_request *request = ((const struct import *) userdata)->request;
+        HEARTBEAT_PAUSE();
 
         if (request->warning)
                 request->warning(request->report_userdata, message);
