@@ -22,5 +22,8 @@ void stdio_guard_end(const bool *begun);
  */
 #define GUARD_STDIO() _cleanup_(stdio_guard_end) _unused_ bool stdio_guarded_ = stdio_guard_begin()
 
-/* Where even that is too much. Takes the result of an open(), and returns one that is not below 3. */
+/*
+ * Takes the result of an open(), and returns one that is not below 3. For where a guard is too much, and for
+ * a store's lasting descriptors: a guard misses a number that another thread has for a moment.
+ */
 int stdio_move_above(int fd);

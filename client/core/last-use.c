@@ -20,8 +20,8 @@ static int file_of(lamina_store *store)
         pthread_mutex_lock(&store->mutex);
         if (store->last_use_fd < 0) {
                 GUARD_STDIO();
-                store->last_use_fd =
-                        openat(store->root_fd, STORE_LAST_USE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+                store->last_use_fd = stdio_move_above(
+                        openat(store->root_fd, STORE_LAST_USE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
         }
         fd = store->last_use_fd;
         pthread_mutex_unlock(&store->mutex);

@@ -3,6 +3,8 @@
 
 #include <fcntl.h>
 
+#include "common/closed-stdio.h"
+
 static pthread_mutex_t stores_mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, lamina_store) stores;
 
@@ -69,13 +71,13 @@ void store_freep(lamina_store **pointer)
         if (!store)
                 return;
 
-        segment_freep(&store->segment);
-
+        /* The lease goes first: while it stands, a newcomer may need our descriptor of a deleted segment. */
         pthread_mutex_lock(&stores_mutex);
         closep(&store->lock_fd);
         LIST_REMOVE(store, siblings);
         pthread_mutex_unlock(&stores_mutex);
 
+        segment_freep(&store->segment);
         closep(&store->root_fd);
         closep(&store->layers_fd);
         closep(&store->table.fd);
@@ -93,7 +95,8 @@ int store_open_lock(lamina_store *store)
         int r;
 
         pthread_mutex_lock(&stores_mutex);
-        store->lock_fd = openat(store->root_fd, STORE_LOCK, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+        store->lock_fd = stdio_move_above(
+                openat(store->root_fd, STORE_LOCK, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
         r = store->lock_fd < 0 ? -errno : 0;
         pthread_mutex_unlock(&stores_mutex);
         return r;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "common/closed-stdio.h"
 #include "core/features.h"
 #include "core/lock-holder.h"
 #include "records/superblock.h"
@@ -94,8 +95,9 @@ static int open_files(struct attempt *attempt)
         int r;
 
         if (store->table.fd < 0)
-                store->table.fd = openat(store->root_fd, STORE_TABLE,
-                                         (store->read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC | O_NOFOLLOW);
+                store->table.fd = stdio_move_above(
+                        openat(store->root_fd, STORE_TABLE,
+                               (store->read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC | O_NOFOLLOW));
         if (store->table.fd < 0)
                 return error_errno(-errno, "cannot open its table of records");
 

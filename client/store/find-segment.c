@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "common/cleanup.h"
+#include "common/closed-stdio.h"
 #include "kernel/descriptors.h"
 
 struct search {
@@ -17,7 +18,8 @@ struct search {
 /* The directory may be open to all, so a file there counts only if it is the store's owner's. */
 static int map(const struct search *search, const char *path, int flags)
 {
-        _cleanup_close_ int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags);
+        _cleanup_close_ int fd =
+                stdio_move_above(open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags));
         _cleanup_(segment_freep) struct segment *segment = NULL;
         struct stat st;
         int r;

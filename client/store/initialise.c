@@ -8,6 +8,7 @@
 
 #include "base/io.h"
 #include "base/walk.h"
+#include "common/closed-stdio.h"
 #include "content/form.h"
 #include "kernel/host.h"
 #include "records/superblock.h"
@@ -114,7 +115,8 @@ int store_open_root(lamina_store *store, uint64_t flags, uid_t *ret_owner)
                         return store->root_fd;
         }
 
-        absolute = realpath(store->root, NULL);
+        store->root_fd = stdio_move_above(store->root_fd);
+        absolute = store->root_fd < 0 ? NULL : realpath(store->root, NULL);
         if (!absolute)
                 return error_errno(-errno, "cannot resolve its path");
         free(store->root);

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
+#include "common/closed-stdio.h"
 #include "core/entry.h"
 #include "records/superblock.h"
 #include "shm/crash.h"
@@ -36,8 +37,8 @@ static bool is_copy(const struct superblock *superblock, const struct file_locat
         return is_other_directory(superblock, place) || superblock->home_device != place->device;
 }
 
-/* Finds out where the store was, and unlinks its last segment, unless that is the original's of a copy. */
-static void leave_old_segment(struct superblock *superblock, const struct file_location *place)
+/* Finds out where the store was. Returns whether its last segment is another's: the original's of a copy. */
+static bool find_home(struct superblock *superblock, const struct file_location *place)
 {
         _cleanup_(segment_freep) struct segment *segment = NULL;
         const struct identity *old =
@@ -48,8 +49,7 @@ static void leave_old_segment(struct superblock *superblock, const struct file_l
                 set_home(superblock,
                          old ? &(struct file_location){ .device = old->device, .inode = old->inode } : place);
 
-        if (!old || identity_is_of_place(old, place))
-                (void) unlink(superblock->segment_path);
+        return old && !identity_is_of_place(old, place);
 }
 
 static int become_another_store(lamina_store *store, struct superblock *superblock,
@@ -76,7 +76,8 @@ static int choose_segment(lamina_store *store, struct superblock *superblock,
         if (r < 0)
                 return r;
 
-        leave_old_segment(superblock, place);
+        if (!find_home(superblock, place))
+                (void) unlink(superblock->segment_path);
         r = is_other_directory(superblock, place) ? become_another_store(store, superblock, table) : 0;
         if (r < 0)
                 return r;
@@ -111,7 +112,7 @@ static int create_segment(lamina_store *store, const struct superblock *superblo
 
         memcpy(identity.nonce, superblock->segment_nonce, sizeof(identity.nonce));
 
-        fd = open(store->segment_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        fd = stdio_move_above(open(store->segment_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
         if (fd < 0)
                 return error_errno(-errno, "cannot create its segment %s", store->segment_path);
         CRASH_POINT("segment-file-created");
@@ -205,13 +206,14 @@ int store_rebuild(lamina_store *store, struct superblock *superblock, const stru
 int store_rebuild_privately(lamina_store *store, const struct superblock *superblock,
                             const struct file_location *place)
 {
-        _cleanup_close_ int fd = memfd_create("lamina-rescue", MFD_CLOEXEC);
+        _cleanup_close_ int fd = stdio_move_above(memfd_create("lamina-rescue", MFD_CLOEXEC));
+        struct superblock homed = *superblock;
         uint8_t boot_id[16];
         uint64_t highest;
         int r;
 
         /* The lease that every client has goes on a file that nobody else knows. */
-        store->lock_fd = fd < 0 ? -EBADF : memfd_create("lamina-lock", MFD_CLOEXEC);
+        store->lock_fd = fd < 0 ? -EBADF : stdio_move_above(memfd_create("lamina-lock", MFD_CLOEXEC));
         if (store->lock_fd < 0)
                 return error_errno(-errno, "cannot make a segment in memory");
 
@@ -223,11 +225,12 @@ int store_rebuild_privately(lamina_store *store, const struct superblock *superb
         if (r < 0)
                 return store_segment_error(store, r);
 
+        (void) find_home(&homed, place);
         r = host_boot_id(boot_id) ?: store_join(store, PID_NAMESPACE_HOST);
         if (r >= 0)
                 r = rebuild_entries(
                         store, has_rebooted(superblock, boot_id, host_filesystem_instance(place->device)),
-                        false, &highest);
+                        is_copy(&homed, place), &highest);
         if (r >= 0)
                 segment_publish(store->segment, highest);
         return r;

@@ -9,6 +9,12 @@ static bool was_last_written(const struct file_location *table)
         return table->modified_nsec == table->changed_nsec;
 }
 
+/* As by a return to a snapshot of the filesystem. A clock that was set back only costs a rebuild. */
+static bool was_rolled_back(struct segment *segment, const struct file_location *table)
+{
+        return table->changed_nsec < atomic_load(segment_variable(segment, VARIABLE_TABLE_CHANGED_NSEC));
+}
+
 void restored_note_table(lamina_store *store)
 {
         struct file_location table;
@@ -54,5 +60,6 @@ bool restored_is_certain(const lamina_store *store, struct segment *segment,
         const struct table readable = { .root_fd = store->root_fd, .fd = store->table.fd };
 
         return atomic_load(segment_variable(segment, VARIABLE_TABLE_DIFFERS)) || !was_last_written(table) ||
+               was_rolled_back(segment, table) ||
                table_scan(&readable, 0, UINT32_MAX, compare_row, segment) == -ESTALE;
 }

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "support/layers.h"
@@ -114,11 +116,45 @@ static void test_closed_after_opening(void **state)
         use_everything(*state, false);
 }
 
+static bool closes_at_flush;
+
+/* The library calls this one. It stands for another thread's file, which had a low number for a moment. */
+__attribute__((visibility("default"))) int fsync(int fd)
+{
+        if (closes_at_flush)
+                close(STDOUT_FILENO);
+        closes_at_flush = false;
+        return (int) syscall(SYS_fsync, fd);
+}
+
+static void test_closed_while_opening(void **state)
+{
+        const struct scratch *scratch = *state;
+        const int saved = dup(STDOUT_FILENO);
+        lamina_store *store = NULL;
+        char root[128];
+        bool is_closed;
+        int r;
+
+        (void) snprintf(root, sizeof(root), "%s/new", scratch->directory);
+        closes_at_flush = true;
+        r = lamina_store_open(root, NULL, &store);
+        is_closed = fcntl(STDOUT_FILENO, F_GETFD) < 0;
+        lamina_store_close(store);
+        dup2(saved, STDOUT_FILENO);
+        close(saved);
+
+        assert_ok(r);
+        assert_true(is_closed);
+        assert_ok(lamina_store_destroy(root));
+}
+
 int main(void)
 {
         const struct CMUnitTest tests[] = {
                 both_paths_test(test_closed_before_opening),
                 both_paths_test(test_closed_after_opening),
+                scratch_test(test_closed_while_opening),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);

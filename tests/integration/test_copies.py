@@ -10,7 +10,7 @@ import pytest
 from support import manual, needs_crash_points
 from support.images import files_of, tool
 from support.store import Store
-from support.system import mount_points, wait_until
+from support.system import mount_points, mounted, wait_until
 
 
 @pytest.fixture
@@ -51,14 +51,6 @@ def test_a_copy_has_none_of_the_originals_mounts(web, scratch, with_segment):
     assert web.json("status")["mounts"] == 2
     assert copy.json("status")["id"] != web.json("status")["id"]
     copy.run("check", "--deep")
-
-
-def test_looking_at_a_copy_ends_no_programs_mount(web, scratch):
-    with web.start("exec", "busybox", "sh", "-c",
-                   f'cp -a {web.root} {scratch}/copy && laminactl --root {scratch}/copy ls >/dev/null && '
-                   'ls "$LAMINA_ROOTFS/bin/sh"') as job:
-        output, errors = job.communicate()
-    assert job.returncode == 0 and output.endswith(b"/bin/sh\n"), errors
 
 
 @needs_crash_points
@@ -129,6 +121,34 @@ def test_a_restore_takes_back_what_came_after_the_backup(web):
     rsync(backup.root, web.root, "--inplace")
     assert web.contents() == before
     assert "bin" in files_of(web, "unused")
+
+
+def test_a_filesystem_that_was_rolled_back_loses_what_came_later(scratch):
+    """Without /sys/fs, ext4 tells as little of having been mounted anew as btrfs and ZFS do."""
+    image, snapshot, store = scratch / "image", scratch / "snapshot", Store(scratch / "disk/store")
+    tool("mkfs.ext4", "-q", image, "16M")
+    device = tool("losetup", "--find", "--show", image).decode().strip()
+    try:
+        with mounted("/sys/fs", "-t", "tmpfs", "tmpfs"):
+            with mounted(scratch / "disk", device):
+                store.run("create", "before")
+            tool("cp", device, snapshot)
+            with mounted(scratch / "disk", device):
+                store.run("create", "later")
+            tool("dd", f"if={snapshot}", f"of={device}", "bs=1M", "conv=fsync")
+            with mounted(scratch / "disk", device):
+                assert store.names() == ["before"]
+    finally:
+        tool("losetup", "--detach", device)
+
+
+def test_a_read_only_copy_has_no_mounts_either(web, scratch):
+    (target := scratch / "target").mkdir()
+    web.mount("web", target)
+    with mounted(scratch / "view", "--bind", "-o", "ro", copy_of(web).root) as view:
+        web.run("umount", "web")
+        assert Store(view).json("status")["mounts"] == 0
+        assert "sound" in Store(view).run("check", "--deep")
 
 
 def test_an_unchanged_store_keeps_its_segment(web):

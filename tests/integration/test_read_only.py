@@ -74,6 +74,20 @@ def test_all_can_be_read(store, disk, scratch, go_read_only):
         store.run(*command.split())
 
 
+def test_all_can_be_read_while_the_service_runs(store, disk, scratch, bus, service):
+    """Its open files keep the filesystem from being remounted, so only an error makes that read-only."""
+    options = {"env": {"LAMINA_BUS": bus.address}}
+    exports = {ref: store.output("export", ref) for ref in ("busybox", "web", "limited", "unflushed")}
+    archive = store.output("export", "--format", "oci", "busybox")
+    meet_an_error(disk, scratch / "image")
+
+    assert {ref: store.output("export", ref, **options) for ref in exports} == exports
+    assert store.output("export", "--format", "oci", "busybox", **options) == archive
+    assert [store.run("diff", name, **options) for name in ("web", "limited")] == ["A /data", "A /data"]
+    assert store.run("diff", "fresh", **options) == ""
+    assert "sound" in store.run("check", "--deep", **options)
+
+
 def test_changes_are_refused_until_it_is_writable_again(store, disk):
     before = store.contents()
     remount(disk, None)
