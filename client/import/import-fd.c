@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* One layer from a descriptor, onto a parent given by ref, with an optional tag. */
-#include <string.h>
 #include <sys/stat.h>
 
 #include "core/handle.h"
