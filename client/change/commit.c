@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "change/lineage.h"
 #include "change/pack.h"
+#include "content/content.h"
 #include "core/entry.h"
 #include "core/handle.h"
 #include "import/produced.h"
@@ -21,9 +22,11 @@ struct commit {
         struct lamina_commit_options options;
         struct lineage lineage;
         int64_t epoch;
-        size_t n_top;         /* how many of the lineage become the new layer */
-        lamina_layer *parent; /* of the new layer, or NULL */
-        char *old_config;     /* or NULL */
+        size_t n_top;            /* how many of the lineage become the new layer */
+        lamina_layer *parent;    /* of the new layer, or NULL */
+        struct lineage new_base; /* of that parent, for a rebase */
+        slot_id new_base_image;
+        char *old_config; /* or NULL */
         size_t old_config_size;
         struct pack_report omissions;
 };
@@ -32,6 +35,7 @@ static void commit_free(struct commit *commit)
 {
         handle_releasep(&commit->parent);
         lineage_free(&commit->lineage);
+        lineage_free(&commit->new_base);
         free(commit->old_config);
 }
 
@@ -39,6 +43,8 @@ static int check_options(const lamina_store *store, const struct lamina_commit_o
 {
         if (options->squash_onto && (options->flags & LAMINA_COMMIT_FLATTEN))
                 return error_set(-EINVAL, "a commit cannot both flatten and squash onto a layer");
+        if (options->rebase_onto && (options->flags & LAMINA_COMMIT_FLATTEN))
+                return error_set(-EINVAL, "a commit cannot both flatten and rebase");
         if (options->comment && !text_is_utf8(options->comment))
                 return error_set(-EINVAL, "the comment is not UTF-8");
         return options->tag ? tag_check(store, options->tag, NULL) : 0;
@@ -58,6 +64,38 @@ static int find_ancestor(const struct lineage *lineage, const char *ref, size_t 
         return error_set(-EINVAL, "cannot squash onto \"%.256s\", which is not below it", ref);
 }
 
+static int hold_new_base(struct commit *commit)
+{
+        lamina_store *store = commit->lineage.store;
+        const char *ref = commit->options.rebase_onto;
+        struct lamina_image_info image = { .struct_size = sizeof(image) };
+        struct lamina_info info = { .struct_size = sizeof(info) };
+        int r;
+
+        r = lamina_stat(store, ref, &info);
+        if (r >= 0 && !info.chain_id[0])
+                r = error_set(-EINVAL, "\"%.256s\" has no ChainID (commit it first)", ref);
+        if (r >= 0 && handle_take(store, info.id, HOLD_HIDDEN, &commit->parent) < 0)
+                r = error_set(-ENOENT, "\"%.256s\" has just been removed", ref);
+        if (r < 0)
+                return error_prefix(r, "cannot rebase");
+
+        /* Of several images on one layer, the ref may name one. */
+        if (lamina_image_stat(store, ref, &image) >= 0 && image.layer_id == info.id)
+                commit->new_base_image = image.id;
+        return lineage_load(commit->parent, "rebase onto", &commit->new_base);
+}
+
+/* The layers that the new one will lie on, the topmost first. */
+static const struct ancestor *layers_below(const struct commit *commit, size_t *ret_n)
+{
+        const struct lineage *lineage = commit->options.rebase_onto ? &commit->new_base : &commit->lineage;
+        const size_t n_above = commit->options.rebase_onto ? 0 : commit->n_top;
+
+        *ret_n = lineage->n_layers - n_above;
+        return lineage->layers + n_above;
+}
+
 static int choose_parent(struct commit *commit)
 {
         const struct lineage *lineage = &commit->lineage;
@@ -68,10 +106,12 @@ static int choose_parent(struct commit *commit)
                 commit->n_top = lineage->n_layers;
         else if (commit->options.squash_onto)
                 r = find_ancestor(lineage, commit->options.squash_onto, &commit->n_top);
-        else if (lineage->layers[0].imported)
+        else if (lineage->layers[0].imported && !commit->options.rebase_onto)
                 r = error_set(
                         -EINVAL,
                         "it is already committed (create a layer on it, or use --squash-onto or --flatten)");
+        if (r >= 0 && commit->options.rebase_onto)
+                return hold_new_base(commit);
         if (r < 0 || commit->n_top == lineage->n_layers)
                 return r;
 
@@ -87,14 +127,16 @@ static int choose_parent(struct commit *commit)
 static int read_old_config(struct commit *commit)
 {
         const struct lineage *lineage = &commit->lineage;
+        const slot_id image = commit->options.image_id ?: commit->new_base_image;
         int r;
 
-        if (commit->options.image_id != 0)
-                return image_read_config(lineage->store, commit->options.image_id, &commit->old_config,
+        if (image != 0)
+                return image_read_config(lineage->store, image, &commit->old_config,
                                          &commit->old_config_size);
 
-        r = base_config_read(lineage->store, lineage->layers[0].id, &commit->old_config,
-                             &commit->old_config_size);
+        r = base_config_read(lineage->store,
+                             commit->options.rebase_onto ? commit->parent->id : lineage->layers[0].id,
+                             &commit->old_config, &commit->old_config_size);
         if (r == -ENOTUNIQ || r == -ESTALE)
                 return error_prefix(r, "its config is unknown (name the image to extend with --image)");
         return r;
@@ -105,6 +147,10 @@ static int produce(void *userdata, struct sink *sink)
         struct commit *commit = userdata;
         const struct change_set set = lineage_changes(&commit->lineage, commit->n_top);
 
+        /* Only a rebase commits one imported layer as it is. It keeps its DiffID, so no registry needs it
+         * again. */
+        if (commit->options.rebase_onto && commit->n_top == 1 && commit->lineage.layers[0].imported)
+                return content_write_tar(commit->lineage.store, commit->lineage.layers[0].id, sink);
         return changes_pack(&set, commit->epoch, sink, &commit->omissions) ?: lineage_check(&commit->lineage);
 }
 
@@ -123,7 +169,8 @@ static int import_changes(struct commit *commit, lamina_layer **ret)
 static int make_config(const struct commit *commit, const lamina_layer *top, char **ret, size_t *ret_size)
 {
         const struct lineage *lineage = &commit->lineage;
-        const size_t n_below = lineage->n_layers - commit->n_top;
+        size_t n_below;
+        const struct ancestor *below = layers_below(commit, &n_below);
         _cleanup_free_ struct digest *diff_ids = calloc(n_below + 1, sizeof(*diff_ids));
         const struct config_change change = {
                 .diff_ids = diff_ids,
@@ -139,7 +186,7 @@ static int make_config(const struct commit *commit, const lamina_layer *top, cha
                 return error_set(-EBADMSG, "the new layer's record is damaged");
 
         for (size_t i = 0; i < n_below; i++)
-                diff_ids[i] = lineage->layers[lineage->n_layers - 1 - i].diff_id;
+                diff_ids[i] = below[n_below - 1 - i].diff_id;
         diff_ids[n_below] = *entry.record.diff_id;
         return config_extend(commit->old_config, commit->old_config_size, &change, ret, ret_size);
 }
@@ -174,6 +221,7 @@ int commit_layer(lamina_layer *layer, const struct lamina_commit_options *option
 {
         _cleanup_(commit_free) struct commit commit = { .options = *options };
         _cleanup_handle_ lamina_layer *committed = NULL;
+        size_t n_below = 0;
         int r;
 
         r = lineage_load(layer, "commit", &commit.lineage);
@@ -188,7 +236,9 @@ int commit_layer(lamina_layer *layer, const struct lamina_commit_options *option
                 r = choose_parent(&commit);
         if (r >= 0)
                 r = read_old_config(&commit);
-        if (r >= 0 && commit.lineage.n_layers - commit.n_top >= LAMINA_DEPTH_MAX)
+        if (r >= 0)
+                (void) layers_below(&commit, &n_below);
+        if (n_below >= LAMINA_DEPTH_MAX)
                 r = error_set(
                         -E2BIG,
                         "it would be layer %d, and overlayfs stacks at most %d (use --squash-onto or --flatten)",

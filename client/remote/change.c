@@ -109,6 +109,7 @@ int remote_commit(lamina_layer *layer, const struct lamina_commit_options *optio
         option_switch(&request, "dry-run", options->flags & LAMINA_COMMIT_DRY_RUN);
         option_text(&request, "tag", options->tag);
         option_text(&request, "squash-onto", options->squash_onto);
+        option_text(&request, "rebase-onto", options->rebase_onto);
         option_text(&request, "comment", options->comment);
         option_labels(&request, options->labels, options->n_labels);
         option_number(&request, "image-id", options->image_id);

@@ -137,6 +137,7 @@ static int commit_layer(struct call *call)
                 OPTION_FLAG("dry-run", options.flags, LAMINA_COMMIT_DRY_RUN),
                 OPTION_TEXT("tag", options.tag),
                 OPTION_TEXT("squash-onto", options.squash_onto),
+                OPTION_TEXT("rebase-onto", options.rebase_onto),
                 OPTION_TEXT("comment", options.comment),
                 OPTION_LABELS("labels", options.labels, options.n_labels),
                 OPTION_NUMBER("image-id", options.image_id),
@@ -157,8 +158,8 @@ static int commit_layer(struct call *call)
                 return r;
 
         /* A handle does not say which of the images on a layer the ref named. */
-        if (options.image_id == 0 && lamina_image_stat(call->store, ref, &image) >= 0 &&
-            image.layer_id == lamina_layer_id(layer))
+        if (options.image_id == 0 && !options.rebase_onto &&
+            lamina_image_stat(call->store, ref, &image) >= 0 && image.layer_id == lamina_layer_id(layer))
                 options.image_id = image.id;
 
         if (options.flags & LAMINA_COMMIT_DRY_RUN)

@@ -74,6 +74,12 @@ struct lamina_commit_options {
         uint64_t image_id; /* whose config to extend; 0 for the image that the layer came from */
         const struct lamina_label *labels; /* for the image */
         size_t n_labels;
+
+        /*
+         * A ref of an imported layer, to put the new layer on in place of the one below. Its image is then
+         * the one whose config is extended. `layer` may be an imported layer, which keeps its DiffID.
+         */
+        const char *rebase_onto;
 };
 
 /*

@@ -10,7 +10,7 @@ static int choose_image(const struct cli *cli, const lamina_layer *layer, uint64
         /* A handle does not say which of the images on a layer the ref named. */
         if (lamina_image_stat(cli->store, given ? given : cli->arguments[0], &image) < 0)
                 return given ? fail_library() : 0;
-        if (given || image.layer_id == lamina_layer_id(layer))
+        if (given || (image.layer_id == lamina_layer_id(layer) && !option_given(cli, "rebase")))
                 *ret = image.id;
         return 0;
 }
@@ -23,6 +23,7 @@ static int run(struct cli *cli)
                 .flags = option_given(cli, "flatten") ? LAMINA_COMMIT_FLATTEN : 0,
                 .tag = option_value(cli, "tag"),
                 .squash_onto = option_value(cli, "squash-onto"),
+                .rebase_onto = option_value(cli, "rebase"),
                 .comment = option_value(cli, "message"),
                 .progress = progress_report,
                 .warning = progress_warning,
@@ -33,6 +34,8 @@ static int run(struct cli *cli)
 
         if (options.squash_onto && option_given(cli, "flatten"))
                 return fail_usage(cli, "--squash-onto and --flatten exclude each other");
+        if (options.rebase_onto && option_given(cli, "flatten"))
+                return fail_usage(cli, "--rebase and --flatten exclude each other");
         if (option_labels(cli, "label", &labels) != 0)
                 return EXIT_USAGE;
         options.labels = labels.items;
@@ -58,6 +61,7 @@ static const struct cli_option options[] = {
         { "message", 'm', "TEXT", "Put a comment in the image's history" },
         { "image", 0, "REF", "Extend this image's config, and not that of the one LAYER came from" },
         { "squash-onto", 0, "REF", "Make one layer of all that lies above this ancestor" },
+        { "rebase", 0, "REF", "Put the new layer on this image, and extend its config" },
         { "flatten", 0, NULL, "Make one base layer of the whole stack" },
         {},
 };
@@ -66,6 +70,7 @@ static const struct example examples[] = {
         { "Keep a container's changes as an image", "laminactl commit --tag web:v2 web-1" },
         { "Renew a nightly cache without growing its stack",
           "laminactl commit --squash-onto debian --tag cache job-7" },
+        { "Move a cache layer to a new base", "laminactl commit --rebase debian:tonight --tag cache cache" },
         { "Get the same ChainID whenever the work was done",
           "SOURCE_DATE_EPOCH=1700000000 laminactl commit job-7" },
         {},
