@@ -16,13 +16,14 @@ import alone
 import beside_docker
 import beside_peers
 import crowd
+import forms
 import machine
 import report
 
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[2]
 BUILD = SOURCE / "build/release"
-PARTS = ["ext4", "xfs", "import", "design", "commands", "scale", "clients", "isolation"]
+PARTS = ["ext4", "xfs", "import", "forms", "design", "commands", "scale", "clients", "isolation"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -71,6 +72,7 @@ def main() -> None:
         "ext4": lambda: beside_peers.workload(output, peers, "ext4", rounds),
         "xfs": lambda: beside_peers.workload(output, peers, "xfs", rounds),
         "import": lambda: beside_peers.imports(output, rounds),
+        "forms": lambda: forms.compare(output, peers, rounds),
         "design": lambda: alone.design(rounds),
         "commands": lambda: beside_docker.commands(output, BUILD / "bin/laminactl", rounds),
         "scale": lambda: alone.scale(rounds),

@@ -27,6 +27,7 @@ func run() {
 	store, err := overlay.NewSnapshotter(root)
 	Must(err)
 
+	var base string
 	Run(Store{
 		Import: func(tar *os.File) {
 			plain, err := compression.DecompressStream(tar)
@@ -35,10 +36,11 @@ func run() {
 			Must(err)
 			_, err = archive.Apply(ctx, mounts[0].Source, io.TeeReader(plain, sha256.New()))
 			Must(err)
-			Must(store.Commit(ctx, "base", "unpacking"))
+			base = tar.Name()
+			Must(store.Commit(ctx, base, "unpacking"))
 		},
 		Create: func(name string) {
-			_, err := store.Prepare(ctx, name, "base")
+			_, err := store.Prepare(ctx, name, base)
 			Must(err)
 		},
 		Lookup: func(name string) {
