@@ -23,7 +23,8 @@ Numbers are little-endian, and checksums are XXH3-64.
 # FILES
 
 _lock_
-	Empty. Every client holds a shared open-file-description lock on byte 0, and client N also locks byte 16 + N.
+	Empty. Every client holds a shared open-file-description lock on bytes 0 and 1, or in release 1.0 on byte 0
+	alone, and client N also locks byte 16 + N.
 	The kernel drops these locks when a client dies, which is how the others notice. A client of a rootless store
 	also locks byte 2^30 + its pid, shared, so that it can be named from another user namespace.
 
@@ -36,6 +37,12 @@ _overflow/ID.SUM_
 _layers/ID_
 	An entry's directory, or _layers/vID_ for a volatile layer. A writable layer gets it when it first needs it,
 	which is usually at its first mount.
+
+_data/ID/N_
+	The content of file number N of a shared layer; see *SHARED LAYERS*.
+
+_donors_
+	The index that finds data files by their content.
 
 _empty_
 	An empty directory. It is added as the lowest layer of a mount that would have too few for overlayfs.
@@ -78,6 +85,12 @@ _init_
 
 _tar_, _displaced_
 	What is needed beside _fs_ to export an imported tar byte for byte; see _docs/reassembly.md_.
+
+_shared_
+	An imported layer in the shared form.
+
+_discarded_
+	The _fs_ or _shared_ that a layer no longer needs, while it is being deleted.
 
 _record_
 	A spare copy of an imported layer's record, read only if both copies in _records_ are lost.
@@ -136,7 +149,7 @@ The sector of slot 0 is the superblock. If both copies are valid, the one with t
 :  features that a reader may ignore; none yet
 |  16
 :  4
-:  features that a reader must know; none yet
+:  features that a reader must know: 1 layers may have the shared form
 |  20
 :  4
 :  flags: 1 rootless (user.overlay.\* markers), 2 used from the initial PID namespace
@@ -228,7 +241,7 @@ The fixed part:
 |  2
 :  the depth, which is 1 for a layer without a parent
 |  4
-:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer, 0x1000 committed and not yet pushed, 0x2000 pulled or pushed, 0x4000 this tag or image was named when lamina.keep was set, 0x100 its parent was the top of several images, 0x200 of none, 0x10000 a checkpoint made this layer, 0x20000 a writable layer, recorded as a view, whose rollback has yet to empty its directory, 0x40000 in memory
+:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer, 0x40 it has the shared form, 0x80 its stack was handed out as directories, 0x1000 committed and not yet pushed, 0x2000 pulled or pushed, 0x4000 this tag or image was named when lamina.keep was set, 0x100 its parent was the top of several images, 0x200 of none, 0x10000 a checkpoint made this layer, 0x20000 a writable layer, recorded as a view, whose rollback has yet to empty its directory, 0x40000 in memory
 |  8
 :  the parent's id: for an image its top layer, for a tag its image, for a mount its layer
 |  8
@@ -258,7 +271,7 @@ follows. Fields are sorted by tag. A program that rewrites a record keeps the fi
 |  10
 :  the id of the image that it was imported on
 |  12
-:  the bytes of disk that an imported layer's directory takes; measured and added when first needed, if absent
+:  the bytes of disk that an imported layer takes, with its data files and without a flattened image; measured and added when first needed, if absent
 |  13
 :  for an image that is a checkpoint, the id of the layer that it was taken of
 |  14
@@ -268,11 +281,44 @@ follows. Fields are sorted by tag. A program that rewrites a record keeps the fi
 |  255
 :  labels, sorted: each key and each value with a NUL
 
+# SHARED LAYERS
+
+An imported layer with the flag 0x40 has its tree in _shared_ and _data/ID_, and not in _fs_. It may have the other form
+too, which is whole if its _fs_ or _shared_ exists. A store with feature 1 makes new layers so unless the setting
+*layer-form* is 0.
+
+_shared/tar_
+	The reassembly record.
+
+_shared/metadata.erofs_
+	The tree, with overlayfs's whiteouts and opaque markers, as an uncompressed EROFS image with blocks of 4,096 bytes
+	and inodes of 64. A regular file that is not empty is all holes, and has the attributes
+	*trusted.overlay.metacopy* and *trusted.overlay.redirect*, whose value is _/ID/N_. The image's UUID is the
+	XXH3-128 of the file with zeros in the UUID's place, big-endian.
+
+_shared/flattened.erofs_
+	The same for the layer and all that shows below it, without whiteouts and markers. The first mount makes it. It
+	is flushed before it gets its name, and may be deleted at any time.
+
+_shared/files_
+	Three 64-bit numbers for each data file: its *key*, its size, and the bytes of disk that it takes. A last three
+	are the checksum of all before them, the number of files, and 0.
+
+Data files are numbered as in the reassembly record, and then come the copies that hard links to lower layers made.
+They are never written to. Equal ones are hard links to one inode, whose own mode, owner and times mean nothing. A key
+is the first 8 bytes of the file's SHA-256, read as a big-endian number. For a file of which a sparse tar entry left out
+more than 64 MiB, it is another hash.
+
+Each file in _donors_ is a *run*, named _ID_ after its one layer, or _merged-\*_. A run holds donors of 20 bytes, sorted
+by key: a key, a layer's id, and a file's number (4 bytes). Then come R numbers of 4 bytes, and a trailer: the number of
+donors (4), R (4), and "LAMINA-D". Number I of the R is the position of the first donor for which
+(key >> 32) \* R >> 32 is at least I. Runs are hints: a donor may be gone or wrong, and a run may be lost.
+
 # ORDER OF WRITES
 
 These rules keep a store consistent if the power fails at any moment.
 
-- A layer's files are flushed before its record is written.
+- A layer's files, and with them the donors that it shares, are flushed before its record is written.
 - A new entry's record is written to both copies, and then flushed once. So is a tombstone.
 - A changed record is written to copy number sequence % 2, flushed, and only then written to the other copy.
 - A tombstone is flushed before the entry's name, slot or files are freed, or its parent is released.

@@ -1,6 +1,14 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 find_program(LAMINA_PYTHON python3 HINTS /usr/bin REQUIRED)
 
+# A new store has the shared form where the kernel can mount it. These tests run once more, as NAME-directory,
+# with the directory form. The sanitizers see that form in the first two, and in the rootless tests.
+set(both_forms "integration/layer_(entries|model)")
+if(NOT LAMINA_SANITIZE)
+  string(APPEND both_forms "|integration/(layer_(attributes|memory|streams)|commit|check|id_maps|prune_disk_use)")
+  string(APPEND both_forms "|api/change|crash/(kill-points|stop-points|write-errors|power-cuts|random-kills|full_disk)")
+endif()
+
 # lamina_add_test(NAME name COMMAND command... [SOURCE file] [LABELS label...] [TIMEOUT seconds])
 #
 # Registers a test that runs in the sandbox; exit status 77 skips it. SOURCE may add settings in comments:
@@ -28,9 +36,14 @@ function(lamina_add_test)
       list(APPEND test_LABELS crash)
     endif()
   endif()
-  add_test(NAME ${test_NAME} COMMAND ${PROJECT_SOURCE_DIR}/tests/sandbox ${PROJECT_BINARY_DIR} ${test_COMMAND})
-  set_tests_properties(${test_NAME} PROPERTIES
-    LABELS "${test_LABELS}" TIMEOUT ${test_TIMEOUT} SKIP_RETURN_CODE 77)
+  set(sandbox ${PROJECT_SOURCE_DIR}/tests/sandbox ${PROJECT_BINARY_DIR})
+  set(names ${test_NAME})
+  add_test(NAME ${test_NAME} COMMAND ${sandbox} ${test_COMMAND})
+  if(test_NAME MATCHES "^(${both_forms})$")
+    list(APPEND names ${test_NAME}-directory)
+    add_test(NAME ${test_NAME}-directory COMMAND ${sandbox} env LAMINA_LAYER_FORM=directory ${test_COMMAND})
+  endif()
+  set_tests_properties(${names} PROPERTIES LABELS "${test_LABELS}" TIMEOUT ${test_TIMEOUT} SKIP_RETURN_CODE 77)
 endfunction()
 
 # Makes each FOLDER/test-NAME.c the cmocka program FOLDER-NAME, and the test FOLDER/NAME.

@@ -187,8 +187,9 @@ int content_flush(lamina_store *store, const struct entry *entry)
                 return r;
 
         /* A reboot may have taken its part of the donor index, which was not flushed either. */
-        if (data_fd >= 0)
-                shared_offer(store, entry->view.id, true);
+        r = data_fd >= 0 ? shared_offer(store, entry->view.id, true) : 0;
+        if (r < 0)
+                return error_prefix(r, "cannot flush the layer %s", entry->record.name);
 
         r = data_fd >= 0 ? shared_flush(fd, data_fd, &usage) : tree_flush(fd, &usage);
         return r < 0 ? error_errno(r, "cannot flush the layer %s", entry->record.name) : 0;

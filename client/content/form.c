@@ -42,7 +42,7 @@ int form_initialise(const lamina_store *store, bool is_new, uint32_t *ret_featur
 
         if (*wanted && strcmp(wanted, "shared") != 0 && strcmp(wanted, "directory") != 0)
                 return error_set(-EINVAL, "LAMINA_LAYER_FORM is \"%.64s\", not shared or directory", wanted);
-        if (strcmp(wanted, "shared") != 0 || host_is_rootless())
+        if (strcmp(wanted, "directory") == 0 || host_is_rootless())
                 return 0;
 
         r = probe_shared_form();

@@ -96,8 +96,7 @@ static int take_shared(lamina_store *store, slot_id id, slot_id fresh)
         if (r < 0)
                 return error_errno(r, "cannot put the layer's new files in place");
 
-        shared_offer(store, id, true);
-        return 0;
+        return shared_offer(store, id, true);
 }
 
 static int produce(void *userdata, struct sink *sink)

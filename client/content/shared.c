@@ -46,14 +46,20 @@ struct donor_index shared_donor_index(const lamina_store *store)
         return (struct donor_index){ store->root_fd, layer_exists, store };
 }
 
-void shared_offer(const lamina_store *store, slot_id id, bool flush)
+int shared_offer(const lamina_store *store, slot_id id, bool flush)
 {
         const struct donor_index index = shared_donor_index(store);
         _cleanup_free_ struct file_row *rows = NULL;
         size_t n_rows = 0;
+        int r;
 
-        if (shared_read_table(store, id, &rows, &n_rows) >= 0 && n_rows > 0)
-                (void) donors_add(&index, id, rows, n_rows, flush);
+        r = shared_read_table(store, id, &rows, &n_rows);
+        if (r < 0 || n_rows == 0)
+                return r;
+
+        /* Layers do without an index that has been deleted, until a repair makes it again. */
+        r = donors_add(&index, id, rows, n_rows, flush);
+        return r < 0 && r != -ENOENT ? error_errno(r, "cannot add its files to the donor index") : 0;
 }
 
 void shared_offer_all(const lamina_store *store)
@@ -62,7 +68,7 @@ void shared_offer_all(const lamina_store *store)
 
         for (uint64_t cursor = 0; entry_next(store, RECORD_LAYER, &cursor, &layer);)
                 if (layer.record.flags & RECORD_SHARED)
-                        shared_offer(store, layer.view.id, true);
+                        (void) shared_offer(store, layer.view.id, true);
 }
 
 void shared_compact_donors(const lamina_store *store)

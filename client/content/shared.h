@@ -23,10 +23,10 @@ int shared_read_table(const lamina_store *store, slot_id id, struct file_row **r
 
 struct donor_index shared_donor_index(const lamina_store *store);
 
-/* Lets later layers share its files. A failure only costs them disk space, so none is reported. */
-void shared_offer(const lamina_store *store, slot_id id, bool flush);
+/* Lets later layers share its files. */
+int shared_offer(const lamina_store *store, slot_id id, bool flush);
 
-/* The same for every shared layer, to fill an index that was lost. */
+/* The same for every shared layer, to fill an index that was lost. A failure only costs sharing. */
 void shared_offer_all(const lamina_store *store);
 
 /* Drops from the donor index what it has of layers that are gone. */

@@ -142,8 +142,7 @@ int content_writer_finish(struct content_writer *writer, slot_id parent, struct 
 
         if (fstat(writer->dir_fd, &st) == 0)
                 ret->disk_size += (uint64_t) st.st_blocks * 512;
-        shared_offer(writer->store, writer->id, writer->options.will_flush);
-        return 0;
+        return shared_offer(writer->store, writer->id, writer->options.will_flush);
 }
 
 int content_writer_flush(struct content_writer *writer, const struct unpack_result *result)

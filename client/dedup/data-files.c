@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #include "base/digest.h"
 #include "base/error.h"
@@ -19,6 +20,8 @@
 #define COMPARE_SIZE (32 << 10)
 #define WRITEBACK_MIN (64 << 10) /* smaller files are cheaper to leave to the one flush at the end */
 #define ATTEMPTS_MAX 8           /* donors that are tried for one file */
+
+#define READ_AHEAD_FILES 128
 
 /* A larger file is written before its key is known, and dropped again if it has a donor. */
 #define BUFFERED_MAX (2 << 20)
@@ -59,6 +62,8 @@ struct data_files {
         struct buffer rows, origins;
         uint32_t *by_key; /* a hash table of our own files' numbers */
         size_t n_slots, n_keys;
+        struct donor last_uncached;
+        uint64_t read_ahead_end; /* the files of its layer before this number have been asked for */
 };
 
 char *data_path(uint64_t layer, uint64_t number, char buffer[static DATA_PATH_SIZE])
@@ -167,6 +172,43 @@ static bool is_equal(const struct content *content, int fd)
         return true;
 }
 
+static int open_donor(const struct data_files *files, uint64_t layer, uint64_t number)
+{
+        return openat(files->data_fd, DATA_PATH(layer, number) + 1,
+                      O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOATIME);
+}
+
+/*
+ * A rebuild has its files in the order of its donors. Reading those one by one would wait for the disk each
+ * time, so once two neighbours were not in the cache, the files that follow are asked for in advance.
+ */
+static void read_ahead(struct data_files *files, const struct donor *donor, int fd)
+{
+        uint64_t number = 0, end = 0;
+        char byte;
+
+        if (preadv2(fd, &(struct iovec){ &byte, 1 }, 1, 0, RWF_NOWAIT) >= 0 || errno != EAGAIN)
+                return;
+        (void) posix_fadvise(fd, 0, BUFFERED_MAX, POSIX_FADV_WILLNEED);
+
+        pthread_mutex_lock(&files->mutex);
+        if (donor->layer != files->last_uncached.layer)
+                files->read_ahead_end = 0;
+        else if (donor->number < files->last_uncached.number + 2 * READ_AHEAD_FILES) {
+                number = MAX(files->read_ahead_end, donor->number + UINT64_C(1));
+                end = files->read_ahead_end = MAX(number, donor->number + (uint64_t) READ_AHEAD_FILES);
+        }
+        files->last_uncached = *donor;
+        pthread_mutex_unlock(&files->mutex);
+
+        for (; number < end; number++) {
+                _cleanup_close_ int next = open_donor(files, donor->layer, number);
+
+                if (next >= 0)
+                        (void) posix_fadvise(next, 0, BUFFERED_MAX, POSIX_FADV_WILLNEED);
+        }
+}
+
 int data_file_replace(int fd, int scratch_fd, int dir_fd, const char *name)
 {
         static const char scratch[] = "new";
@@ -196,9 +238,12 @@ static int try_donor(void *userdata, const struct donor *donor)
         if (content->n_attempts++ == ATTEMPTS_MAX)
                 return -ENOENT;
 
-        fd = openat(files->data_fd, DATA_PATH(donor->layer, donor->number) + 1,
-                    O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOATIME);
-        if (fd < 0 || !is_equal(content, fd))
+        fd = open_donor(files, donor->layer, donor->number);
+        if (fd < 0)
+                return 0;
+
+        read_ahead(content->files, donor, fd);
+        if (!is_equal(content, fd))
                 return 0;
         return (content->bytes ? linkat(fd, "", files->dir_fd, name, AT_EMPTY_PATH)
                                : data_file_replace(fd, files->dir_fd, files->dir_fd, name)) == 0;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
  * The donor index: from the key of some content to the data files that may have it. It is only a hint, since
- * a donor is compared before it is used, so nothing here sets an error message and no failure harms a layer.
+ * a donor is compared before it is used, so damage to it harms no layer. Nothing here sets an error message.
  *
  * It is a directory of runs. Each layer adds one, named as the layer is, and the smaller ones are merged once
  * there are more than a few. So writes are sequential, and readers take no lock.

@@ -13,6 +13,7 @@ import subprocess
 import pytest
 
 from support import BUILD, LONG, SOURCE
+from support.forms import store_of_form
 from support.store import Store
 from support.system import mount_points, wait_until
 
@@ -155,3 +156,24 @@ def test_both_share_a_live_store_under_kills(programs, store, busybox_tar):
     store.run("rm", "--force", *(name for worker in workers for name in worker.labels), "box")
     old.run("check")
     assert os.listdir(store.root / "layers") == mount_points(store.root) == []
+
+
+def test_it_refuses_a_store_with_shared_layers(programs, scratch):
+    store = store_of_form(scratch / "shared", "shared")
+    before = store.contents()
+    OldStore(store.root, programs).fails("ls", cause="features 0x1, and needs a later release")
+    assert store.contents() == before
+
+
+def test_its_clients_keep_the_shared_form_off(programs, scratch):
+    store_of_form(scratch / "probe", "shared")
+    store = store_of_form(scratch / "plain", "directory")
+    old = OldStore(store.root, programs)
+    with old.start("events", stdout=subprocess.DEVNULL) as resident:
+        try:
+            wait_until(lambda: store.json("status")["clients"] == 2, "the resident to attach")
+            store.fails("config", "--layer-form", "shared", cause=f"Lamina 1.0.*pid {resident.pid}")
+            old.run("ls")
+        finally:
+            resident.terminate()
+    store.run("config", "--layer-form", "shared")

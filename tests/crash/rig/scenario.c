@@ -268,10 +268,12 @@ static int load(lamina_store *store)
 static int convert(lamina_store *store)
 {
         struct lamina_convert_result result = { .struct_size = sizeof(result) };
-        const int r = lamina_convert(store, NULL, &result);
+        struct lamina_status status = { .struct_size = sizeof(status) };
+        const int r = lamina_convert(store, NULL, &result) ?: lamina_store_status(store, &status);
 
-        require(r < 0 || result.n_remaining == 0, "%" PRIu64 " layers keep their old files",
-                result.n_remaining);
+        /* Only another client that is converting them can be using them. */
+        require(r < 0 || result.n_remaining == 0 || status.n_clients > 1,
+                "%" PRIu64 " layers keep their old files", result.n_remaining);
         return r;
 }
 
