@@ -160,7 +160,9 @@ int *lamina_create*(lamina_store \*_store_, const char \*_name_, const char \*_p
 	and _ret_ may be NULL. The options give labels, a size limit, and init files,
 	which show in the layer but are in no diff. With *LAMINA_CREATE_VOLATILE* the
 	layer is never flushed, and is gone after a reboot. With
-	*LAMINA_CREATE_EPHEMERAL* it gets no pin, and goes with its last reference.
+	*LAMINA_CREATE_EPHEMERAL* it gets no pin, and goes with its last reference. With
+	*LAMINA_CREATE_MEMORY* it is volatile, and its changes live in a tmpfs of the
+	size limit, which is mounted in the caller's mount namespace.
 
 int *lamina_get*(lamina_store \*_store_, const char \*_ref_, lamina_layer \*\*_ret_)++
 int *lamina_get_id*(lamina_store \*_store_, uint64_t _id_, lamina_layer \*\*_ret_)
@@ -215,6 +217,8 @@ int *lamina_mount*(lamina_layer \*_layer_, const struct lamina_mount_options \*_
 	store or dies, unless *LAMINA_MOUNT_PERSIST* makes it a lasting mount. With
 	*LAMINA_MOUNT_DETACHED* it is attached nowhere, and is reached only through
 	a descriptor. The options also take a target, id maps and an SELinux label.
+	*LAMINA_MOUNT_JOIN* shares an active layer's mount even if that is in another
+	mount namespace, and *LAMINA_MOUNT_AS_IS* takes that mount's id map and label.
 
 const char \**lamina_mountpoint_path*(const lamina_mountpoint \*_mountpoint_)++
 int *lamina_mountpoint_fd*(lamina_mountpoint \*_mountpoint_)++
@@ -438,7 +442,11 @@ int *lamina_bus_error_code*(const char \*_name_)
 	The layer is mounted or in use, or its mount cannot be shared.
 
 *-ESTALE*
-	The options give an id, and the ref now names a different layer.
+	The options give an id, and the ref now names a different layer. Or the layer
+	was rolled back while it was being read.
+
+*-ENOMEDIUM*
+	The tmpfs of a layer in memory is not mounted in this mount namespace.
 
 *-EINVAL*
 	A bad name, label, flag or struct size, or the wrong kind of layer.

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from support import LONG, manual, needs_crash_points, tars
+from support.forms import FORMS, store_of_form
 from support.jobs import running
 from support.store import Store
 from support.system import DEADLINE, loop_filesystem, wait_until
@@ -71,6 +72,30 @@ def test_a_tree_that_is_listed_by_several_threads(store, work):
         (work / f"d{number}/sub/file").rename(work / f"d{number}/moved")
     top = store.run("checkpoint", "work")
     assert len(stored(store, top)) == 6 and shown(store, top) == describe(work)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_large_checkpoints_in_each_form(scratch, form):
+    store = store_of_form(scratch / "own", form)
+    store.run("create", "--memory", "work", import_stack(store, BASE))
+    work = store.mount("work")
+    (work / "large").write_bytes(b"x" * (9 << 20))
+    (work / "twin").hardlink_to(work / "large")
+    first = store.run("checkpoint", "work")
+    assert store.inspect(first)["form"] == form and store.run("checkpoint", "work") == first
+
+    # A shared layer's own tree has zeros in place of each file's content.
+    with open(work / "large", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+        assert mapping[:].count(b"x") == 9 << 20
+        mapping[:] = bytes(9 << 20)
+    assert shown(store, store.run("checkpoint", "work")) == describe(work)
+
+    (work / "twin").unlink()
+    for number in range(32):
+        (work / "etc/motd").write_text(str(number))
+        top = store.run("checkpoint", "work")
+    assert store.inspect(top)["depth"] < 33 and shown(store, top) == describe(work)
+    store.run("check", "--deep")
 
 
 def test_it_is_an_ordinary_image(store, busybox, scratch):

@@ -64,8 +64,8 @@ static int attach(struct extra_mount *mount, lamina_store *store, int tree_fd,
         _cleanup_(lamina_releasep) lamina_layer *layer = NULL;
         _cleanup_close_ int place_fd = -EBADF, fd = -EBADF;
 
-        options.flags =
-                (options.flags & ~LAMINA_MOUNT_READ_ONLY) | (mount->read_only ? LAMINA_MOUNT_READ_ONLY : 0);
+        options.flags = (options.flags & ~LAMINA_MOUNT_READ_ONLY) | LAMINA_MOUNT_JOIN |
+                        (mount->read_only ? LAMINA_MOUNT_READ_ONLY : 0);
         if (lamina_get(store, mount->ref, &layer) < 0 ||
             lamina_mount(layer, &options, &mount->mountpoint) < 0)
                 return fail_library();

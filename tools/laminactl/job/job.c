@@ -496,7 +496,7 @@ static int make_plan(const struct cli *cli, struct plan *plan)
         plan->in_place = option_given(cli, "in-place");
         plan->pinned = option_given(cli, "keep-on-failure") && !plan->in_place;
         plan->create.options.flags |= LAMINA_CREATE_VOLATILE | (plan->pinned ? 0 : LAMINA_CREATE_EPHEMERAL);
-        plan->mount.options.flags |= LAMINA_MOUNT_JOIN;
+        plan->mount.options.flags |= plan->in_place ? LAMINA_MOUNT_JOIN : 0;
         return 0;
 }
 
