@@ -87,7 +87,7 @@ static int hold_existing(const struct checkpoint *checkpoint, const lamina_layer
         int r = -ENOENT;
 
         for (uint32_t cursor = 0;
-             r == -ENOENT && top && entry_next_landmark(checkpoint->store, top->id, &cursor, &image);)
+             r == -ENOENT && entry_next_landmark(checkpoint->store, top->id, &cursor, &image);)
                 if (is_own(checkpoint, &image))
                         r = handle_take(checkpoint->store, image.view.id, HOLD_VISIBLE, ret);
         return r == -ENOENT ? 0 : r;
@@ -291,19 +291,19 @@ static int make_image(struct checkpoint *checkpoint, lamina_layer **top, lamina_
         r = choose_previous(checkpoint) ?: find_changes(checkpoint);
         if (r == -ESTALE)
                 r = build_on_parent(checkpoint) ?: find_changes(checkpoint);
-        if (r >= 0 && delta_is_empty(checkpoint->delta))
+        if (r >= 0 && checkpoint->previous && delta_is_empty(checkpoint->delta))
                 r = hold_existing(checkpoint, checkpoint->previous, image);
-        if (r >= 0)
+        if (r == 0)
                 r = *image ? handle_take(checkpoint->store, checkpoint->previous->id, HOLD_HIDDEN, top)
                            : add_layer(checkpoint, top);
 
         /* A rollback explains any failure, and spoils any success. */
         r = lineage_check(&checkpoint->lineage) ?: r;
-        if (r >= 0 && !*image)
+        if (r == 0 && !*image)
                 r = hold_existing(checkpoint, *top, image);
-        if (r >= 0 && !*image)
+        if (r == 0 && !*image)
                 r = add_image(checkpoint, *top, image);
-        if (r < 0)
+        if (r != 0)
                 return r;
 
         return checkpoint->options->tag ? tag_set(checkpoint->store, (*image)->id, checkpoint->options->tag)
@@ -321,7 +321,7 @@ int checkpoint_take(lamina_layer *layer, const struct lamina_checkpoint_options 
         int r;
 
         r = begin(&checkpoint, layer) ?: make_image(&checkpoint, &top, &image);
-        if (r < 0)
+        if (r != 0)
                 return r;
         CRASH_POINT("checkpoint-published");
 
@@ -338,7 +338,7 @@ int checkpoint_layer(lamina_layer *layer, const struct lamina_checkpoint_options
         _cleanup_handle_ lamina_layer *image = NULL;
         int r = checkpoint_take(layer, options, ret, &image);
 
-        if (r >= 0 && ret_image_id)
+        if (r == 0 && ret_image_id)
                 *ret_image_id = image->id;
         return r;
 }

@@ -27,7 +27,7 @@ struct delta;
  * parent's file of that name counts again. `sources` must outlive the result.
  */
 int delta_find(const struct delta_sources *sources, struct sink *pulse, struct delta **ret);
-void delta_freep(struct delta **delta);
+void delta_freep(struct delta **pointer);
 
 bool delta_is_empty(const struct delta *delta);
 

@@ -116,9 +116,11 @@ int rollback_layer(lamina_layer *layer, const char *ref)
         int r;
 
         r = resolve_id(store, layer->id, true, &entry) ?: check_layer(&entry) ?: hold_target(store, ref, &target);
-        if (r >= 0)
-                r = entry.record.flags & RECORD_VOLATILE ? unflushed_verify(store, target.top->id)
-                                                         : unflushed_sync(store, target.top->id);
+        if (r != 0)
+                return r;
+
+        r = entry.record.flags & RECORD_VOLATILE ? unflushed_verify(store, target.top->id)
+                                                 : unflushed_sync(store, target.top->id);
 
         /* Its new tmpfs would end with this namespace. */
         if (r >= 0 && (entry.record.flags & RECORD_MEMORY))

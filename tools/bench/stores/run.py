@@ -19,11 +19,13 @@ import crowd
 import forms
 import machine
 import report
+import workspace
 
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[2]
 BUILD = SOURCE / "build/release"
-PARTS = ["ext4", "xfs", "import", "forms", "design", "commands", "scale", "clients", "isolation"]
+PARTS = ["ext4", "xfs", "import", "forms", "design", "commands", "scale", "clients", "isolation",
+         "checkpoint", "memory"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -78,6 +80,8 @@ def main() -> None:
         "scale": lambda: alone.scale(rounds),
         "clients": lambda: crowd.clients(BUILD / "lib/liblamina.so.1", rounds),
         "isolation": lambda: alone.isolation(rounds),
+        "checkpoint": lambda: workspace.checkpoints(rounds),
+        "memory": lambda: workspace.memory(output, peers, rounds),
     }
     note = f"Medians of {rounds} rounds on loop devices; {machine.describe()}"
     results = {}
