@@ -175,6 +175,9 @@ reader of its output goes away, laminactl ends silently by SIGPIPE.
 	directory that has other files, a command that only looks fails instead, and
 	any other warns.
 
+*LAMINA_LAYER_FORM*
+	The layer form of a store that is made now: *shared* or *directory*.
+
 *LAMINA_BUS*
 	The bus on which a client that cannot attach looks for the service.
 

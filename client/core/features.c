@@ -57,7 +57,7 @@ static int refuse_first_release(const lamina_store *store)
 
 int features_enable(lamina_store *store, uint32_t feature)
 {
-        struct superblock superblock;
+        struct superblock superblock = { 0 };
         int r;
 
         r = refuse_first_release(store) ?: superblock_read(store->table.fd, &superblock);

@@ -22,10 +22,10 @@ struct data_files;
 
 /* Makes the directory of `layer`. With `will_flush`, writeback of large files starts early. */
 int data_files_new(const struct donor_index *index, uint64_t layer, bool will_flush, struct data_files **ret);
-void data_files_freep(struct data_files **files);
+void data_files_freep(struct data_files **pointer);
 
 /* Adds a file that is in memory. Numbers count from 1. Several threads may call this at once. */
-int data_files_add(struct data_files *files, uint64_t number, const void *content, size_t size);
+int data_files_add(struct data_files *files, uint64_t number, const void *bytes, size_t size);
 
 /* Adds a file piece by piece, in the order of offsets. What is left out is zeros. For one thread only. */
 int data_files_begin(struct data_files *files, uint64_t number, uint64_t size);

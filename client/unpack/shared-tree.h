@@ -14,7 +14,7 @@
 #include "unpack/builder.h"
 
 int shared_tree_new(struct builder *builder, struct shared_tree **ret);
-void shared_tree_freep(struct shared_tree **tree);
+void shared_tree_freep(struct shared_tree **pointer);
 
 static inline bool shared_tree_must_try(const struct tar_entry *entry)
 {
