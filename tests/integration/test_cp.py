@@ -114,4 +114,32 @@ def test_refusals(store, work, project, scratch):
     store.fails("cp", project, "work:", cause="neither a path", status=2)
     store.fails("cp", project, "work:/etc/passwd", cause="Not a directory")
     store.fails("cp", "work:/etc/passwd", project / "fifo", cause="neither a file nor a directory")
-    store.fails("cp", "work:/etc", "work:/etc/inner", cause="into itself")
+    store.fails("cp", "work:/etc/passwd", "-", cause="no stream", status=2, cwd=scratch)
+
+
+def test_a_copy_onto_or_into_its_source_changes_nothing(store, client, work):
+    (work / "data/sub").mkdir(parents=True)
+    (work / "data/file").write_text("mine")
+    os.chown(work / "data/file", 7, 8)
+    (work / "alias").mkdir()
+    (work / "alias/data").symlink_to("/data")
+    before = describe(work / "data")
+    for source, target in (("/data", "/"), ("/data", "/data/new"), ("/data", "/data/sub"),
+                           ("/data", "/alias"), ("/data/.", "/data"), ("/", "/data"),
+                           ("/data/file", "/data"), ("/data/file", "/data/file")):
+        client.fails("cp", f"work:{source}", f"work:{target}", cause="into itself")
+    assert describe(work / "data") == before
+    client.run("cp", "work:/data/sub/..", "work:/tmp")
+    client.run("cp", "work:/data/.", "work:/")
+    assert (work / "tmp/file").read_text() == (work / "file").read_text() == "mine"
+
+
+def test_a_jobs_id_map_never_shifts_the_owners_that_are_kept(store, client, busybox, project, scratch):
+    store.run("create", "work", "busybox")
+    store.run("run", "--in-place", "work", "sh", "-c", "touch /file; chown 7:8 /file; chmod 640 /file")
+    store.mount("work", "--idmap", "0:100000:65536")
+    client.fails("cp", "--archive", "work:/file", scratch, cause="id map.*copy from a checkpoint")
+    client.fails("cp", "--archive", project, "work:/", cause="id map.*end its jobs")
+    client.run("checkpoint", "--tag", "now", "work")
+    client.run("cp", "--archive", "now:/file", scratch)
+    assert owner_and_mode(scratch / "file") == (7, 8, 0o640)

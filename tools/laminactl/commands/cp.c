@@ -26,20 +26,26 @@ static int side_parse(const struct cli *cli, const char *text, struct side *ret)
         ret->copy = (struct copy_side){ AT_FDCWD, colon ? colon + 1 : text, text };
         if (colon)
                 ret->ref = format_string("%.*s", (int) (colon - text), text);
+        if (streq(text, "-"))
+                return fail_usage(cli, "cp takes no stream (write ./- for a file of that name)");
         if (!*ret->copy.path || colon == text)
                 return fail_usage(cli, "\"%s\" is neither a path nor REF:PATH", text);
         return 0;
 }
 
-static int side_open(lamina_store *store, struct side *side, bool writing)
+/* A layer in use has only the mount that its job asked for, and an id map on that would shift every owner. */
+static int side_open(const struct cli *cli, struct side *side, bool writing)
 {
+        const bool keeps_owners = option_given(cli, "archive");
         const struct lamina_mount_options options = {
                 .struct_size = sizeof(options),
-                .flags = LAMINA_MOUNT_JOIN | LAMINA_MOUNT_AS_IS | LAMINA_MOUNT_NOSUID | LAMINA_MOUNT_NODEV |
-                         (writing ? 0 : LAMINA_MOUNT_READ_ONLY),
+                .flags = LAMINA_MOUNT_JOIN | LAMINA_MOUNT_NOSUID | LAMINA_MOUNT_NODEV |
+                         (keeps_owners ? 0 : LAMINA_MOUNT_AS_IS) | (writing ? 0 : LAMINA_MOUNT_READ_ONLY),
         };
         struct lamina_info info = { .struct_size = sizeof(info) };
         _cleanup_(lamina_releasep) lamina_layer *layer = NULL;
+        lamina_store *store = cli->store;
+        int r;
 
         if (!side->ref)
                 return 0;
@@ -50,7 +56,13 @@ static int side_open(lamina_store *store, struct side *side, bool writing)
         if (writing && info.kind != LAMINA_KIND_ACTIVE)
                 return fail("cannot copy to \"%s\": it is not a writable layer (create one on it)",
                             side->ref);
-        if (lamina_mount(layer, &options, &side->mountpoint) < 0)
+
+        r = lamina_mount(layer, &options, &side->mountpoint);
+        if (r == -EBUSY && keeps_owners)
+                return fail("%s (%s)", lamina_last_error(),
+                            writing ? "end its jobs, or leave out --archive"
+                                    : "copy from a checkpoint of it, or leave out --archive");
+        if (r < 0)
                 return fail_library();
 
         side->copy.root_fd = lamina_mountpoint_fd(side->mountpoint);
@@ -69,8 +81,7 @@ static int run(struct cli *cli)
 
         /* Where that is not allowed, the mounts come from the service, as descriptors. */
         try_private_mounts();
-        if (cli_open_store(cli) || side_open(cli->store, &source, false) ||
-            side_open(cli->store, &target, true))
+        if (cli_open_store(cli) || side_open(cli, &source, false) || side_open(cli, &target, true))
                 return EXIT_FAILURE;
 
         cancel_on_signals();
@@ -100,7 +111,7 @@ static const struct command command = {
                 "Start a path of the host that has a colon with ./ or /.\n"
                 "Directories are copied with all that is in them. If TARGET is a directory, SOURCE goes into it, and "
                 "SOURCE/. stands for its contents. Modes, times and holes are kept, and hard links become separate "
-                "files. The copies belong to the layer's root, or on the host to you.\n"
+                "files. The copies belong to the layer's root, or on the host to you. --archive is refused for a writable layer that is mounted with an id map or an SELinux label.\n"
                 "Symbolic links in a layer are resolved inside that layer. On the host, TARGET is followed only if it "
                 "ends with a slash, and no link below it is.",
         .min_arguments = 2,

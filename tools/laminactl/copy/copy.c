@@ -173,6 +173,28 @@ static int copy_file(const struct copy *copy, const struct item *item)
         return fail_errno(r, "cannot copy \"%s\" to \"%s\"", item->shown, item->path);
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+        return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Whether the directory `dir_fd` is `top`, or lies below it. */
+static bool is_within(int dir_fd, const struct stat *top)
+{
+        _cleanup_close_ int fd = openat(dir_fd, ".", O_PATH | O_CLOEXEC);
+        struct stat st, below = { 0 };
+
+        while (fstat(fd, &st) == 0 && !is_same_file(&st, &below)) {
+                _cleanup_close_ int left = fd;
+
+                fd = openat(left, "..", O_PATH | O_CLOEXEC);
+                if (is_same_file(&st, top))
+                        return true;
+                below = st;
+        }
+        return false;
+}
+
 static int copy_item(struct copy *copy, struct item *item);
 
 static int copy_child(struct copy *copy, const struct item *directory, int dir_fd, const char *name)
@@ -219,7 +241,7 @@ static int copy_directory(struct copy *copy, const struct item *item)
         int status, r;
         bool is_new;
 
-        if (copy->depth > 0 && item->st.st_dev == copy->first.st_dev && item->st.st_ino == copy->first.st_ino)
+        if (copy->depth > 0 && is_same_file(&item->st, &copy->first))
                 return fail("cannot copy \"%s\" into itself", copy->source->text);
         if (copy->depth == DEPTH_MAX)
                 return fail("cannot copy \"%.200s...\": it is more than %d levels deep", item->shown,
@@ -256,6 +278,19 @@ static int copy_item(struct copy *copy, struct item *item)
         return 0;
 }
 
+/* A copy onto its source would replace each file with one that has lost its owner and its links. */
+static int refuse_overlap(const struct copy *copy, const struct item *item)
+{
+        _cleanup_close_ int fd = open_on(copy->target, item->path, O_DIRECTORY);
+        struct stat old;
+
+        if ((fstatat(item->dir_fd, item->name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+             is_same_file(&old, &item->st)) ||
+            (S_ISDIR(item->st.st_mode) && is_within(fd >= 0 ? fd : item->dir_fd, &item->st)))
+                return fail("cannot copy \"%s\" into itself", copy->source->text);
+        return 0;
+}
+
 /* The target is no directory, and so the copy's own name. */
 static int copy_as(struct copy *copy, struct item *item)
 {
@@ -278,7 +313,7 @@ static int copy_as(struct copy *copy, struct item *item)
                 return fail("cannot copy to \"%s\": %s", target->text,
                             S_ISLNK(old.st_mode) ? "it is a symbolic link (end it with a slash to follow it)"
                                                  : "it is neither a file nor a directory");
-        return copy_item(copy, item);
+        return refuse_overlap(copy, item) ?: copy_item(copy, item);
 }
 
 int copy_tree(const struct copy_side *source, const struct copy_side *target, struct copy_options options)
@@ -301,9 +336,11 @@ int copy_tree(const struct copy_side *source, const struct copy_side *target, st
 
         /* A source without a name of its own stands for what is in it. */
         item.path = target->path;
-        if (streq(item.name, ".") || streq(item.name, "..") || streq(item.name, "/"))
-                return copy_children(&copy, &item, dir_fd);
+        if (streq(item.name, ".") || streq(item.name, "..") || streq(item.name, "/")) {
+                item.name = ".";
+                return refuse_overlap(&copy, &item) ?: copy_children(&copy, &item, dir_fd);
+        }
 
         item.path = path = format_string("%s/%s", target->path, item.name);
-        return copy_item(&copy, &item);
+        return refuse_overlap(&copy, &item) ?: copy_item(&copy, &item);
 }
