@@ -48,7 +48,8 @@ watchdog and socket activation.
 *--snapshotter* _SOCKET_[,_SETTING_...]
 	Serve containerd's snapshotter interface on _SOCKET_. May be repeated. A
 	socket that systemd passes in gets the settings of the option that names its
-	path, or else the defaults. The settings are:
+	path, or else the defaults. If a setting that has one value is repeated, the
+	last one counts, with a warning. The settings are:
 
 	*containerd-root=*_DIR_
 		The socket also serves containerd's differ interface, which reads blobs

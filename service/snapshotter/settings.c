@@ -65,19 +65,16 @@ static const char *parse_setting(struct part part, struct settings *settings)
                 if (part.length == 0 || strcspn(part.text, ",/@ ") != part.length)
                         return "plain-http takes HOST or HOST:PORT";
         } else if (part_skip(&part, "keyspace=")) {
-                if (settings->keyspace[0])
-                        return "keyspace is given twice";
+                settings->repeats_keyspace = settings->keyspace[0];
                 if (!part_copy(part, settings->keyspace, sizeof(settings->keyspace)))
                         return "a keyspace's name has 1 to 63 bytes";
         } else if (part_skip(&part, "containerd-root=")) {
-                if (settings->containerd_root[0])
-                        return "containerd-root is given twice";
+                settings->repeats_containerd_root = settings->containerd_root[0];
                 if (part.text[0] != '/' ||
                     !part_copy(part, settings->containerd_root, sizeof(settings->containerd_root)))
                         return "containerd-root takes an absolute path";
         } else if (part_skip(&part, "share=")) {
-                if (settings->sharing != SHARING_DEFAULT)
-                        return "share is given twice";
+                settings->repeats_share = settings->sharing != SHARING_DEFAULT;
                 if (!part_is(part, "yes") && !part_is(part, "no"))
                         return "share is yes or no";
                 settings->sharing = part_is(part, "yes") ? SHARING_YES : SHARING_NO;

@@ -20,7 +20,8 @@ struct settings {
         enum sharing sharing;
         bool is_volatile;
         bool pull;
-        const char *spec; /* borrowed; NULL for the defaults */
+        bool repeats_keyspace, repeats_containerd_root, repeats_share; /* the last one counts */
+        const char *spec;                                              /* borrowed; NULL for the defaults */
 };
 
 /* Returns NULL, or what is wrong with `spec`. */

@@ -45,6 +45,13 @@ static const struct grpc_method methods[] = {
 /* Used by the main thread alone. */
 static LIST_HEAD(, snapshotter) snapshotters;
 
+static void warn_if_repeated(const char *spec, const char *name, bool repeated)
+{
+        if (repeated)
+                log_warning("--snapshotter \"%s\" gives %s more than once, and the last one counts", spec,
+                            name);
+}
+
 static int read_settings(const char *spec, int listen_fd, struct settings *settings)
 {
         const char *reason = spec ? settings_parse(spec, settings) : NULL;
@@ -53,6 +60,10 @@ static int read_settings(const char *spec, int listen_fd, struct settings *setti
                 log_error("invalid --snapshotter \"%s\": %s", spec, reason);
                 return -EINVAL;
         }
+        warn_if_repeated(spec, "keyspace", settings->repeats_keyspace);
+        warn_if_repeated(spec, "containerd-root", settings->repeats_containerd_root);
+        warn_if_repeated(spec, "share", settings->repeats_share);
+
         if (listen_fd >= 0 && listener_address(listen_fd, &settings->address) < 0) {
                 log_error("descriptor %d is not a listening Unix stream socket with a path", listen_fd);
                 return -ENOTSOCK;

@@ -166,8 +166,6 @@ def test_bad_settings(service, store, scratch):
         ([scratch / ("x" * 120)], "1 to 107 bytes"),
         ([f"{scratch}/a,fast"], "the settings are"),
         ([f"{scratch}/a,share=maybe"], "share is yes or no"),
-        ([f"{scratch}/a,share=no,share=yes"], "given twice"),
-        ([f"{scratch}/a,keyspace=a,keyspace=b"], "given twice"),
         ([f"{scratch}/a,pull,share=no"], "which share=no forbids"),
         ([f"{scratch}/a,plain-http=host"], "only for pull"),
         ([f"{scratch}/a,pull,plain-http=http://host"], "takes HOST or HOST:PORT"),
@@ -185,6 +183,16 @@ def test_bad_settings(service, store, scratch):
     assert sorted(os.listdir(scratch)) == ["file", "socket", "store"]
     assert (scratch / "file").read_text() == "kept"
     assert service.connect().keys() == []
+
+
+def test_the_last_of_a_repeated_setting_counts(store, scratch, capfd):
+    settings = ",keyspace=longer,share=no,containerd-root=/a,keyspace=b,share=yes,containerd-root=/b,pull"
+    with Service(store, scratch / "socket", settings) as service:
+        service.client.prepare("key")
+    assert store.json("inspect", "--keyspace", "b", "key")
+    log = capfd.readouterr().err
+    for name in ("keyspace", "share", "containerd-root"):
+        assert log.count(f"gives {name} more than once, and the last one counts") == 1
 
 
 def test_store_path_must_fit_a_mount_option(scratch):
