@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/buffer.h"
+#include "differ.h"
 #include "filter.h"
 #include "snapshots.h"
 
@@ -162,6 +163,10 @@ int snapshots_update(struct grpc_call *call, const void *message, void *userdata
                 return grpc_call_fail(call, GRPC_INVALID_ARGUMENT, "the request names no snapshot");
         if (snapshots_find(call, snapshots, request->info->name, &info, NULL) < 0 ||
             labels_from_wire(call, request->info->labels, request->info->n_labels, &given) < 0)
+                return -1;
+
+        /* Without the differ's label, Commit would seal the empty directory. */
+        if (info.kind == LAMINA_KIND_ACTIVE && differ_refuse_applied(call, snapshots, &info) < 0)
                 return -1;
 
         r = apply_mask(call, request->mask, &given, &changes);

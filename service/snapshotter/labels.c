@@ -2,6 +2,7 @@
 /* The labels of a request or of a snapshot. */
 #include <string.h>
 
+#include "differ.h"
 #include "snapshots.h"
 
 void labels_clear(struct labels *labels)
@@ -17,8 +18,9 @@ int labels_from_wire(struct grpc_call *call, Wire__Label *const *wire, size_t n,
         if (!labels.items)
                 return grpc_call_out_of_memory(call);
 
+        /* Only the differ may say that it has filled a snapshot. */
         for (size_t i = 0; i < n; i++)
-                if (wire[i]->value[0])
+                if (wire[i]->value[0] && strcmp(wire[i]->key, LABEL_APPLIED) != 0)
                         labels.items[labels.n++] = (struct lamina_label){ wire[i]->key, wire[i]->value };
 
         *ret = labels;

@@ -130,6 +130,22 @@ def test_a_filled_snapshot_can_only_be_committed_or_removed(service, client, sto
     assert_nothing_is_left(client, store)
 
 
+def test_an_update_before_the_commit_gives_no_empty_layer(service, client, scratch):
+    apply(service, client.prepare("a/1/extract-"))
+    with refused(rpc.FAILED_PRECONDITION, "only be committed"):
+        client.call("Update", {2: {1: "a/1/extract-"}})
+    client.commit("layer", "a/1/extract-")
+    with attached(client.prepare("user", "layer"), scratch / "tree") as tree:
+        assert sorted(os.listdir(tree)) == ["deleted", "kept"]
+
+
+def test_a_client_cannot_pass_for_the_differ(client, store, scratch):
+    client.prepare("a/1/extract-", labels={"lamina.applied": store.import_tar(IMAGE.layers[0])})
+    client.commit("layer", "a/1/extract-")
+    with attached(client.prepare("user", "layer"), scratch / "tree") as tree:
+        assert os.listdir(tree) == []
+
+
 def test_a_restart_before_the_commit_gives_no_empty_layer(service, store):
     apply(service, service.client.prepare("a/1/extract-"))
     service.kill()
