@@ -67,20 +67,23 @@ void upper_locate(const lamina_store *store, slot_id id, const char *volume, str
         }
 }
 
-static int prepare(lamina_store *store, const struct entry *layer)
+static int prepare(lamina_store *store, slot_id id)
 {
         _cleanup_(stack_done) struct stack stack = { 0 };
-        slot_id id = layer->view.id;
+        struct entry layer;
         int r;
 
         if (entry_marks(store, id) & MARK_PREPARED)
                 return 0;
 
-        r = stack_of(store, layer, &stack) ?: entry_begin(store, id, OPERATION_MOUNT);
+        r = entry_begin(store, id, OPERATION_MOUNT);
         if (r < 0)
                 return r;
 
-        r = upper_prepare(store, id, stack_top(&stack));
+        /* Only now, since a rollback may have given it another parent. */
+        r = resolve_id(store, id, true, &layer) ?: stack_of(store, &layer, &stack);
+        if (r >= 0)
+                r = upper_prepare(store, id, stack_top(&stack));
         entry_end(store, id);
         return r;
 }
@@ -103,7 +106,7 @@ int upper_open(lamina_store *store, slot_id id, struct upper *upper)
 
         if (!layer.record.size_limit) {
                 directory_path(store, id, LAYER_TREE, upper->path);
-                r = prepare(store, &layer);
+                r = prepare(store, id);
                 if (r != -EROFS)
                         return r;
 

@@ -177,12 +177,15 @@ static int mount_owned(struct mounting *mounting, lamina_mountpoint **ret)
         unsigned flags =
                 RECORD_MOUNT | SLOT_LEAF | (mounting->options.flags & LAMINA_MOUNT_PERSIST ? SLOT_PINNED : 0);
         lamina_store *store = mounting->store;
+        const uint64_t rollbacks = mounting->layer.record.rollbacks;
         slot_id layer = mounting->layer.view.id;
         hold_t *hold;
         int r;
 
         /* It may have been sealed or rolled back since we looked. */
         r = resolve_id(store, layer, true, &mounting->layer);
+        if (r >= 0 && mounting->layer.record.rollbacks != rollbacks)
+                return -ESTALE;
         if (r >= 0 && (mounting->layer.record.flags & RECORD_RESETTING))
                 r = reset_finish_owned(store, layer) ?: resolve_id(store, layer, true, &mounting->layer);
         if (r >= 0)
@@ -279,9 +282,21 @@ int mount_layer(lamina_store *store, slot_id layer, const struct lamina_mount_op
                 lamina_mountpoint **ret)
 {
         struct mounting mounting;
+        uint64_t rollbacks;
+        int r;
 
         mounting.store = store;
         mounting.options = *options;
         mounting.fd = -EBADF;
-        return resolve_id(store, layer, true, &mounting.layer) ?: run(&mounting, ret);
+        r = resolve_id(store, layer, true, &mounting.layer);
+        if (r < 0)
+                return r;
+
+        /* After a rollback, it is another parent that must be made mountable. */
+        do {
+                rollbacks = mounting.layer.record.rollbacks;
+                r = run(&mounting, ret);
+        } while (r < 0 && entry_peek(store, layer, &mounting.layer) >= 0 &&
+                 mounting.layer.record.rollbacks != rollbacks);
+        return r;
 }
