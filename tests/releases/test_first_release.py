@@ -13,6 +13,7 @@ import subprocess
 import pytest
 
 from support import BUILD, LONG, SOURCE
+from support.bus import Service
 from support.forms import store_of_form
 from support.store import Store
 from support.system import mount_points, wait_until
@@ -37,7 +38,7 @@ def programs():
 
     subprocess.run(["cmake", "-S", top / "source", "-B", top / "build", "-GNinja", "-DCMAKE_BUILD_TYPE=Plain",
                     "-DLAMINA_TESTS=ON", "-DLAMINA_CRASH_POINTS=ON"], check=True)
-    subprocess.run(["ninja", "-C", top / "build", "laminactl", *API_TESTS], check=True)
+    subprocess.run(["ninja", "-C", top / "build", "laminactl", "laminad", *API_TESTS], check=True)
     return top / "build/bin"
 
 
@@ -156,6 +157,19 @@ def test_both_share_a_live_store_under_kills(programs, store, busybox_tar):
     store.run("rm", "--force", *(name for worker in workers for name in worker.labels), "box")
     old.run("check")
     assert os.listdir(store.root / "layers") == mount_points(store.root) == []
+
+
+def test_a_job_commits_through_its_service(programs, bus, store, busybox_tar):
+    OldStore(store.root, programs).run("import", "--tag", "box", busybox_tar)
+    service = Service(bus, store.root)
+    service.start(PATH=f"{programs}:{os.environ['PATH']}")
+    try:
+        assert os.path.samefile(f"/proc/{service.process.pid}/exe", programs / "laminad")
+        Store(store.root, "--bus", bus.address).run("run", "--commit", "made", "box", "touch", "/new")
+    finally:
+        service.stop()
+        service.notifications.close()
+    assert store.run("diff", "made").split() == ["A", "/new"]
 
 
 def test_it_refuses_a_store_with_shared_layers(programs, scratch):

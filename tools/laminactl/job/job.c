@@ -242,9 +242,15 @@ static struct lamina_commit_options commit_options(const struct job *job, const 
 static int check_commit(const struct job *job, const struct plan *plan)
 {
         struct lamina_commit_options options = commit_options(job, plan);
+        int r;
 
         options.flags = LAMINA_COMMIT_DRY_RUN;
-        return options.tag && lamina_commit(job->layer, &options, NULL, NULL) < 0 ? fail_library() : 0;
+        r = options.tag ? lamina_commit(job->layer, &options, NULL, NULL) : 0;
+
+        /* The first release's service cannot tell beforehand, and only its words set that apart. */
+        if (r == -EINVAL && strstr(lamina_last_error(), "CommitLayer has no option \"dry-run\""))
+                return 0;
+        return r < 0 ? fail_library() : 0;
 }
 
 /* Standard output was the program's until now. */
