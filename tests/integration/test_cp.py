@@ -143,3 +143,10 @@ def test_a_jobs_id_map_never_shifts_the_owners_that_are_kept(store, client, busy
     client.run("checkpoint", "--tag", "now", "work")
     client.run("cp", "--archive", "now:/file", scratch)
     assert owner_and_mode(scratch / "file") == (7, 8, 0o640)
+
+
+@pytest.mark.parametrize("path", ["/proc/version", "/sys/devices/system/cpu/possible"])
+def test_a_file_of_the_kernel_whose_size_says_nothing(store, work, path):
+    store.run("cp", path, "work:/copy")
+    with open(path, "rb") as file:
+        assert (work / "copy").read_bytes() == file.read() != b""

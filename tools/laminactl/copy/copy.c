@@ -14,6 +14,7 @@
 
 #define DEPTH_MAX 1024
 #define CHUNK_SIZE (8 << 20)
+#define PAGE_SIZE_MAX (64 << 10)
 
 struct copy {
         const struct copy_side *source, *target;
@@ -103,6 +104,20 @@ static int copy_attributes(const struct copy *copy, const struct item *item, int
         return r;
 }
 
+static int copy_until_end(int from, int to)
+{
+        char chunk[4096];
+        ssize_t n;
+
+        while ((n = read(from, chunk, sizeof(chunk))) > 0)
+                for (ssize_t done = 0, written; done < n; done += written) {
+                        written = write(to, chunk + done, n - done);
+                        if (written < 0 || cancel_signal())
+                                return written < 0 ? -errno : -ECANCELED;
+                }
+        return n < 0 ? -errno : 0;
+}
+
 /* Leaves holes as holes. */
 static int copy_content(const struct item *item, int to)
 {
@@ -111,6 +126,10 @@ static int copy_content(const struct item *item, int to)
 
         if (from < 0)
                 return -errno;
+
+        /* A file in /proc claims to be empty, and one in /sys to fill a page. */
+        if (item->st.st_blocks == 0 && size <= PAGE_SIZE_MAX)
+                return copy_until_end(from, to);
 
         for (off_t at = 0, end; at < size; at = end) {
                 at = lseek(from, at, SEEK_DATA);
