@@ -5,10 +5,12 @@
 #include "content/reset.h"
 #include "content/unflushed.h"
 #include "core/event.h"
+#include "core/features.h"
 #include "core/handle.h"
 #include "core/last-use.h"
 #include "core/mount-entry.h"
 #include "layer/base-image.h"
+#include "shm/client.h"
 #include "shm/link.h"
 #include "shm/wait.h"
 
@@ -65,6 +67,21 @@ static int check_layer(const struct entry *layer)
         return 0;
 }
 
+/* The first release would not notice, and would commit or export a part of the files as if it were all. */
+static int check_other_handles(const lamina_store *store, slot_id id)
+{
+        struct hold_cursor cursor = { 0 };
+        uint32_t holder;
+
+        while (hold_next(store->segment, id, &cursor, &holder))
+                if (holder != client_self(store->segment)) {
+                        const int r = features_refuse_first_release(store);
+
+                        return r < 0 ? error_prefix(r, "another client holds it") : 0;
+                }
+        return 0;
+}
+
 static int rollback_owned(lamina_store *store, slot_id id, const struct target *target)
 {
         const unsigned spare = link_get(store->segment, id, 0) != 0;
@@ -78,6 +95,9 @@ static int rollback_owned(lamina_store *store, slot_id id, const struct target *
                 return r;
         if (mount_entry_next(store, id, &(struct hold_cursor){ 0 }, &mount))
                 return error_set(-EBUSY, "it is mounted (end its jobs, and unmount it)");
+        r = check_other_handles(store, id);
+        if (r < 0)
+                return r;
 
         record = layer.record;
         record.parent = target->top->id;

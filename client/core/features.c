@@ -29,7 +29,7 @@ static int name_lock_file(const lamina_store *store, char name[static 64])
         return error_errno(file ? -ENODATA : -errno, "cannot find this client's lock in /proc");
 }
 
-static int refuse_first_release(const lamina_store *store)
+int features_refuse_first_release(const lamina_store *store)
 {
         char name[64], wanted[sizeof(name) + 8], line[LINE_SIZE], holders[256];
         _cleanup_(fclosep) FILE *file = NULL;
@@ -60,7 +60,7 @@ int features_enable(lamina_store *store, uint32_t feature)
         struct superblock superblock = { 0 };
         int r;
 
-        r = refuse_first_release(store) ?: superblock_read(store->table.fd, &superblock);
+        r = features_refuse_first_release(store) ?: superblock_read(store->table.fd, &superblock);
         if (r >= 0 && !(superblock.incompatible & feature)) {
                 superblock.incompatible |= feature;
                 r = superblock_write(store->table.fd, &superblock);
@@ -68,5 +68,5 @@ int features_enable(lamina_store *store, uint32_t feature)
 
         /* A client takes its lock before it reads the superblock, so one that has missed the feature shows
          * now. */
-        return r < 0 ? r : refuse_first_release(store);
+        return r < 0 ? r : features_refuse_first_release(store);
 }

@@ -10,5 +10,8 @@
 
 #define FEATURES_LOCK_LENGTH 2
 
-/* -EBUSY while a client of the first release is attached. Once it has succeeded, none can attach. */
+/* -EBUSY while a client of the first release is attached. */
+int features_refuse_first_release(const lamina_store *store);
+
+/* Fails likewise. Once it has succeeded, no such client can attach. */
 int features_enable(lamina_store *store, uint32_t feature);

@@ -16,7 +16,8 @@ from support import BUILD, LONG, SOURCE
 from support.bus import Service
 from support.forms import store_of_form
 from support.store import Store
-from support.system import mount_points, wait_until
+from support.system import DEADLINE, mount_points, wait_until
+from support.trees import members
 
 COMMIT = "8ed3dcb"
 API_TESTS = ["api-lifecycle", "api-change", "api-transfer", "api-races"]
@@ -170,6 +171,25 @@ def test_a_job_commits_through_its_service(programs, bus, store, busybox_tar):
         service.stop()
         service.notifications.close()
     assert store.run("diff", "made").split() == ["A", "/new"]
+
+
+def test_no_rollback_spoils_its_export(programs, store, busybox_tar):
+    old = OldStore(store.root, programs)
+    old.run("import", "--tag", "box", busybox_tar)
+    old.run("create", "work", "box")
+    work = old.mount("work")
+    for number in range(100):
+        (work / f"file-{number}").write_bytes(b"x" * (1 << 17))
+    old.run("umount", "work")
+
+    with old.start("export", "--format", "layer", "work") as export:
+        start = os.read(export.stdout.fileno(), 512)
+        rollback = store.attempt("rollback", "--wait", "work", "box")
+        rest, errors = export.communicate(timeout=DEADLINE)
+    assert export.returncode == 0, errors
+    assert sum(name.startswith("file-") for name in members(start + rest)) == 100
+    assert rollback.returncode == 1 and b"Lamina 1.0" in rollback.stderr
+    store.run("rollback", "--wait", "work", "box")
 
 
 def test_it_refuses_a_store_with_shared_layers(programs, scratch):
