@@ -3,13 +3,19 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/statvfs.h>
 
+#include "base/tree.h"
 #include "content/init-copy.h"
 #include "content/init-layer.h"
 #include "content/upper.h"
 #include "core/directory.h"
 #include "core/mount-entry.h"
 #include "shm/crash.h"
+
+/* What a filesystem may still call free when it refuses a write. */
+#define FULL_BYTES (UINT64_C(4) << 20)
+#define FULL_INODES 64
 
 struct scratch {
         lamina_store *store;
@@ -79,17 +85,49 @@ static int swap(const struct scratch *scratch, slot_id id, const struct record *
         return set_record(store, id, *record, false);
 }
 
+/* ENOSPC may also come from the segment, or from the device below, and deleting files cures neither. */
+static bool disk_is_full(const lamina_store *store)
+{
+        struct statvfs fs;
+
+        return fstatvfs(store->layers_fd, &fs) == 0 && ((uint64_t) fs.f_bavail * fs.f_frsize < FULL_BYTES ||
+                                                        (fs.f_files != 0 && fs.f_favail < FULL_INODES));
+}
+
+/* Once the reset is decided, nobody reads the old changes, and they may be what fills the disk. */
+static int make_fresh_in_their_room(struct scratch *scratch, slot_id id, const struct record *record)
+{
+        lamina_store *store = scratch->store;
+        const char *changes = DIRECTORY_PATH(store, id, record->size_limit ? LAYER_VOLUME : LAYER_TREE);
+        int r;
+
+        scratch_done(scratch);
+        scratch->id = 0;
+
+        r = tree_remove(store->layers_fd, changes, UINT64_MAX);
+        if (r < 0)
+                return error_errno(r, "cannot delete its files");
+        CRASH_POINT("reset-emptied");
+
+        return make_fresh(scratch, id, record);
+}
+
 int reset_layer(lamina_store *store, slot_id id, const struct record *record)
 {
         _cleanup_(scratch_done) struct scratch scratch = { .store = store };
-        int r;
+        int r = make_fresh(&scratch, id, record);
+        const bool needs_room = r == -ENOSPC && !(record->flags & RECORD_MEMORY) && disk_is_full(store);
 
-        r = make_fresh(&scratch, id, record) ?: set_record(store, id, *record, true);
+        if (r >= 0 || needs_room)
+                r = set_record(store, id, *record, true);
         if (r < 0)
                 return r;
         CRASH_POINT("reset-decided");
 
-        r = swap(&scratch, id, record);
+        if (needs_room)
+                r = make_fresh_in_their_room(&scratch, id, record);
+        if (r >= 0)
+                r = swap(&scratch, id, record);
         return r < 0 ? error_prefix(r, "its changes are dropped, but the rest waits for its next use") : 0;
 }
 

@@ -198,7 +198,7 @@ int settings_set(lamina_store *store, enum setting setting, uint64_t value)
 
         r = check_value(store, setting, value) ?: change(store, setting, value);
         if (r < 0)
-                return error_prefix(r, "cannot set %s to %" PRIu64, name, value);
+                return error_prefix(r, "cannot set %s", name);
 
         event_emit(store, LAMINA_EVENT_CHANGED, 0, &(struct record){ .name = name });
         return 0;
