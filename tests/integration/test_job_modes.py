@@ -73,6 +73,18 @@ def test_mounts_of_a_tool_image_and_a_shared_cache(store, client, busybox):
     assert store.json("status")["mounts"] == 0
 
 
+def test_no_mount_hides_another(store, busybox):
+    store.import_tar(tars.make_tar(tars.file("tool", "hammer")), "--tag", "tools")
+    store.run("create", "cache")
+    assert store.run("run", "--mount", "tools:/c/tools", "--mount", "cache:/c", "busybox", "cat",
+                     "/c/tools/tool") == "hammer"
+    store.fails("run", "--mount", "cache:/c:ro", "--mount", "cache:/c/", "busybox", "true", cause="hides it",
+                status=125)
+    store.fails("run", "--mount", "cache:/dev/shm", "busybox", "true", cause="would hide it", status=2)
+    store.run("run", "--mount", "tools:/device", "busybox", "cat", "/device/tool")
+    assert store.json("status")["mounts"] == 0
+
+
 def test_a_place_stays_inside_the_tree(store, busybox, scratch):
     (scratch / "outside").mkdir()
     store.run("create", "work", "busybox")

@@ -17,6 +17,26 @@ static bool cut_suffix(char *text, const char *suffix)
         return true;
 }
 
+/* Run, and any runtime, mounts something else on these. */
+static bool is_covered(const char *place)
+{
+        static const char *const covered[] = { "dev", "proc", "sys" };
+        const char *name = place + strspn(place, "/");
+        const size_t length = strcspn(name, "/");
+
+        for (size_t i = 0; i < ELEMENTSOF(covered); i++)
+                if (strlen(covered[i]) == length && strncmp(name, covered[i], length) == 0)
+                        return true;
+        return false;
+}
+
+static int compare_place_lengths(const void *a, const void *b)
+{
+        const struct extra_mount *first = a, *second = b;
+
+        return (int) strlen(first->place) - (int) strlen(second->place);
+}
+
 int extra_mounts_parse(const struct cli *cli, struct extra_mounts *ret)
 {
         const char *text;
@@ -37,7 +57,14 @@ int extra_mounts_parse(const struct cli *cli, struct extra_mounts *ret)
                 mount->read_only = cut_suffix(mount->place, ":ro");
                 if (strchr(mount->place, ':'))
                         return fail_usage(cli, "--mount \"%s\": only :ro may follow the place", text);
+                if (is_covered(mount->place))
+                        return fail_usage(
+                                cli, "--mount \"%s\": a job's own /dev, /proc and /sys would hide it", text);
         }
+
+        /* So a place comes before those inside it. */
+        if (ret->n > 1)
+                qsort(ret->items, ret->n, sizeof(*ret->items), compare_place_lengths);
         return 0;
 }
 
@@ -50,12 +77,24 @@ void extra_mounts_free(struct extra_mounts *mounts)
         free(mounts->items);
 }
 
+/* In the same mount too, since one layer may have several. */
 static bool is_same_directory(int a, int b)
 {
-        struct stat first, second;
+        struct statx first, second;
 
-        return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-               first.st_ino == second.st_ino;
+        return statx(a, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &first) == 0 &&
+               statx(b, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &second) == 0 &&
+               first.stx_mnt_id == second.stx_mnt_id && first.stx_ino == second.stx_ino;
+}
+
+static int check_shown(const struct extra_mount *mount, int tree_fd)
+{
+        _cleanup_close_ int fd = tree_open(tree_fd, mount->place, O_PATH | O_DIRECTORY);
+
+        if (!is_same_directory(fd, mount->attached_fd))
+                return fail("cannot show \"%s\" at \"%s\": another --mount hides it", mount->ref,
+                            mount->place);
+        return 0;
 }
 
 static int attach(struct extra_mount *mount, lamina_store *store, int tree_fd,
@@ -90,6 +129,9 @@ int extra_mounts_attach(struct extra_mounts *mounts, lamina_store *store, const 
 
         for (size_t i = 0; i < mounts->n; i++)
                 if (attach(&mounts->items[i], store, tree_fd, *options) != 0)
+                        return EXIT_FAILURE;
+        for (size_t i = 0; i < mounts->n; i++)
+                if (check_shown(&mounts->items[i], tree_fd) != 0)
                         return EXIT_FAILURE;
         return 0;
 }
