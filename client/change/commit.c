@@ -154,6 +154,22 @@ static int produce(void *userdata, struct sink *sink)
         return changes_pack(&set, commit->epoch, sink, &commit->omissions) ?: lineage_check(&commit->lineage);
 }
 
+/* To their owner, a workspace's checkpoints are part of its changes, and not of its base. */
+static void warn_of_checkpoints_below(const struct commit *commit)
+{
+        const struct lamina_commit_options *options = &commit->options;
+        const struct lineage *lineage = &commit->lineage;
+        struct entry below;
+
+        if (options->warning && options->rebase_onto && !options->squash_onto && lineage->n_layers > 1 &&
+            lineage->layers[1].id != commit->parent->id &&
+            entry_peek(lineage->store, lineage->layers[1].id, &below) >= 0 &&
+            (below.record.flags & RECORD_CHECKPOINT))
+                options->warning(options->userdata,
+                                 "left out the changes in the checkpoints below it (to move them too, add "
+                                 "--squash-onto with the old base)");
+}
+
 static int import_changes(struct commit *commit, lamina_layer **ret)
 {
         const struct import_request request = { .progress = commit->options.progress,
@@ -161,8 +177,11 @@ static int import_changes(struct commit *commit, lamina_layer **ret)
                                                 .report_userdata = commit->options.userdata };
         int r = import_produced(commit->lineage.store, commit->parent, produce, commit, request, ret);
 
-        if (r >= 0)
-                pack_report_warn(&commit->omissions, commit->options.warning, commit->options.userdata);
+        if (r < 0)
+                return r;
+
+        pack_report_warn(&commit->omissions, commit->options.warning, commit->options.userdata);
+        warn_of_checkpoints_below(commit);
         return r;
 }
 

@@ -51,6 +51,17 @@ def test_a_writable_layer_alone_or_with_those_below(store, bases):
     assert (both / "release").read_text() == "new"
 
 
+def test_checkpoints_that_stay_behind_are_warned_of(store, bases):
+    store.run("create", "work", "old")
+    (store.mount("work") / "prepared").touch()
+    store.run("fork", "work", "try")
+    assert store.attempt("commit", "--rebase", "new", "work").stderr == b""
+    assert b"changes in the checkpoints below it" in store.attempt("commit", "--rebase", "new", "try").stderr
+
+    whole = store.attempt("commit", "--rebase", "new", "--squash-onto", "old", "--tag", "moved", "try")
+    assert whole.stderr == b"" and "prepared" in names(store.mount("moved"))
+
+
 def test_another_config_can_be_named(store, bases):
     store.run("commit", "--rebase", "new", "--image", "cache", "--tag", "moved", "cache")
     assert config_of(store, "moved")["config"] == {"Env": ["BASE=old"]}
