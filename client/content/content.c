@@ -174,14 +174,14 @@ bool content_is_imported(const lamina_store *store, const char *name)
         return has_member(store, name, LAYER_REASSEMBLY) || has_member(store, name, LAYER_SHARED);
 }
 
-int content_flush(lamina_store *store, const struct entry *entry)
+int content_flush_form(lamina_store *store, const struct entry *entry, bool shared)
 {
         const struct tree_usage usage = { entry->record.disk_size ?: entry->record.size,
                                           entry->record.inodes };
         _cleanup_close_ int fd = directory_open_member(store, entry->view.id, NULL), data_fd = -EBADF;
         int r = fd;
 
-        if (r >= 0 && form_is_shared(entry))
+        if (r >= 0 && shared)
                 r = data_fd = shared_open_data(store, entry->view.id);
         if (r < 0)
                 return r;
@@ -193,6 +193,11 @@ int content_flush(lamina_store *store, const struct entry *entry)
 
         r = data_fd >= 0 ? shared_flush(fd, data_fd, &usage) : tree_flush(fd, &usage);
         return r < 0 ? error_errno(r, "cannot flush the layer %s", entry->record.name) : 0;
+}
+
+int content_flush(lamina_store *store, const struct entry *entry)
+{
+        return content_flush_form(store, entry, form_is_shared(entry));
 }
 
 int content_set_flags(lamina_store *store, slot_id id, uint32_t set, uint32_t clear)

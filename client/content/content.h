@@ -53,6 +53,7 @@ void content_clear_healed(lamina_store *store);
 /* The rest are for the layer's owner. */
 
 int content_flush(lamina_store *store, const struct entry *entry);
+int content_flush_form(lamina_store *store, const struct entry *entry, bool shared);
 
 /* Gives the layer `id` the files of the caller's finished, unpublished layer `fresh`. */
 int content_replace(lamina_store *store, slot_id id, slot_id fresh, bool fresh_is_flushed);

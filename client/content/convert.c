@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/io.h"
+#include "content/content.h"
 #include "content/form.h"
 #include "content/probe.h"
 #include "content/rewrite.h"
@@ -34,18 +35,21 @@ static bool is_user(const lamina_store *store, uint32_t index, slot_id *ret)
 {
         struct slot_view view;
         struct entry entry;
+        bool held;
 
         *ret = 0;
         if (slot_peek(store->segment, index, &view) < 0 || view.state == SLOT_DYING)
                 return false;
+
+        /* Before the record, since a layer is marked as lasting under a handle, which may then go. */
+        held = hold_any(store->segment, view.id);
         if (view.state != SLOT_READY || entry_peek(store, view.id, &entry) < 0)
                 return true;
 
         *ret = view.id;
         if (entry_type(&entry) == RECORD_TAG)
                 return false;
-        return hold_any(store->segment, view.id) || !record_is_content(&entry.record) ||
-               (entry.record.flags & RECORD_LASTING);
+        return held || !record_is_content(&entry.record) || (entry.record.flags & RECORD_LASTING);
 }
 
 /*
@@ -189,6 +193,24 @@ static bool must_stay_directory(const lamina_store *store, const struct entry *l
         return false;
 }
 
+/*
+ * Files of the wanted form that are there already may be in use, and so stay unless they are damaged. Whoever
+ * made them may not have flushed them.
+ */
+static int provide_form(lamina_store *store, const struct entry *layer, const struct rewrite *rewrite)
+{
+        const slot_id id = layer->view.id;
+
+        if (form_exists(store, id, rewrite->to_shared)) {
+                HEARTBEAT(store, id);
+                const int r = content_verify_form(store, layer, rewrite->to_shared);
+
+                if (r != -EBADMSG && r != -EIO && r != -EUCLEAN)
+                        return r ?: content_flush_form(store, layer, rewrite->to_shared);
+        }
+        return rewrite_layer(store, id, rewrite);
+}
+
 /* Returns 1 if it has changed its form. */
 static int convert_owned(lamina_store *store, slot_id id, bool to_shared, struct conversion *conversion)
 {
@@ -204,8 +226,7 @@ static int convert_owned(lamina_store *store, slot_id id, bool to_shared, struct
                 return 0;
         }
 
-        /* An engine may be using a tree that is there, which must then not move. */
-        r = form_exists(store, id, to_shared) && !to_shared ? 0 : rewrite_layer(store, id, &rewrite);
+        r = provide_form(store, &layer, &rewrite);
         CRASH_POINT("form-added");
         return r < 0 ? r : rewrite_record(store, id, to_shared ? RECORD_SHARED : 0, RECORD_SHARED) ?: 1;
 }

@@ -3,9 +3,11 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "content/shared.h"
+#include "core/heartbeat.h"
 #include "erofs/image-reader.h"
 #include "shm/crash.h"
 #include "shm/wait.h"
@@ -61,10 +63,19 @@ static int make(const lamina_store *store, slot_id top, const struct lower_trees
 
         /* Closing would not do: a child that another thread has forked shares the lock. */
         (void) flock(dir_fd, LOCK_UN);
-        return r < 0 ? error_prefix(r, "cannot merge the metadata of its layers") : 0;
+        return r;
 }
 
-int flattened_open(const lamina_store *store, slot_id top, const struct lower_trees *trees)
+static int make_in_memory(const struct lower_trees *trees)
+{
+        _cleanup_close_ int fd = memfd_create(SHARED_FLATTENED, MFD_CLOEXEC);
+
+        if (fd < 0)
+                return error_errno(-errno, "cannot make a file in memory");
+        return flatten(trees, fd) ?: TAKE_FD(fd);
+}
+
+int flattened_open(lamina_store *store, slot_id owned, slot_id top, const struct lower_trees *trees)
 {
         const char *path = SHARED_PATH(store, top, SHARED_FLATTENED);
         int fd;
@@ -74,7 +85,14 @@ int flattened_open(const lamina_store *store, slot_id top, const struct lower_tr
                 return open_image(trees->dir_fd, trees->paths[0]);
 
         fd = open_image(store->layers_fd, path);
-        return fd != -ENOENT ? fd : make(store, top, trees) ?: open_image(store->layers_fd, path);
+        if (fd != -ENOENT)
+                return fd;
+
+        HEARTBEAT(store, owned);
+        fd = make(store, top, trees) ?: open_image(store->layers_fd, path);
+        if (fd == -ENOSPC || fd == -EDQUOT)
+                fd = make_in_memory(trees);
+        return fd < 0 ? error_prefix(fd, "cannot merge the metadata of its layers") : fd;
 }
 
 uint64_t flattened_size(const lamina_store *store, slot_id top)

@@ -8,8 +8,11 @@
 #include "core/store.h"
 #include "unpack/unpack.h"
 
-/* Returns a descriptor of the image of `trees`, which are the metadata images of `top` and all below it. */
-int flattened_open(const lamina_store *store, slot_id top, const struct lower_trees *trees);
+/*
+ * Returns a descriptor of the image of `trees`, which are the metadata images of `top` and all below it. On a
+ * full disk it is one in memory. The caller owns the layer `owned`, whose waiters get signs of life.
+ */
+int flattened_open(lamina_store *store, slot_id owned, slot_id top, const struct lower_trees *trees);
 
 /* The disk that it takes now. */
 uint64_t flattened_size(const lamina_store *store, slot_id top);

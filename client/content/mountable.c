@@ -63,7 +63,8 @@ int mountable_prepare(lamina_store *store, const struct entry *layer, enum mount
         return r < 0 ? r : 0;
 }
 
-int mountable_resolve(const lamina_store *store, struct stack *stack, enum mountable_use use, int *ret_fd)
+int mountable_resolve(lamina_store *store, slot_id owned, struct stack *stack, enum mountable_use use,
+                      int *ret_fd)
 {
         _cleanup_close_ int image_fd = -EBADF, fd = -EBADF;
         char path[EROFS_MOUNT_PATH_SIZE];
@@ -78,7 +79,7 @@ int mountable_resolve(const lamina_store *store, struct stack *stack, enum mount
                 return r < 0 ? r : 0;
 
         image_fd = flattened_open(
-                store, stack->shared[split],
+                store, owned, stack->shared[split],
                 &(struct lower_trees){ store->layers_fd, stack->paths + split, stack->n - split });
         fd = image_fd < 0 ? image_fd : erofs_mount(image_fd, path);
         if (fd < 0)

@@ -23,5 +23,7 @@ int mountable_prepare(lamina_store *store, const struct entry *layer, enum mount
 /*
  * Then replaces each image in the layer's stack. Returns 1 if the lowest tree is now a flattened image, whose
  * stubs lead to DATA_TREE_PATH. Its mount is then in `*ret_fd`, and must be kept until the overlay exists.
+ * `owned` is the layer that the caller owns, or 0.
  */
-int mountable_resolve(const lamina_store *store, struct stack *stack, enum mountable_use use, int *ret_fd);
+int mountable_resolve(lamina_store *store, slot_id owned, struct stack *stack, enum mountable_use use,
+                      int *ret_fd);

@@ -62,16 +62,18 @@ int rewrite_take_tree(lamina_store *store, slot_id id, slot_id fresh)
 {
         static const char *const members[] = { LAYER_REASSEMBLY, LAYER_DISPLACED, LAYER_TREE };
         uint32_t n_handles, n_mounts;
+        struct entry layer;
         char aside[32];
-        int r = 0;
+        int r = entry_peek(store, id, &layer);
 
         for (size_t i = 0; r >= 0 && i < ELEMENTSOF(members); i++)
                 r = exchange_member(store, id, fresh, members[i]);
 
-        /* Mounts of it or of a child may be using the old tree, which then stays for as long as the layer. */
+        /* Mounts, also of a child or an engine, may use the old tree, which then stays with the layer. */
         hold_count(store->segment, id, &n_handles, &n_mounts);
         (void) snprintf(aside, sizeof(aside), "damaged-%" PRIx64, fresh);
-        if (r >= 0 && (n_mounts > 0 || link_next(store->segment, id, 0) != 0))
+        if (r >= 0 &&
+            (n_mounts > 0 || link_next(store->segment, id, 0) != 0 || (layer.record.flags & RECORD_LASTING)))
                 (void) renameat(store->layers_fd, DIRECTORY_PATH(store, fresh, LAYER_TREE), store->layers_fd,
                                 DIRECTORY_PATH(store, id, aside));
 

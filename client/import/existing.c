@@ -11,6 +11,7 @@
 #include "core/heartbeat.h"
 #include "core/last-use.h"
 #include "records/labels.h"
+#include "shm/crash.h"
 
 int existing_hold(lamina_store *store, const char *chain_id, lamina_layer **ret)
 {
@@ -77,11 +78,25 @@ int existing_keep(lamina_store *store, slot_id id, const struct import_request *
         return r;
 }
 
-/* Marked first, so that a kill between the swaps leaves it for the next import to heal. */
+static int examine(lamina_store *store, slot_id id)
+{
+        struct entry entry;
+
+        return entry_peek(store, id, &entry)
+                       ?: (entry.record.flags & RECORD_DAMAGED ? -EBADMSG : content_verify(store, id));
+}
+
 static int heal_owned(lamina_store *store, slot_id id, slot_id fresh, bool fresh_is_flushed)
 {
         HEARTBEAT(store, id);
 
+        /* Another import may have healed it meanwhile, and its caller is then using the files. */
+        const int r = examine(store, id);
+
+        if (r != -EBADMSG)
+                return r;
+
+        /* Marked first, so that a kill between the swaps leaves it for the next import to heal. */
         return content_set_flags(store, id, RECORD_DAMAGED, 0)
                        ?: content_replace(store, id, fresh, fresh_is_flushed)
                        ?: content_set_flags(store, id, 0, RECORD_DAMAGED | RECORD_UNVERIFIED);
@@ -89,14 +104,11 @@ static int heal_owned(lamina_store *store, slot_id id, slot_id fresh, bool fresh
 
 int existing_heal(lamina_store *store, slot_id id, slot_id fresh, bool fresh_is_flushed)
 {
-        struct entry entry;
-        int r;
+        int r = examine(store, id);
 
-        r = entry_peek(store, id, &entry);
-        if (r >= 0)
-                r = entry.record.flags & RECORD_DAMAGED ? -EBADMSG : content_verify(store, id);
         if (r != -EBADMSG)
                 return r;
+        CRASH_POINT("heal-wanted");
 
         r = entry_begin(store, id, OPERATION_IMPORT);
         if (r < 0)

@@ -149,7 +149,7 @@ int snapshot_directories(lamina_layer *handle, struct lamina_directories **ret)
         r = mountable_prepare(handle->store, &layer, MOUNTABLE_DIRECTORIES)
                     ?: stack_of(handle->store, &layer, &stack);
         if (r >= 0)
-                r = mountable_resolve(handle->store, &stack, MOUNTABLE_DIRECTORIES, NULL)
+                r = mountable_resolve(handle->store, 0, &stack, MOUNTABLE_DIRECTORIES, NULL)
                             ?: note_lasting(handle->store, &layer);
         if (r >= 0 && layer.record.kind == LAMINA_KIND_ACTIVE)
                 r = layer.record.size_limit ? error_set(-EOPNOTSUPP, "it has a size limit")

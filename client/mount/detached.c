@@ -197,7 +197,7 @@ static int prepare_trees(lamina_store *store, const struct entry *layer, struct 
         if (r >= 0 && !active)
                 r = directory_make(store, id);
         if (r >= 0)
-                r = mountable_resolve(store, lowers, MOUNTABLE_HERE, image_fd);
+                r = mountable_resolve(store, id, lowers, MOUNTABLE_HERE, image_fd);
         if (r != 0)
                 return r < 0 ? r : 0;
 
