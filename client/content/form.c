@@ -87,6 +87,10 @@ int form_set(lamina_store *store, uint64_t form)
                 r = store->rootless ? error_set(-EOPNOTSUPP, "a rootless store cannot have the shared form")
                                     : probe_shared_form();
 
+                /* A refusal must not leave directories that the first release takes for someone else's. */
+                if (r >= 0)
+                        r = features_refuse_first_release(store);
+
                 /* So that the feature alone does not change the form, if the rest fails. */
                 if (r >= 0)
                         r = settings_set(store, SETTING_LAYER_FORM, LAMINA_FORM_DIRECTORY);

@@ -130,6 +130,7 @@ def test_a_client_of_the_first_release_keeps_the_form_off(scratch):
         store.fails("config", "--layer-form", "shared",
                     cause=f"Lamina 1.0 has the store open.*pid {os.getpid()}")
         assert struct.unpack_from("<I", (store.root / "records").read_bytes(), 16) == (0,)
+        assert not {"data", "donors"} & set(os.listdir(store.root))
 
     top = import_stack(store, LAYERS[0])
     store.run("exec", top, "--", *store.command("config", "--layer-form", "shared"))
