@@ -117,9 +117,19 @@ static int note_lasting(lamina_store *store, const struct entry *layer)
         return r == -EROFS ? 0 : r;
 }
 
-static int prepare_for_engine(lamina_store *store, slot_id id, const struct stack *stack)
+static bool was_rolled_back(const lamina_store *store, const struct entry *layer)
+{
+        struct entry now;
+
+        return entry_peek(store, layer->view.id, &now) >= 0 &&
+               now.record.rollbacks != layer->record.rollbacks;
+}
+
+/* Does nothing after a rollback, since `stack` is then of the old parent. */
+static int prepare_for_engine(lamina_store *store, const struct entry *layer, const struct stack *stack)
 {
         const unsigned ready = MARK_PREPARED | MARK_MOUNTED;
+        const slot_id id = layer->view.id;
         int r;
 
         if ((entry_marks(store, id) & ready) == ready)
@@ -129,9 +139,11 @@ static int prepare_for_engine(lamina_store *store, slot_id id, const struct stac
         if (r < 0)
                 return r;
 
-        if (!(entry_marks(store, id) & MARK_MOUNTED))
-                entry_mark(store, id, MARK_MOUNTED | MARK_ENGINE_ONLY, 0);
-        r = upper_prepare(store, id, stack_top(stack));
+        if (!was_rolled_back(store, layer)) {
+                if (!(entry_marks(store, id) & MARK_MOUNTED))
+                        entry_mark(store, id, MARK_MOUNTED | MARK_ENGINE_ONLY, 0);
+                r = upper_prepare(store, id, stack_top(stack));
+        }
         entry_end(store, id);
         return r;
 }
@@ -153,9 +165,12 @@ int snapshot_directories(lamina_layer *handle, struct lamina_directories **ret)
                             ?: note_lasting(handle->store, &layer);
         if (r >= 0 && layer.record.kind == LAMINA_KIND_ACTIVE)
                 r = layer.record.size_limit ? error_set(-EOPNOTSUPP, "it has a size limit")
-                                            : prepare_for_engine(handle->store, handle->id, &stack);
+                                            : prepare_for_engine(handle->store, &layer, &stack);
         else if (r >= 0 && stack.n == 0)
                 r = stack_add(&stack, EMPTY_TREE_PATH);
+
+        if (was_rolled_back(handle->store, &layer) || (layer.record.flags & RECORD_RESETTING))
+                return snapshot_directories(handle, ret);
         if (r >= 0)
                 r = describe_directories(handle->store, &layer, &stack, ret);
 
