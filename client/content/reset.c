@@ -94,6 +94,11 @@ static bool disk_is_full(const lamina_store *store)
                                                         (fs.f_files != 0 && fs.f_favail < FULL_INODES));
 }
 
+static bool lacks_room(const lamina_store *store, const struct record *record, int result)
+{
+        return result == -ENOSPC && !(record->flags & RECORD_MEMORY) && disk_is_full(store);
+}
+
 /* Once the reset is decided, nobody reads the old changes, and they may be what fills the disk. */
 static int make_fresh_in_their_room(struct scratch *scratch, slot_id id, const struct record *record)
 {
@@ -116,7 +121,7 @@ int reset_layer(lamina_store *store, slot_id id, const struct record *record)
 {
         _cleanup_(scratch_done) struct scratch scratch = { .store = store };
         int r = make_fresh(&scratch, id, record);
-        const bool needs_room = r == -ENOSPC && !(record->flags & RECORD_MEMORY) && disk_is_full(store);
+        const bool needs_room = lacks_room(store, record, r);
 
         if (r >= 0 || needs_room)
                 r = set_record(store, id, *record, true);
@@ -142,6 +147,8 @@ int reset_finish_owned(lamina_store *store, slot_id id)
                 return r;
 
         r = mount_entry_refuse_busy(store, id) ?: make_fresh(&scratch, id, &layer.record);
+        if (lacks_room(store, &layer.record, r))
+                r = make_fresh_in_their_room(&scratch, id, &layer.record);
         if (r >= 0)
                 r = swap(&scratch, id, &layer.record);
         return r < 0 ? error_prefix(r, "cannot finish its rollback") : 0;

@@ -12,7 +12,8 @@ from support.store import Store
 from support.system import loop_filesystem
 
 
-@pytest.mark.parametrize("killed", [False, pytest.param(True, marks=needs_crash_points)])
+@pytest.mark.parametrize("killed", [None, pytest.param("reset-decided", marks=needs_crash_points),
+                                    pytest.param("reset-emptied", marks=needs_crash_points)])
 @pytest.mark.parametrize("options", [[], ["--size", "32M"]])
 @pytest.mark.parametrize("kind", ["ext4", "xfs"])
 def test_a_rollback_uses_the_room_of_what_it_drops(scratch, kind, options, killed):
@@ -31,7 +32,7 @@ def test_a_rollback_uses_the_room_of_what_it_drops(scratch, kind, options, kille
         store.fails("config", "--layer-form", "directory", cause="(?i)set layer-form: .*no space")
 
         rollback = store.attempt("rollback", "--wait", "work", "good",
-                                 env={"LAMINA_CRASH_AT": "reset-emptied"} if killed else {})
+                                 env={"LAMINA_CRASH_AT": killed} if killed else {})
         assert rollback.returncode == (-signal.SIGKILL if killed else 0), rollback.stderr
         tree = store.mount("work")
         assert sorted(os.listdir(tree)) == ["base", "good", "token"]
