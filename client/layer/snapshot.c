@@ -154,7 +154,9 @@ int snapshot_directories(lamina_layer *handle, struct lamina_directories **ret)
         struct entry layer;
         int r;
 
-        r = reset_finish(handle->store, handle->id) ?: resolve_id(handle->store, handle->id, true, &layer);
+        r = reset_finish(handle->store, handle->id);
+        if (r >= 0)
+                r = resolve_id(handle->store, handle->id, true, &layer);
         if (r < 0)
                 return r;
 
@@ -222,7 +224,9 @@ static int seal_owned(lamina_store *store, slot_id id, const char *name, struct 
         ENTRY(layer);
         int r;
 
-        r = reset_finish_owned(store, id) ?: entry_load(store, id, &layer);
+        r = reset_finish_owned(store, id);
+        if (r >= 0)
+                r = entry_load(store, id, &layer);
         if (r >= 0)
                 r = check_sealable(store, &layer);
         if (r >= 0)
