@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "registry/connection.h"
+#include "registry/http-pool.h"
 #include "registry/proxy.h"
 #include "registry/secret.h"
 
@@ -245,7 +245,7 @@ static int outcome(const struct exchange *exchange)
 {
         if (exchange->result == CURLE_OK)
                 return 0;
-        return connection_error(exchange->connection, &exchange->response.site, exchange->result);
+        return http_pool_error(exchange->connection, &exchange->response.site, exchange->result);
 }
 
 static ssize_t body_read(struct source *source, void *buffer, size_t size)
@@ -395,7 +395,7 @@ int http_exchange(struct http_client *client, const struct http_request *request
         if (r >= 0)
                 r = add_headers(exchange);
         if (r >= 0)
-                r = connection_take(client, &response->site, &exchange->connection);
+                r = http_pool_take(client, &response->site, &exchange->connection);
         if (r >= 0)
                 r = start(exchange);
         if (r < 0)
@@ -417,7 +417,7 @@ void http_response_freep(struct http_response **response)
                 return;
 
         if (exchange->connection)
-                connection_return(exchange->client, exchange->connection);
+                http_pool_return(exchange->client, exchange->connection);
         sym_curl_slist_free_all(exchange->request_headers);
         forget_headers(&exchange->response);
         free(exchange->response.url);

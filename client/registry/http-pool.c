@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-#include "registry/connection.h"
+#include "registry/http-pool.h"
 
 #include <string.h>
 
@@ -9,7 +9,7 @@
 
 #define RECEIVE_BUFFER_SIZE (256L * 1024)
 
-static void connection_free(struct http_connection *connection)
+static void http_pool_free(struct http_connection *connection)
 {
         sym_curl_easy_cleanup(connection->easy);
         sym_curl_multi_cleanup(connection->multi);
@@ -22,7 +22,7 @@ void http_client_done(struct http_client *client)
                 struct http_connection *first = client->idle;
 
                 client->idle = first->next;
-                connection_free(first);
+                http_pool_free(first);
         }
         certificates_done(&client->certificates);
 }
@@ -62,7 +62,7 @@ static int set_options(struct http_connection *connection, const struct http_cli
         return 0;
 }
 
-int connection_take(struct http_client *client, const struct site *site, struct http_connection **ret)
+int http_pool_take(struct http_client *client, const struct site *site, struct http_connection **ret)
 {
         struct http_connection *connection;
         int r;
@@ -83,7 +83,7 @@ int connection_take(struct http_client *client, const struct site *site, struct 
 
         r = connection->multi && connection->easy ? set_options(connection, client, site) : error_oom();
         if (r < 0) {
-                connection_free(connection);
+                http_pool_free(connection);
                 return r;
         }
 
@@ -91,7 +91,7 @@ int connection_take(struct http_client *client, const struct site *site, struct 
         return 0;
 }
 
-void connection_return(struct http_client *client, struct http_connection *connection)
+void http_pool_return(struct http_client *client, struct http_connection *connection)
 {
         sym_curl_multi_remove_handle(connection->multi, connection->easy);
         sym_curl_easy_reset(connection->easy);
@@ -102,7 +102,7 @@ void connection_return(struct http_client *client, struct http_connection *conne
         pthread_mutex_unlock(&client->mutex);
 }
 
-int connection_error(const struct http_connection *connection, const struct site *site, CURLcode code)
+int http_pool_error(const struct http_connection *connection, const struct site *site, CURLcode code)
 {
         const char *summary = sym_curl_easy_strerror(code), *host = site->host;
         const char *detail = connection->detail[0] ? connection->detail : summary;

@@ -13,8 +13,8 @@ struct http_connection {
 };
 
 /* Gives a handle with all options set that depend on the client and the site, but not on the request. */
-int connection_take(struct http_client *client, const struct site *site, struct http_connection **ret);
-void connection_return(struct http_client *client, struct http_connection *connection);
+int http_pool_take(struct http_client *client, const struct site *site, struct http_connection **ret);
+void http_pool_return(struct http_client *client, struct http_connection *connection);
 
 /* Turns libcurl's failure into an errno and a message that holds no secret. */
-int connection_error(const struct http_connection *connection, const struct site *site, CURLcode code);
+int http_pool_error(const struct http_connection *connection, const struct site *site, CURLcode code);
