@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(Lamina VERSION 1.0.0 DESCRIPTION "A container layer store in shared memory" LANGUAGES C)
+project(Lamina VERSION 1.1.0 DESCRIPTION "A container layer store in shared memory" LANGUAGES C)
 
 include(GNUInstallDirs)
 
