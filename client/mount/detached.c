@@ -125,7 +125,9 @@ static int refuse_live(const lamina_store *store, slot_id layer, uint64_t varian
 /* A volatile mount leaves one, in case the machine crashed under it. After a crash the layer is gone. */
 static void remove_volatile_marker(const lamina_store *store, const struct overlay *overlay)
 {
-        _cleanup_close_ int fd = openat(store->layers_fd, overlay->work, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        _cleanup_close_ int fd =
+                overlay->work ? openat(store->layers_fd, overlay->work, O_PATH | O_DIRECTORY | O_CLOEXEC)
+                              : -EBADF;
 
         if (fd >= 0)
                 (void) tree_remove(fd, "work/incompat", UINT64_MAX);

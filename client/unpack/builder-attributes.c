@@ -133,6 +133,8 @@ int builder_set_attributes(struct builder *builder, struct node *node, const str
         struct tar_entry applied = *entry;
         int r;
 
+        node->fingerprint = 0;
+
         /* The owner comes first, since changing it drops capabilities and the setuid bit. */
         r = set_owner(builder, target, &applied);
         if (r < 0)
@@ -142,7 +144,6 @@ int builder_set_attributes(struct builder *builder, struct node *node, const str
                                                         : fchmod(fd, applied.mode & 07777)) < 0)
                 return error_errno(-errno, "cannot set its mode");
 
-        node->fingerprint = 0;
         r = set_xattrs(builder, node, target, entry);
         if (r < 0)
                 return r;

@@ -27,7 +27,7 @@ static int make_lower_link(struct finish *f, struct node *node)
         struct node *target = node->link;
         LOWER_FILE(file);
         char path[PATH_MAX];
-        struct stat st;
+        struct stat st = { 0 };
         int r;
 
         node->number = 0;

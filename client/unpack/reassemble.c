@@ -292,6 +292,7 @@ static int verify_tar(struct reassembly *a, const struct digest *diff_id)
 
         hashing.hasher = hasher;
         r = write_tar(a, &hashing.sink);
+        a->sink = NULL;
         if (r >= 0)
                 r = hasher_finish(hasher, &found);
         if (r < 0)

@@ -35,7 +35,7 @@ int process_find(pid_t pid, struct process *ret)
 int process_open(struct process process)
 {
         _cleanup_close_ int fd = (int) syscall(SYS_pidfd_open, process.pid, 0);
-        struct process now;
+        struct process now = { 0 };
         int r;
 
         /* The pid may have gone to a thread, which has no such descriptor. */

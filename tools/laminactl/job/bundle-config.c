@@ -118,9 +118,11 @@ static int write_document(const json_t *document, const char *directory)
         const size_t size = sym_json_dumpb(document, NULL, 0, JSON_INDENT(2));
         _cleanup_free_ char *path = format_string("%s/config.json", directory), *text = allocate(size + 1, 1);
         FILE *file = fopen(path, "wxe");
+        bool written;
 
         (void) sym_json_dumpb(document, text, size, JSON_INDENT(2));
-        if (!file || (fprintf(file, "%s\n", text) < 0) | (fclose(file) != 0))
+        written = file && fprintf(file, "%s\n", text) >= 0;
+        if (!file || fclose(file) != 0 || !written)
                 return fail_errno(errno, "cannot write %s", path);
         return 0;
 }
