@@ -3,6 +3,7 @@
  * One caller on the service's socket. sd_bus_attach_event() would have the loop ask every connection for its
  * state before each wait, so each is driven from here, by the edges of its socket.
  */
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -155,6 +156,25 @@ static int identify(struct server *server, struct connection *connection, int fd
         return n_surplus > SURPLUS_MAX ? -ENOBUFS : r;
 }
 
+/* Through a copy, since sd-bus closes its descriptor at a hang-up, and another thread may then get the
+ * number. */
+static int watch(struct server *server, struct connection *connection, int fd)
+{
+        _cleanup_close_ int copy = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+        int r;
+
+        if (copy < 0)
+                return -errno;
+
+        r = sd_event_add_io(server->event, &connection->source, copy, EPOLLIN | EPOLLOUT | EPOLLET, on_ready,
+                            connection);
+        if (r < 0)
+                return r;
+
+        TAKE_FD(copy);
+        return sd_event_source_set_io_fd_own(connection->source, true);
+}
+
 /* "Anonymous" only makes sd-bus ignore the uid that a client claims, which is wrong in a user namespace. */
 static int start(struct server *server, struct connection *connection, int fd)
 {
@@ -182,8 +202,7 @@ static int start(struct server *server, struct connection *connection, int fd)
 
         /* sd-bus asks for 8 MiB, in which unread replies would escape the budget. */
         (void) setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ SEND_BUFFER_SIZE }, sizeof(int));
-        return sd_event_add_io(server->event, &connection->source, fd, EPOLLIN | EPOLLOUT | EPOLLET, on_ready,
-                               connection);
+        return watch(server, connection, fd);
 }
 
 int connection_new(struct server *server, int fd, const char *service_name, struct connection **list)
