@@ -2,6 +2,7 @@
 """checkpoint, fork and rollback."""
 import mmap
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -333,8 +334,11 @@ def test_a_rollback_spoils_no_image_that_is_being_made(store, work, command):
     with store.start(command, "--tag", "made", "work", env={"LAMINA_STOP_AT": "directory-made"}) as slow:
         stopped_process(slow.pid)
         store.run("rollback", "--wait", "work", store.inspect("work")["parent"])
-        while slow.poll() is None:
-            subprocess.run(["kill", "-CONT", str(slow.pid)], check=False)
+        # Only while it is stopped: a SIGCONT at its exit cancels the stop that LeakSanitizer waits for.
+        slow.send_signal(signal.SIGCONT)
+        while os.waitid(os.P_PID, slow.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code == os.CLD_STOPPED:
+            slow.send_signal(signal.SIGCONT)
+        slow.wait()
         assert b"rolled back meanwhile" in slow.stderr.read() and slow.returncode == 1
     assert store.json("status")["images"] == 0 and shown(store, "work") != tree
 
