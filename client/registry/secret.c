@@ -2,13 +2,11 @@
 #include "registry/secret.h"
 
 #include <stdarg.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "base/error.h"
-
-static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 int string_format(char **ret, const char *format, ...)
 {
@@ -61,24 +59,12 @@ void secret_mask(char *text, const char *secret)
 
 int base64_encode(const char *text, char **ret)
 {
-        char *result = malloc(strlen(text) / 3 * 4 + 5), *out = result;
-        unsigned n_bits = 0;
-        uint32_t bits = 0;
+        char *result = malloc(BASE64_LENGTH(strlen(text)) + 1);
 
         if (!result)
                 return error_oom();
 
-        for (; *text; text++) {
-                bits = bits << 8 | (uint8_t) *text;
-                for (n_bits += 8; n_bits >= 6; n_bits -= 6)
-                        *out++ = alphabet[bits >> (n_bits - 6) & 63];
-        }
-        if (n_bits > 0)
-                *out++ = alphabet[bits << (6 - n_bits) & 63];
-        while ((out - result) % 4 != 0)
-                *out++ = '=';
-
-        *out = '\0';
+        base64_format(text, strlen(text), result);
         *ret = result;
         return 0;
 }
@@ -86,28 +72,11 @@ int base64_encode(const char *text, char **ret)
 int base64_decode(const char *text, char **ret)
 {
         _cleanup_secret_ char *result = calloc(1, strlen(text) + 1);
-        unsigned n_bits = 0;
-        uint32_t bits = 0;
-        size_t size = 0;
 
         if (!result)
                 return error_oom();
-
-        for (; *text; text++) {
-                const char *digit = strchr(alphabet, *text == '-' ? '+' : *text == '_' ? '/' : *text);
-
-                if (strchr("= \t\r\n", *text))
-                        continue;
-                if (!digit)
-                        return -EINVAL;
-
-                bits = bits << 6 | (uint32_t) (digit - alphabet);
-                n_bits += 6;
-                if (n_bits >= 8) {
-                        n_bits -= 8;
-                        result[size++] = (char) (bits >> n_bits);
-                }
-        }
+        if (base64_parse(text, strlen(text), result) < 0)
+                return -EINVAL;
 
         *ret = TAKE_PTR(result);
         return 0;

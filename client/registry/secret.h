@@ -16,8 +16,6 @@ void secret_freep(char **secret);
 /* Overwrites each occurrence of `secret`, which may be NULL, with asterisks. */
 void secret_mask(char *text, const char *secret);
 
-/* libcrypto's decoder takes one alphabet, and wants the padding that people's auth files often lack. */
+/* base64_format() and base64_parse(), for strings. */
 int base64_encode(const char *text, char **ret);
-
-/* Accepts either alphabet, line breaks and missing padding. Gives -EINVAL, with no message, for all else. */
 int base64_decode(const char *text, char **ret);
