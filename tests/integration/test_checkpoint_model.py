@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from support import LONG, tars
+from support import LONG, SANITIZED, tars
 from support.trees import describe, import_stack, names
 
 NAMES = "abcd"
@@ -129,7 +129,7 @@ class Layer:
                 self.separate(name)
 
 
-@pytest.mark.parametrize("seed", range(200 if LONG else 8))
+@pytest.mark.parametrize("seed", range(200 if LONG else len(KINDS) if SANITIZED else 8))
 def test_every_tree_matches_its_model(store, scratch, seed):
     rng = random.Random(seed)
     numbers = iter(range(1 << 30))

@@ -5,16 +5,16 @@ import dataclasses
 import gzip
 import itertools
 import json
-import os
 import random
 
 import pytest
 
+from support import LONG, SANITIZED
 from support.images import HOST, MANIFEST, Image, descriptor, docker_archive, layer, pack, skopeo
 from support.registries import real_registry
 from support.tars import digest
 
-SEEDS = range(40 if os.environ.get("LAMINA_TEST_LONG") else 4)
+SEEDS = range(40 if LONG else 1 if SANITIZED else 4)
 STEPS = 45
 ARCHITECTURES = sorted({HOST, "s390x", "arm/v6"})
 

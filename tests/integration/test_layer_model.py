@@ -9,7 +9,7 @@ import stat
 
 import pytest
 
-from support import LONG
+from support import LONG, SANITIZED
 from support.forms import check_images
 from support.tars import directory, file, hardlink, make_tar, opaque, symlink, whiteout
 from support.trees import describe, import_stack, names
@@ -134,7 +134,7 @@ def apart_from_links(tree):
     return {name: {**item, "first_name": None} for name, item in tree.items()}
 
 
-@pytest.mark.parametrize("seed", range(1000 if LONG else 40))
+@pytest.mark.parametrize("seed", range(1000 if LONG else 12 if SANITIZED else 40))
 def test_random_stack(store, seed):
     rng = random.Random(seed)
     layers, tree = [], {}
