@@ -71,12 +71,40 @@ uint32_t link_drop(struct segment *segment, slot_id id, unsigned position)
         return target;
 }
 
+#define BLOCK_SLOTS 32
+
+typedef uint32_t link_vector __attribute__((vector_size(16), may_alias));
+static_assert(offsetof(struct layout, links) % sizeof(link_vector) == 0, "vectors must be aligned");
+
+/* Several links to a load, which C's atomics cannot say. Each is still read whole, and once. */
+__attribute__((no_sanitize("thread"))) static bool block_links_to(const struct links *block, uint32_t index)
+{
+        const volatile link_vector *vectors = (const volatile link_vector *) block;
+        link_vector equal = { 0 };
+
+#pragma GCC unroll 16
+        for (size_t i = 0; i < BLOCK_SLOTS * sizeof(*block) / sizeof(*vectors); i++)
+                equal |= (link_vector) (vectors[i] == index);
+        return equal[0] | equal[1] | equal[2] | equal[3];
+}
+
+static uint32_t link_between(const struct segment *segment, slot_id target, uint32_t i, uint32_t end)
+{
+        /* Orders the plain loads after the caller's mark, as atomic ones would be. */
+        atomic_thread_fence(memory_order_seq_cst);
+
+        while (i < end)
+                if (i % BLOCK_SLOTS == 0 && end - i >= BLOCK_SLOTS &&
+                    !block_links_to(&segment->at->links[i], slot_id_index(target)))
+                        i += BLOCK_SLOTS;
+                else if (link_exists(segment, i++, target))
+                        return i - 1;
+        return 0;
+}
+
 uint32_t link_next(const struct segment *segment, slot_id target, uint32_t after)
 {
-        for (uint32_t i = after + 1, n = segment_n_slots(segment); i < n; i++)
-                if (link_exists(segment, i, target))
-                        return i;
-        return 0;
+        return link_between(segment, target, after + 1, segment_n_slots(segment));
 }
 
 bool link_witnessed(const struct segment *segment, slot_id target)
@@ -94,7 +122,7 @@ bool link_search(struct segment *segment, slot_id target)
         /* From the last witness on, so that removing all children in turn is one pass and not one each. */
         found = link_next(segment, target, last);
         if (found == 0 && last != 0)
-                found = link_next(segment, target, 0);
+                found = link_between(segment, target, 1, last + 1);
 
         relaxed_store(witness, found);
         return found != 0;

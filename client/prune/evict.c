@@ -123,13 +123,11 @@ int evict_item(lamina_store *store, const struct item *item, uint64_t grace_usec
         const struct eviction eviction = { store, item, grace_usec };
         int r = unpin(&eviction, item->id);
         bool any = r > 0;
-        struct entry tag;
 
-        for (uint32_t cursor = 0; r >= 0 && entry_next_landmark(store, item->id, &cursor, &tag);)
-                if (entry_type(&tag) == RECORD_TAG) {
-                        r = unpin(&eviction, tag.view.id);
-                        any |= r > 0;
-                }
+        for (const struct noted_tag *tag = item->tags; r >= 0 && tag; tag = tag->next) {
+                r = unpin(&eviction, tag->id);
+                any |= r > 0;
+        }
         if (r < 0)
                 return r == -EAGAIN ? 0 : r;
 

@@ -23,6 +23,7 @@ void inventory_done(struct inventory *inventory)
                 sharing_done(inventory->sharing);
         free(TAKE_PTR(inventory->sharing));
         free(TAKE_PTR(inventory->nodes));
+        free(TAKE_PTR(inventory->tags));
         free(TAKE_PTR(inventory->items));
 }
 
@@ -109,6 +110,19 @@ static void mark_in_use(struct inventory *inventory, uint32_t index)
         }
 }
 
+/* A tag that is being moved links to two images, and is listed with the one that it shows. */
+static void note_tag(const lamina_store *store, struct inventory *inventory, slot_id id, struct node *image)
+{
+        struct noted_tag *noted = &inventory->tags[slot_id_index(id)];
+        struct entry tag;
+
+        image->tagged = true;
+        if (noted->id == 0 && entry_peek(store, id, &tag) >= 0 && tag.record.parent == image->id) {
+                *noted = (struct noted_tag){ id, image->tags };
+                image->tags = noted;
+        }
+}
+
 /* Whatever links to a node, and is not one itself or a tag, is being made or is newer than the first pass. */
 static void note_links(const lamina_store *store, struct inventory *inventory)
 {
@@ -126,7 +140,7 @@ static void note_links(const lamina_store *store, struct inventory *inventory)
                                 continue;
 
                         if ((view.flags & SLOT_TYPE_MASK) == RECORD_TAG)
-                                inventory->nodes[target].tagged = true;
+                                note_tag(store, inventory, view.id, &inventory->nodes[target]);
                         else {
                                 node->links[position] = target;
                                 node->in_use |= node->id != view.id;
@@ -168,6 +182,7 @@ static int add_item(const lamina_store *store, struct inventory *inventory, cons
         inventory->items[inventory->n_items++] = (struct item){
                 .id = node->id,
                 .top = top->id,
+                .tags = node->tags,
                 .used_usec = top->used_usec,
                 .flags = (node->is_image ? LAMINA_SPACE_IMAGE : 0) | (kept ? LAMINA_SPACE_KEEP : 0) |
                          (node->in_use || top->in_use ? LAMINA_SPACE_IN_USE : 0),
@@ -208,7 +223,8 @@ int inventory_take(lamina_store *store, uint64_t grace_usec, struct inventory *r
 
         inventory.nodes = calloc(inventory.n_nodes + 1, sizeof(*inventory.nodes));
         inventory.sharing = calloc(1, sizeof(*inventory.sharing));
-        if (!inventory.nodes || !inventory.sharing)
+        inventory.tags = calloc(inventory.n_nodes + 1, sizeof(*inventory.tags));
+        if (!inventory.nodes || !inventory.sharing || !inventory.tags)
                 return error_oom();
 
         note_entries(store, grace_usec, &inventory);
@@ -280,17 +296,52 @@ bool inventory_keeps_top(const struct inventory *inventory, const struct item *i
         return inventory->nodes[slot_id_index(item->top)].n_keepers > 0;
 }
 
+static int compare_names(const void *a, const void *b)
+{
+        return strcmp(*(char *const *) a, *(char *const *) b);
+}
+
+/* As lamina_get_tags(), of those that it had and still has. */
+static int name_tags(const lamina_store *store, const struct item *item, char ***ret)
+{
+        const size_t room = LAMINA_NAME_MAX + 1;
+        char **names, *text;
+        size_t n = 0;
+
+        for (const struct noted_tag *noted = item->tags; noted; noted = noted->next)
+                n++;
+        names = malloc((n + 1) * sizeof(*names) + n * room);
+        if (!names)
+                return error_oom();
+
+        text = (char *) (names + n + 1);
+        n = 0;
+        for (const struct noted_tag *noted = item->tags; noted; noted = noted->next) {
+                struct entry tag;
+
+                if (entry_peek(store, noted->id, &tag) < 0 || !entry_shows(&tag) ||
+                    tag.record.parent != item->id)
+                        continue;
+                names[n++] = text;
+                text = stpcpy(text, tag.record.name) + 1;
+        }
+        names[n] = NULL;
+        qsort(names, n, sizeof(*names), compare_names);
+
+        *ret = names;
+        return 0;
+}
+
 int item_describe(lamina_store *store, const struct inventory *inventory, const struct item *item,
                   struct description *ret)
 {
-        static const char *const no_tags[] = { NULL };
         uint32_t index = slot_id_index(item->top);
         struct entry entry;
         int r;
 
         r = entry_peek(store, item->id, &entry);
-        if (r >= 0 && (item->flags & LAMINA_SPACE_IMAGE))
-                r = lamina_get_tags(store, item->id, &ret->tags);
+        if (r >= 0)
+                r = entry.view.state == SLOT_READY ? name_tags(store, item, &ret->tags) : -ENOENT;
         if (r < 0)
                 return r;
 
@@ -302,7 +353,7 @@ int item_describe(lamina_store *store, const struct inventory *inventory, const 
                 .own_size = item->freed.bytes,
                 .used_usec = item->used_usec,
                 .digest = ret->digest,
-                .tags = ret->tags ? (const char *const *) ret->tags : no_tags,
+                .tags = (const char *const *) ret->tags,
         };
 
         /* Slots that were reused while the copy was taken could make a circle. */

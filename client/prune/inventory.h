@@ -14,6 +14,13 @@ struct amount {
         uint64_t inodes;
 };
 
+/* One in the list of an image's tags. To search for them instead would take a pass over the store each time.
+ */
+struct noted_tag {
+        slot_id id;
+        const struct noted_tag *next;
+};
+
 /* A layer or an image, at the index of its slot. */
 struct node {
         slot_id id;
@@ -21,6 +28,7 @@ struct node {
         struct layer_files files;
         uint64_t used_usec;
         uint64_t unpushed_usec;
+        const struct noted_tag *tags;
         uint32_t links[N_LINKS];
         uint32_t n_keepers; /* its pin, and what links to it; it is gone at 0, unless it is `in_use` */
         bool is_image;
@@ -35,6 +43,7 @@ struct node {
 struct item {
         slot_id id;
         slot_id top;
+        const struct noted_tag *tags;
         uint64_t used_usec;
         uint64_t unpushed_usec; /* when it was committed, unless it has been pushed since; else 0 */
         uint64_t flags;         /* LAMINA_SPACE_* */
@@ -50,7 +59,8 @@ struct item {
 struct inventory {
         struct node *nodes;
         uint32_t n_nodes;
-        struct item *items; /* the least recently used first */
+        struct noted_tag *tags; /* each at the index of its slot */
+        struct item *items;     /* the least recently used first */
         size_t n_items;
         struct sharing *sharing;
         uint64_t size; /* of all committed layers */

@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
-"""A store with thousands of attached clients."""
+"""A store with thousands of attached clients, or of images."""
+import concurrent.futures
 import contextlib
 import ctypes
+import io
 import multiprocessing
 import multiprocessing.synchronize
+import os
 import resource
 import signal
+import tarfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -64,3 +68,56 @@ def clients(library: Path, rounds: int) -> list[Table]:
         with new_disk():
             measure(table, ctypes.CDLL(str(library)), count, rounds)
     return [table]
+
+
+class ImportOptions(ctypes.Structure):
+    """The start of struct lamina_import_options."""
+
+    _fields_ = [("struct_size", ctypes.c_uint64), ("flags", ctypes.c_uint64), ("parent", ctypes.c_char_p),
+                ("tag", ctypes.c_char_p)]
+
+
+def tar_of(name: str) -> bytes:
+    content, archive = name.encode() * 100, io.BytesIO()
+    member = tarfile.TarInfo(name)
+    member.size = len(content)
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        tar.addfile(member, io.BytesIO(content))
+    return archive.getvalue()
+
+
+def import_image(library: ctypes.CDLL, store: ctypes.c_void_p, tag: str, parent: bytes | None) -> None:
+    options = ImportOptions(ctypes.sizeof(ImportOptions), 0, parent, tag.encode())
+    with open(os.memfd_create("layer"), "w+b", buffering=0) as file:
+        file.write(tar_of(tag))
+        file.seek(0)
+        if library.lamina_import(store, file.fileno(), ctypes.byref(options), None) < 0:
+            raise SystemExit(f"cannot import {tag}")
+
+
+def fill(library: ctypes.CDLL, count: int) -> None:
+    """Tagged images that each add one layer to the same base."""
+    store = attach(library)
+    import_image(library, store, "base", None)
+    with concurrent.futures.ThreadPoolExecutor(32) as pool:
+        list(pool.map(lambda n: import_image(library, store, f"image-{n}", b"base"), range(1, count)))
+    library.lamina_store_close(store)
+    os.sync()
+
+
+def images(library: Path, rounds: int) -> list[Table]:
+    """A prune empties the store, and filling it takes long, so that row is a single run."""
+    tables = {form: Table(f"Many images, in the {form} form") for form in ("shared", "directory")}
+    for form, table in tables.items():
+        for count in (1000, 10000):
+            case = f"{count:,} images"
+            with new_disk():
+                run("laminactl", "config", "--layer-form", form)
+                fill(ctypes.CDLL(str(library)), count)
+                for _ in range(rounds):
+                    table.add("du", case, timed("laminactl", "du"))
+                    table.add("prune --dry-run", case, timed("laminactl", "prune", "-n", "--keep-bytes=0"))
+                table.add("prune", case, timed("laminactl", "prune", "--keep-bytes=0"))
+                if run("laminactl", "ls", "--quiet"):
+                    raise SystemExit("prune has left layers")
+    return list(tables.values())

@@ -24,8 +24,8 @@ import workspace
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[2]
 BUILD = SOURCE / "build/release"
-PARTS = ["ext4", "xfs", "import", "forms", "design", "commands", "scale", "clients", "isolation",
-         "checkpoint", "memory"]
+PARTS = ["ext4", "xfs", "import", "forms", "design", "commands", "scale", "clients", "images",
+         "isolation", "checkpoint", "memory"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -79,6 +79,7 @@ def main() -> None:
         "commands": lambda: beside_docker.commands(output, BUILD / "bin/laminactl", rounds),
         "scale": lambda: alone.scale(rounds),
         "clients": lambda: crowd.clients(BUILD / "lib/liblamina.so.1", rounds),
+        "images": lambda: crowd.images(BUILD / "lib/liblamina.so.1", rounds),
         "isolation": lambda: alone.isolation(rounds),
         "checkpoint": lambda: workspace.checkpoints(rounds),
         "memory": lambda: workspace.memory(output, peers, rounds),
