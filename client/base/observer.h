@@ -14,6 +14,9 @@ struct observer {
         void *userdata;
         pthread_mutex_t mutex; /* callers are promised one callback at a time */
         atomic_bool stopped;
+
+        /* Bytes of layers' blobs that a pull has received, and that it knows it need not ask for. */
+        _Atomic uint64_t downloaded, spared;
 };
 
 #define OBSERVER_INIT(options)                                                                               \

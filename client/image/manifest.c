@@ -101,6 +101,7 @@ static bool is_image_config(const char *media_type)
 static int parse_layer(const json_t *descriptor, struct manifest_layer *layer)
 {
         const char *type = json_member_text(descriptor, "mediaType");
+        int r;
 
         if (type && strstr(type, "+encrypted"))
                 return error_set(-EOPNOTSUPP, "it is encrypted (decrypt it with `skopeo copy`)");
@@ -112,8 +113,13 @@ static int parse_layer(const json_t *descriptor, struct manifest_layer *layer)
         if (type && strstr(type, "+json"))
                 return error_set(-EMEDIUMTYPE, "it is a \"%.200s\", not part of a container image", type);
 
+        r = blob_from_descriptor(descriptor, BLOB_LAYER, &layer->blob);
+        if (r < 0)
+                return r;
+
         layer->media_type = type;
-        return blob_from_descriptor(descriptor, BLOB_LAYER, &layer->blob);
+        layer->chunked = chunked_place_parse(json_member(descriptor, "annotations"), layer->blob.size);
+        return 0;
 }
 
 int manifest_parse(struct origin *origin, json_t *document, struct manifest **ret)

@@ -2,6 +2,7 @@
 /* An image on its way into or out of a store: its config, its layers' blobs and its tags. */
 #pragma once
 
+#include "chunked/format.h"
 #include "image/document.h"
 #include "image/platform.h"
 
@@ -9,6 +10,7 @@ struct manifest_layer {
         struct digest diff_id;
         struct blob blob;
         const char *media_type; /* borrowed; NULL where none is stated */
+        struct chunked_place chunked;
 };
 
 /* How a blob holds a layer's tar. */

@@ -159,6 +159,8 @@ static ssize_t download_read(struct source *source, void *buffer, size_t size)
 
                 return r < 0 ? r : -EAGAIN;
         }
+        if (n > 0 && download->kind == BLOB_LAYER)
+                download->endpoint->client.observer->downloaded += n;
         if (n > 0 && download->skip > 0) {
                 download->skip -= n;
                 return -EAGAIN;

@@ -82,7 +82,9 @@ static int find_original(const struct layer_push *job)
 static int find_hinted(const struct layer_push *job, const struct blob_hint *hint)
 {
         const struct image_push *push = job->push;
-        const struct manifest_layer hinted = { job->layer->diff_id, hint->blob, hint->media_type };
+        const struct manifest_layer hinted = { .diff_id = job->layer->diff_id,
+                                               .blob = hint->blob,
+                                               .media_type = hint->media_type };
         int r;
 
         if (job->encoding != ENCODING_UNKNOWN && manifest_layer_encoding(&hinted) != job->encoding)

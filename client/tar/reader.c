@@ -217,6 +217,16 @@ ssize_t tar_read(struct tar_reader *reader, const void **ret, uint64_t *ret_offs
         return n;
 }
 
+bool tar_skip_absent(struct tar_reader *reader)
+{
+        if (reader->entry.sparse || (reader->unread > 0 && reader->n_lent > 0))
+                return false;
+
+        reader->position += TAKE_VALUE(reader->unread, 0);
+        reader->extent.size = 0;
+        return true;
+}
+
 uint64_t tar_position(const struct tar_reader *reader)
 {
         return reader->position;

@@ -33,4 +33,10 @@ int tar_next(struct tar_reader *reader, const struct tar_entry **ret);
  */
 ssize_t tar_read(struct tar_reader *reader, const void **ret, uint64_t *ret_offset);
 
+/*
+ * For an input that lacks the entry's content: goes past it as if it had been read. False if the input has
+ * already lent bytes from beyond the header, or if the file is sparse.
+ */
+bool tar_skip_absent(struct tar_reader *reader);
+
 uint64_t tar_position(const struct tar_reader *reader);
