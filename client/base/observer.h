@@ -17,6 +17,7 @@ struct observer {
 
         /* Bytes of layers' blobs that a pull has received, and that it knows it need not ask for. */
         _Atomic uint64_t downloaded, spared;
+        _Atomic uint64_t layers_found, layers_fetched; /* that needed no download, and some */
 };
 
 #define OBSERVER_INIT(options)                                                                               \

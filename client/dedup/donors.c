@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "dedup/donors.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -73,6 +74,19 @@ void donors_freep(struct donors **donors)
         for (size_t i = 0; *donors && i < (*donors)->n_runs; i++)
                 run_close(&(*donors)->runs[i]);
         free(TAKE_PTR(*donors));
+}
+
+uint64_t donor_key(const struct digest *digest)
+{
+        uint64_t key;
+
+        memcpy(&key, digest->bytes, sizeof(key));
+        return be64toh(key);
+}
+
+bool donors_are_none(const struct donors *donors)
+{
+        return donors->n_runs == 0;
 }
 
 static bool has_run(const struct donors *donors, const char *name)

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "base/digest.h"
 #include "dedup/donor-run.h"
 #include "dedup/file-table.h"
 
@@ -24,6 +25,10 @@ struct donors;
 
 int donors_open(const struct donor_index *index, struct donors **ret);
 void donors_freep(struct donors **donors);
+
+uint64_t donor_key(const struct digest *digest);
+
+bool donors_are_none(const struct donors *donors);
 
 /* Whether `donors` has a run that `earlier` had not. */
 bool donors_have_news(const struct donors *donors, const struct donors *earlier);

@@ -86,21 +86,10 @@ static int request(struct download *download)
         return 0;
 }
 
-/* Goes on to the next endpoint after the failure `result`, or returns that if there is none. */
 static int fall_back(struct download *download, int result)
 {
-        struct endpoint *failed = download->endpoint;
-
-        if (!failed->next || result == -ECANCELED)
-                return result;
-
-        /* A mirror that merely lacks one blob may have the next. */
-        if (result != -ENOENT && !atomic_exchange(&failed->given_up, true))
-                observer_warn(failed->client.observer, "giving up on a mirror: %s", lamina_last_error());
-
-        download->endpoint = failed->next;
         download->failures = 0;
-        return 0;
+        return endpoint_fall_back(&download->endpoint, result);
 }
 
 static int connect_to_any(struct download *download)

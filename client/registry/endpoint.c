@@ -233,6 +233,21 @@ int endpoints_new(const struct endpoint_setup *setup, struct endpoint **ret)
         return 0;
 }
 
+int endpoint_fall_back(struct endpoint **endpoint, int result)
+{
+        struct endpoint *failed = *endpoint;
+
+        if (!failed->next || result == -ECANCELED)
+                return result;
+
+        /* A mirror that merely lacks one blob may have the next. */
+        if (result != -ENOENT && !atomic_exchange(&failed->given_up, true))
+                observer_warn(failed->client.observer, "giving up on a mirror: %s", lamina_last_error());
+
+        *endpoint = failed->next;
+        return 0;
+}
+
 int endpoint_url(const struct endpoint *endpoint, const char *collection, const char *name, char **ret)
 {
         /* A mirror of several registries learns from "ns" which one is meant. */

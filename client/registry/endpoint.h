@@ -18,6 +18,7 @@ struct endpoint {
         const char *mirror_of;    /* NULL for the registry itself */
         atomic_bool given_up;     /* a mirror that failed is not asked again */
         atomic_bool base_is_open; /* its base URL has no challenge to give */
+        atomic_bool one_range;    /* it does not serve several in one answer */
         struct endpoint *next;    /* to try if this one cannot help */
 };
 
@@ -36,6 +37,9 @@ int endpoint_setup_init(struct endpoint_setup *setup, const char *image,
 /* Makes the mirrors that apply, for a pull, and then the registry itself. Contacts none. */
 int endpoints_new(const struct endpoint_setup *setup, struct endpoint **ret);
 void endpoints_freep(struct endpoint **endpoints);
+
+/* Goes on to the next endpoint after the failure `result`, or returns that if there is none. */
+int endpoint_fall_back(struct endpoint **endpoint, int result);
 
 /* The URL of "`collection`/`name`" in the repository. */
 int endpoint_url(const struct endpoint *endpoint, const char *collection, const char *name, char **ret);

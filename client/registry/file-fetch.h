@@ -12,8 +12,8 @@ int file_fetch_contents(struct ranged_blob *blob, const struct chunked_place *pl
 /* For one thread at a time. */
 struct file_fetch;
 
-/* For the files with these indexes, which ascend. Contacts nobody yet. The other two must outlive it. */
-int file_fetch_new(struct ranged_blob *blob, const struct chunked_contents *contents, const size_t *indexes,
+/* For the files with these indexes, which ascend. Contacts nobody yet. `blob` and `files` must outlive it. */
+int file_fetch_new(struct ranged_blob *blob, const struct chunked_file *files, const size_t *indexes,
                    size_t n_indexes, struct file_fetch **ret);
 void file_fetch_freep(struct file_fetch **fetch);
 

@@ -306,7 +306,7 @@ static int add_headers(struct exchange *exchange)
                 { "Authorization", request->authorization },
                 { "Accept", request->accept },
                 { "Content-Type", request->content_type },
-                { "Range", request->offset > 0 ? range : NULL },
+                { "Range", request->offset > 0 ? range : request->range },
                 { "Expect", "" }, /* an empty value takes libcurl's own away, and with it a round trip */
         };
         int r = 0;

@@ -36,6 +36,7 @@ struct http_request {
         const char *authorization; /* these headers may be NULL */
         const char *accept;
         const char *content_type;
+        const char *range; /* in place of `offset` */
         uint64_t offset;   /* asks for the answer from this byte on */
         uint64_t size;     /* of the whole content that is asked for; 0 where unknown */
         unsigned patience; /* a PATIENCE_*, or 0 for one timeout */

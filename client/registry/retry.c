@@ -113,7 +113,7 @@ static bool is_encoded(const struct http_request *request, const struct http_res
         const uint64_t skipped = response->status == 206 ? request->offset : 0;
 
         if (!encoding || !strcasestr(encoding, "gzip") || strcmp(request->method, "GET") != 0 ||
-            !http_succeeded(response))
+            !http_succeeded(response) || request->range)
                 return false;
         return request->size == 0 || response->content_length < 0 ||
                skipped + response->content_length != request->size;
