@@ -155,9 +155,10 @@ enum slot_note {
         NOTE_PROGRESS, /* a change in it also tells those who wait that the owner is not stalled */
         NOTE_PROGRESS_TOTAL,
         NOTE_EXPECTED,
-        NOTE_SEQUENCE,    /* 32 bits */
-        NOTE_MARKS,       /* 32 bits */
-        NOTE_LAST_DEVICE, /* 32 bits; the first release neither sets nor clears it */
+        NOTE_SEQUENCE,                     /* 32 bits */
+        NOTE_MARKS,                        /* 32 bits */
+        NOTE_LAST_DEVICE,                  /* 32 bits; the first release neither sets nor clears it */
+        NOTE_SOLE_USER = NOTE_LAST_DEVICE, /* of a committed layer; that one is of an active layer */
 };
 
 uint64_t slot_note(const struct segment *segment, slot_id id, enum slot_note note);

@@ -64,6 +64,8 @@ int lamina_store_drain(lamina_store *store)
 
         if (r < 0)
                 return r;
+
+        kept_mount_drop(store);
         return store->remote ? remote_drain(store) : delete_thread_drain(store);
 }
 

@@ -162,6 +162,14 @@ int directory_open(int dir_fd, const char *path)
                              RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
 }
 
+bool directory_passes_on(int fd)
+{
+        struct stat st;
+
+        return fstat(fd, &st) < 0 || (st.st_mode & S_ISGID) ||
+               fgetxattr(fd, XATTR_NAME_POSIX_ACL_DEFAULT, NULL, 0) > 0;
+}
+
 int directory_drop_inherited(int dir_fd, const char *path, mode_t mode)
 {
         _cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

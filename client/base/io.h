@@ -27,6 +27,9 @@ int file_write_flushed(int dir_fd, const char *path, const void *data, size_t si
 
 int directory_flush(int dir_fd, const char *path);
 
+/* Whether a new directory in this one may need directory_drop_inherited(). */
+bool directory_passes_on(int fd);
+
 /* Takes from a directory the ACLs, the group and the setgid bit that it got from its parent, and would pass
  * on. */
 int directory_drop_inherited(int dir_fd, const char *path, mode_t mode);

@@ -18,10 +18,12 @@ int cover_read_root(const lamina_store *store, const char *lower, struct inode *
 
 int cover_apply(const struct inode *below, int fd)
 {
-        const struct tar_entry plain = {
-                .mode = S_IFDIR | 0755, .uid = geteuid(), .gid = getegid(), .mtime.tv_nsec = UTIME_OMIT
-        };
-        const struct tar_entry *wanted = below->entry.mode != 0 ? &below->entry : &plain;
+        const struct tar_entry *wanted = below->entry.mode != 0
+                                                 ? &below->entry
+                                                 : &(struct tar_entry){ .mode = S_IFDIR | 0755,
+                                                                        .uid = geteuid(),
+                                                                        .gid = getegid(),
+                                                                        .mtime.tv_nsec = UTIME_OMIT };
         struct stat st;
 
         if (fstat(fd, &st) < 0 ||

@@ -75,17 +75,24 @@ static int make_in_memory(const struct lower_trees *trees)
         return flatten(trees, fd) ?: TAKE_FD(fd);
 }
 
+/* With nothing below it, a layer has no whiteouts. */
+static const char *choose_path(const struct lower_trees *trees, const char *flattened)
+{
+        return trees->n_paths == 1 ? trees->paths[0] : flattened;
+}
+
+bool flattened_stat(const lamina_store *store, slot_id top, const struct lower_trees *trees, struct stat *ret)
+{
+        return fstatat(store->layers_fd, choose_path(trees, SHARED_PATH(store, top, SHARED_FLATTENED)), ret,
+                       AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 int flattened_open(lamina_store *store, slot_id owned, slot_id top, const struct lower_trees *trees)
 {
-        const char *path = SHARED_PATH(store, top, SHARED_FLATTENED);
-        int fd;
+        const char *path = choose_path(trees, SHARED_PATH(store, top, SHARED_FLATTENED));
+        int fd = open_image(store->layers_fd, path);
 
-        /* With nothing below it, a layer has no whiteouts. */
-        if (trees->n_paths == 1)
-                return open_image(trees->dir_fd, trees->paths[0]);
-
-        fd = open_image(store->layers_fd, path);
-        if (fd != -ENOENT)
+        if (fd != -ENOENT || trees->n_paths == 1)
                 return fd;
 
         HEARTBEAT(store, owned);

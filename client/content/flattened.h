@@ -14,6 +14,10 @@
  */
 int flattened_open(lamina_store *store, slot_id owned, slot_id top, const struct lower_trees *trees);
 
+/* Examines the file that flattened_open() would open, if it exists. */
+bool flattened_stat(const lamina_store *store, slot_id top, const struct lower_trees *trees,
+                    struct stat *ret);
+
 /* The disk that it takes now. */
 uint64_t flattened_size(const lamina_store *store, slot_id top);
 

@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "content/mountable.h"
 
-#include <stdio.h>
-
-#include "content/flattened.h"
 #include "content/form.h"
+#include "content/image-mount.h"
 #include "content/probe.h"
 #include "content/rewrite.h"
 #include "content/unflushed.h"
 #include "core/directory.h"
+#include "kernel/erofs-mount.h"
 
 /* Gives the index from which on the trees are mounted as one image. */
 static int find_split(const lamina_store *store, const struct stack *stack, enum mountable_use use,
@@ -17,7 +16,7 @@ static int find_split(const lamina_store *store, const struct stack *stack, enum
         size_t split = stack->n;
         int r;
 
-        while (use == MOUNTABLE_HERE && split > 0 && stack->shared[split - 1] != 0)
+        while (use != MOUNTABLE_DIRECTORIES && split > 0 && stack->shared[split - 1] != 0)
                 split--;
 
         r = split < stack->n ? probe_store(store) : 0;
@@ -66,8 +65,7 @@ int mountable_prepare(lamina_store *store, const struct entry *layer, enum mount
 int mountable_resolve(lamina_store *store, slot_id owned, struct stack *stack, enum mountable_use use,
                       int *ret_fd)
 {
-        _cleanup_close_ int image_fd = -EBADF, fd = -EBADF;
-        char path[EROFS_MOUNT_PATH_SIZE];
+        _cleanup_close_ int fd = -EBADF;
         size_t split;
         int r;
 
@@ -78,15 +76,15 @@ int mountable_resolve(lamina_store *store, slot_id owned, struct stack *stack, e
         if (r < 0 || split == stack->n)
                 return r < 0 ? r : 0;
 
-        image_fd = flattened_open(
+        fd = image_mount_open(
                 store, owned, stack->shared[split],
-                &(struct lower_trees){ store->layers_fd, stack->paths + split, stack->n - split });
-        fd = image_fd < 0 ? image_fd : erofs_mount(image_fd, path);
+                &(struct lower_trees){ store->layers_fd, stack->paths + split, stack->n - split },
+                use == MOUNTABLE_MAPPED);
         if (fd < 0)
                 return fd;
 
         stack_cut(stack, split);
-        r = stack_add(stack, path);
+        r = stack_add(stack, EROFS_MOUNT_PATH(fd));
         if (r < 0)
                 return r;
 

@@ -7,10 +7,10 @@
 #pragma once
 
 #include "content/stack.h"
-#include "kernel/erofs-mount.h"
 
 enum mountable_use {
         MOUNTABLE_HERE,        /* for a mount that this process makes now */
+        MOUNTABLE_MAPPED,      /* the same, but the image's mount will be given an id map */
         MOUNTABLE_DIRECTORIES, /* for someone else's mounts */
 };
 

@@ -2,7 +2,6 @@
 #include "content/probe.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -18,7 +17,7 @@
 
 static const char text[] = "read through a stub";
 
-static int mount_image(char ret_path[static EROFS_MOUNT_PATH_SIZE])
+static int mount_image(void)
 {
         _cleanup_close_ int fd = memfd_create("lamina-probe", MFD_CLOEXEC);
         _cleanup_(erofs_writer_freep) struct erofs_writer *writer = NULL;
@@ -32,10 +31,10 @@ static int mount_image(char ret_path[static EROFS_MOUNT_PATH_SIZE])
         if (r >= 0)
                 r = erofs_add_directory(writer, &(struct tar_entry){ .mode = S_IFDIR | 0700 }, children, 1,
                                         NULL);
-        return r < 0 ? r : erofs_mount(fd, ret_path);
+        return r < 0 ? r : erofs_mount(fd, false);
 }
 
-static int mount_data(char ret_path[static EROFS_MOUNT_PATH_SIZE])
+static int mount_data(void)
 {
         _cleanup_close_ int fs_fd = fsopen("tmpfs", FSOPEN_CLOEXEC), fd = -EBADF;
         int r;
@@ -44,17 +43,12 @@ static int mount_data(char ret_path[static EROFS_MOUNT_PATH_SIZE])
                 fd = fsmount(fs_fd, FSMOUNT_CLOEXEC, 0);
 
         r = fd < 0 ? -errno : file_write_flushed(fd, FILE_NAME, text, sizeof(text));
-        if (r < 0)
-                return error_errno(r, "cannot mount a tmpfs");
-
-        (void) snprintf(ret_path, EROFS_MOUNT_PATH_SIZE, "/proc/self/fd/%d", fd);
-        return TAKE_FD(fd);
+        return r < 0 ? error_errno(r, "cannot mount a tmpfs") : TAKE_FD(fd);
 }
 
 static int try_mount(void)
 {
         _cleanup_close_ int data_fd = -EBADF, image_fd = -EBADF, fd = -EBADF;
-        char image[EROFS_MOUNT_PATH_SIZE], data[EROFS_MOUNT_PATH_SIZE];
         _cleanup_free_ char *found = NULL;
         size_t size = 0;
         int r;
@@ -64,14 +58,15 @@ static int try_mount(void)
         if (!overlay_has_new_options())
                 return error_set(-EOPNOTSUPP, "this kernel's overlayfs is too old");
 
-        r = data_fd = mount_data(data);
+        r = data_fd = mount_data();
         if (r >= 0)
-                r = image_fd = mount_image(image);
+                r = image_fd = mount_image();
         if (r >= 0)
-                r = fd = overlay_create(&(struct overlay){ .source = "lamina-probe",
-                                                           .lowers = (const char *[]){ image },
-                                                           .n_lowers = 1,
-                                                           .data = data });
+                r = fd = overlay_create(
+                        &(struct overlay){ .source = "lamina-probe",
+                                           .lowers = (const char *[]){ EROFS_MOUNT_PATH(image_fd) },
+                                           .n_lowers = 1,
+                                           .data = EROFS_MOUNT_PATH(data_fd) });
         if (r < 0)
                 return r;
 

@@ -82,6 +82,7 @@ static int delete_one(lamina_store *store, slot_id id, enum delete_pace pace, ui
 
         r = retire(store, id);
         CRASH_POINT("entry-retired");
+        kept_mount_expire(store, id);
 
         if (r >= 0 && (entry_marks(store, id) & MARK_DIRECTORY)) {
                 r = pace == DELETE_LATER

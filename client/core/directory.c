@@ -76,7 +76,8 @@ int directory_make(lamina_store *store, slot_id id)
                 return r;
 
         /* So nothing of the directories above the store reaches the trees that are made in here. */
-        r = directory_drop_inherited(store->layers_fd, path, 0700);
+        r = directory_passes_on(store->layers_fd) ? directory_drop_inherited(store->layers_fd, path, 0700)
+                                                  : 0;
         return r < 0 ? error_errno(r, "cannot set up %s/" STORE_LAYERS "/%s", store->root, path) : 0;
 }
 

@@ -177,6 +177,7 @@ static int unmount(const lamina_store *store, const struct record *mount, uint64
 static int detach_owned(lamina_store *store, const struct entry *mount, hold_t *hold, uint64_t flags)
 {
         struct entry layer;
+        bool has_layer;
         int r;
 
         if (mount->record.path[0] && !is_shared(store, mount)) {
@@ -190,11 +191,13 @@ static int detach_owned(lamina_store *store, const struct entry *mount, hold_t *
         }
         CRASH_POINT("mount-detached");
 
-        slot_set_note(store->segment, mount->record.parent, NOTE_LAST_DEVICE, mount->record.mount.device);
+        has_layer = entry_peek(store, mount->record.parent, &layer) >= 0;
+        if (has_layer && layer.record.kind == LAMINA_KIND_ACTIVE)
+                slot_set_note(store->segment, mount->record.parent, NOTE_LAST_DEVICE,
+                              mount->record.mount.device);
         hold_drop(hold);
         client_count(store->segment, COUNTER_UNMOUNTS, 1);
-        if ((entry_marks(store, mount->view.id) & MARK_ANNOUNCED) &&
-            entry_peek(store, mount->record.parent, &layer) >= 0)
+        if (has_layer && (entry_marks(store, mount->view.id) & MARK_ANNOUNCED))
                 event_emit(store, LAMINA_EVENT_UNMOUNTED, layer.view.id, &layer.record);
         return 0;
 }

@@ -34,6 +34,7 @@ static void in_child(void)
         LIST_FOREACH(store, &stores, siblings)
         {
                 closep(&store->lock_fd);
+                closep(&store->kept_mount.fd);
                 store->forked = true;
         }
         after_fork();
@@ -52,7 +53,7 @@ int store_new(lamina_store **ret)
                 return error_oom();
 
         store->root_fd = store->layers_fd = store->lock_fd = store->table.fd = -EBADF;
-        store->last_use_fd = store->reap_fd = store->private_clone.fd = -EBADF;
+        store->last_use_fd = store->reap_fd = store->private_clone.fd = store->kept_mount.fd = -EBADF;
         pthread_mutex_init(&store->mutex, NULL);
         delete_thread_init(&store->deleter);
 
@@ -84,6 +85,7 @@ void store_freep(lamina_store **pointer)
         closep(&store->last_use_fd);
         closep(&store->reap_fd);
         closep(&store->private_clone.fd);
+        closep(&store->kept_mount.fd);
         free(store->root);
         free(store->segment_path);
         free(store);

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/thread.h"
 #include "core/delete-thread.h"
+#include "core/kept-mount.h"
 #include "records/table.h"
 #include "shm/hold.h"
 
@@ -83,6 +84,7 @@ struct lamina_store {
         int last_use_fd;
         int reap_fd;
         struct private_clone private_clone;
+        struct kept_mount kept_mount;
         LIST_HEAD(, lamina_layer) handles;
         LIST_HEAD(, lamina_mountpoint) mountpoints;
         struct delete_thread deleter;

@@ -3,8 +3,8 @@
 
 #include <fcntl.h>
 #include <linux/loop.h>
-#include <stdbool.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -16,6 +16,7 @@
 #define LOOP_CONTROL "/dev/loop-control"
 #define RETRY_USEC 1000
 #define ATTACH_ATTEMPTS 10000
+#define PATIENCE_USEC (200 * USEC_PER_MSEC)
 
 /* The lock's length while the device is not yet known, and for device 0. */
 #define LENGTH_ATTACHING 1
@@ -134,7 +135,14 @@ int loop_exclude(int dir_fd, const char *path)
         return lock(fd, F_WRLCK, LENGTH_ATTACHING) ?: TAKE_FD(fd);
 }
 
-int loop_open_read_only(int image_fd)
+bool loop_is_attached(int image_fd)
+{
+        struct flock holder = { .l_type = F_WRLCK, .l_len = LENGTH_ATTACHING };
+
+        return fcntl(image_fd, F_OFD_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
+}
+
+static int join_or_attach(int image_fd)
 {
         for (unsigned attempt = 0; attempt < ATTACH_ATTEMPTS; attempt++) {
                 int r = join(image_fd);
@@ -146,4 +154,23 @@ int loop_open_read_only(int image_fd)
                 usleep(MIN(attempt * attempt, RETRY_USEC));
         }
         return error_set(-EBUSY, "other processes keep taking each free loop device first");
+}
+
+/* Of a hundred jobs that start at once, one attaches the image. If that one stalls, the others go ahead. */
+int loop_open_read_only(int image_fd)
+{
+        const uint64_t deadline = clock_usec(CLOCK_MONOTONIC) + PATIENCE_USEC;
+        int r;
+
+        while ((r = join(image_fd)) == -EAGAIN && flock(image_fd, LOCK_EX | LOCK_NB) < 0 &&
+               clock_usec(CLOCK_MONOTONIC) < deadline)
+                usleep(RETRY_USEC);
+        if (r != -EAGAIN)
+                return r;
+
+        r = join_or_attach(image_fd);
+
+        /* Closing would not do: the device keeps the file. */
+        (void) flock(image_fd, LOCK_UN);
+        return r;
 }

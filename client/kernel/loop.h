@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define LOOP_BLOCK_SIZE 4096
@@ -26,6 +27,9 @@ int loop_exclude(int dir_fd, const char *path);
 
 /*
  * As loop_open(), for an image that never changes, and that `image_fd` has open for reading. Two devices on
- * it cost only memory, so nobody waits for another who is attaching it.
+ * it cost only time and memory, so nobody waits long for another who is attaching it.
  */
 int loop_open_read_only(int image_fd);
+
+/* Whether the image seems to be on a device. */
+bool loop_is_attached(int image_fd);

@@ -13,6 +13,7 @@
 #include "content/upper.h"
 #include "core/directory.h"
 #include "core/mount-entry.h"
+#include "kernel/id-map.h"
 #include "kernel/mount-table.h"
 #include "kernel/overlay.h"
 #include "mount/job-copies.h"
@@ -187,7 +188,8 @@ int detached_refuse_live(lamina_store *store, slot_id id)
 }
 
 /* Makes the directories that the overlay needs, and completes its stack. `image_fd` is as for mountable.h. */
-static int prepare_trees(lamina_store *store, const struct entry *layer, struct stack *lowers, int *image_fd)
+static int prepare_trees(lamina_store *store, const struct entry *layer, enum mountable_use use,
+                         struct stack *lowers, int *image_fd)
 {
         bool active = layer->record.kind == LAMINA_KIND_ACTIVE;
         slot_id id = layer->view.id;
@@ -199,7 +201,7 @@ static int prepare_trees(lamina_store *store, const struct entry *layer, struct 
         if (r >= 0 && !active)
                 r = directory_make(store, id);
         if (r >= 0)
-                r = mountable_resolve(store, id, lowers, MOUNTABLE_HERE, image_fd);
+                r = mountable_resolve(store, id, lowers, use, image_fd);
         if (r != 0)
                 return r < 0 ? r : 0;
 
@@ -229,7 +231,8 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
 
         (void) snprintf(source, sizeof(source), OVERLAY_SOURCE_FORMAT, id);
 
-        r = prepare_trees(store, layer, &lowers, &image_fd)
+        r = prepare_trees(store, layer, id_map_wanted(options) ? MOUNTABLE_MAPPED : MOUNTABLE_HERE, &lowers,
+                          &image_fd)
                     ?: stage_open(store, layer, options, image_fd, &stage);
         if (r < 0)
                 return r;

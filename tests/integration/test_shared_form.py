@@ -181,6 +181,15 @@ def test_mounts_share_one_loop_device_which_goes_with_the_last(store):
     wait_until(lambda: not loop_devices(store), "the loop device to go")
 
 
+def test_a_lone_mount_needs_no_loop_device(store):
+    top = import_stack(store, [file("a", "1")], [file("b", "2")])
+    for name in "xy":
+        store.run("create", name, top)
+        assert (store.mount(name) / "a").read_text() == "1"
+        assert not loop_devices(store)
+        store.run("umount", name)
+
+
 def test_the_flattened_image_is_only_a_cache(store):
     top = import_stack(store, [file("a", "1")], [file("b", "2")])
     image = layer_directory(store, top) / "shared/flattened.erofs"
