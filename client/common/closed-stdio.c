@@ -4,25 +4,11 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include "common/fork-mutex.h"
+
 #define N_STDIO 3
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static unsigned n_guards, filled;
-
-static void lock(void)
-{
-        pthread_mutex_lock(&mutex);
-}
-
-static void unlock(void)
-{
-        pthread_mutex_unlock(&mutex);
-}
-
-__attribute__((constructor)) static void guard_fork(void)
-{
-        (void) pthread_atfork(lock, unlock, unlock);
-}
 
 /* A symlink itself, since /dev/stdout would open any other file anew, and swallow the output. */
 unsigned stdio_fill(void)
@@ -44,7 +30,7 @@ bool stdio_guard_begin(void)
         if (poll(fds, N_STDIO, 0) >= 0 && !((fds[0].revents | fds[1].revents | fds[2].revents) & POLLNVAL))
                 return false;
 
-        LOCKED(&mutex);
+        LOCKED(&fork_mutex);
         n_guards++;
         filled |= stdio_fill();
         return true;
@@ -57,7 +43,7 @@ void stdio_guard_end(const bool *begun)
         if (!*begun)
                 return;
 
-        LOCKED(&mutex);
+        LOCKED(&fork_mutex);
         if (--n_guards > 0)
                 return;
 

@@ -8,23 +8,7 @@
 #include <string.h>
 
 #include "common/cleanup.h"
-
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-
-static void lock(void)
-{
-        pthread_mutex_lock(&mutex);
-}
-
-static void unlock(void)
-{
-        pthread_mutex_unlock(&mutex);
-}
-
-__attribute__((constructor)) static void guard_fork(void)
-{
-        (void) pthread_atfork(lock, unlock, unlock);
-}
+#include "common/fork-mutex.h"
 
 /* dlopen() leaves no errno, and may blame the last directory that it searched. */
 static int explain(const char *soname, char error[static LAZY_ERROR_SIZE])
@@ -68,11 +52,10 @@ int lazy_load(struct lazy_library *library, char error[static LAZY_ERROR_SIZE])
         if (atomic_load(&library->loaded))
                 return 0;
 
-        lock();
+        LOCKED(&fork_mutex);
         if (!atomic_load(&library->loaded)) {
                 r = resolve(library, error);
                 atomic_store(&library->loaded, r == 0);
         }
-        unlock();
         return r;
 }
