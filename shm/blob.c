@@ -34,11 +34,13 @@ int cell_claim(struct segment *segment, uint32_t owner)
 void cell_free_chain(struct segment *segment, uint32_t first)
 {
         while (first != 0) {
-                struct cell *cell = &segment->at->cells[first];
+                const uint32_t index = first;
+                struct cell *cell = &segment->at->cells[index];
 
                 first = relaxed_load(&cell->next);
                 CRASH_POINT("cell-freeing");
                 atomic_store_explicit(&cell->owner, 0, memory_order_release);
+                pool_recycle(segment, POOL_CELLS, index);
         }
 }
 

@@ -10,8 +10,9 @@
 #include "shm/layout.h"
 #include "shm/wait.h"
 
-/* Past this a flusher counts as stopped. Mistaking a slow disk for that costs only extra flushes. */
+/* Past this a leader is late: either it is stopped, or the disk is slow. */
 #define STALL_MSEC 250
+#define SLICE_MSEC (WAIT_SLICE_USEC / USEC_PER_MSEC)
 
 /*
  * What flush_alone() adds to `flush_private`. The first release adds 1, and does not say in its client's
@@ -144,6 +145,29 @@ static bool depose(struct segment *segment, uint64_t leader)
         return true;
 }
 
+/*
+ * Whether to flush without a late leader. On a slow disk that would only make things worse, so one writer at
+ * a time goes ahead as a scout. The rest follow if the leader is still not done a slice after the scout is.
+ */
+static bool may_leave(struct header *header, uint64_t leader)
+{
+        const uint64_t overtaken = atomic_load(&header->flush_overtaken);
+        uint32_t scout = atomic_load(&header->flush_scout_msec);
+
+        if ((uint32_t) overtaken == leader >> 32 && clock_age_msec(overtaken >> 32) >= SLICE_MSEC)
+                return true;
+        return clock_age_msec(scout) >= STALL_MSEC &&
+               atomic_compare_exchange_strong(&header->flush_scout_msec, &scout, clock_msec());
+}
+
+/* After a private flush that began while `leader` led. */
+static void note_overtaken(struct header *header, uint64_t leader)
+{
+        if (leader != 0 && atomic_load(&header->flush_leader) == leader &&
+            (uint32_t) atomic_load(&header->flush_overtaken) != leader >> 32)
+                atomic_store(&header->flush_overtaken, (uint64_t) clock_msec() << 32 | leader >> 32);
+}
+
 int flush_join(struct segment *segment, const struct flusher *flusher, uint32_t ticket)
 {
         struct header *header = &segment->at->header;
@@ -170,10 +194,10 @@ int flush_join(struct segment *segment, const struct flusher *flusher, uint32_t 
                 }
 
                 age = clock_age_msec(leader >> 32);
-                if (age >= WAIT_SLICE_USEC / USEC_PER_MSEC && depose(segment, leader))
+                if (age >= SLICE_MSEC && depose(segment, leader))
                         continue;
 
-                if (age >= STALL_MSEC)
+                if (age >= STALL_MSEC && may_leave(header, leader))
                         r = -ETIMEDOUT;
                 else if (futex_sleep_in(&header->flush_bell, bell, group_of(needed), WAIT_SLICE_USEC))
                         r = waiter_check(&waiter, true, UINT64_MAX);
@@ -187,6 +211,7 @@ int flush_alone(struct segment *segment, int fd)
 {
         shared32 *flushing = &segment->at->clients[segment->client].flushing;
         struct header *header = &segment->at->header;
+        const uint64_t leader = atomic_load(&header->flush_leader);
         int r;
 
         /* A death in here leaves `flush_private` too high, until the first flush that this makes careful. */
@@ -196,5 +221,7 @@ int flush_alone(struct segment *segment, int fd)
         r = flush(segment, fd);
         atomic_fetch_sub(&header->flush_private, PRIVATE_FLUSHER);
         atomic_fetch_sub(flushing, 1);
+
+        note_overtaken(header, leader);
         return r;
 }

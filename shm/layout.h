@@ -121,7 +121,7 @@ struct wait {
 
 struct pool {
         shared32 capacity; /* all below this is backed by memory; never touch what is not */
-        shared32 cursor;
+        shared32 cursor;   /* the first release's; it is on the line that every read uses */
 };
 
 struct header {
@@ -131,7 +131,7 @@ struct header {
         struct segment_identity identity;
         shared64 pid_namespace;
         shared32 draining; /* guests of the previous PID namespace may still hold mutexes */
-        shared32 watched;
+        shared32 watched;  /* not 0 while the ring may have a reader; see ring.c */
         uint64_t generation_floor;
         shared64 private_flushes; /* how many have begun; see flush.c */
         uint64_t spare[15];
@@ -144,13 +144,20 @@ struct header {
 
         alignas(64) shared64 ring_head; /* in words */
         shared32 ring_bell;
+        shared32 ring_sleeps; /* rises before a direct reader sleeps */
+        shared32 ring_woken;  /* what that was before the last wake-up */
 
         alignas(64) shared64 flush_leader; /* when it began << 32 | its client token */
         shared32 flush_started;
         shared32 flush_finished;
         shared32 flush_failures;
         shared32 flush_bell;
-        shared32 flush_private; /* writers that are flushing for themselves, or died at it */
+        shared32 flush_private;    /* writers that are flushing for themselves, or died at it */
+        shared32 flush_scout_msec; /* when a writer last left a late leader; see flush.c */
+        shared64 flush_overtaken;  /* when that writer was done << 32 | when that leader began */
+
+        alignas(64) shared32 slot_cursor; /* where to look for a free one */
+        shared32 cell_cursor;
 };
 
 /* A sparse file of this size is mapped once; the last four arrays are backed as they grow. */
@@ -180,7 +187,10 @@ static_assert(sizeof(struct client) == 192, "the layout is fixed");
 static_assert(offsetof(struct client, counters) == 64, "the layout is fixed");
 static_assert(offsetof(struct header, variables) == 256, "the layout is fixed");
 static_assert(offsetof(struct header, flush_leader) == 640, "the layout is fixed");
+static_assert(offsetof(struct header, slot_cursor) == 704, "the layout is fixed");
 static_assert(sizeof(struct layout) == 966217728, "the layout is fixed");
+
+#define N_RECYCLED 8
 
 /* One process's attachment. */
 struct segment {
@@ -190,6 +200,10 @@ struct segment {
         client_id client;  /* 0 while not a client */
         uint64_t guest_of; /* our PID namespace, unless it is the host's */
         uint64_t timeout_usec;
+
+        /* Indexes that this client has freed, or 0. Only hints, since anyone may take those. */
+        _Atomic uint32_t recycled_slots[N_RECYCLED];
+        _Atomic uint32_t recycled_cells[N_RECYCLED];
 };
 
 #define relaxed_load(pointer) atomic_load_explicit((pointer), memory_order_relaxed)

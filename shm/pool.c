@@ -3,6 +3,9 @@
  * There is no free list, which a death could break: an item is free if its own first word says so, and a
  * cursor sweeps the array. Where it meets a long run of items in use, a sample of the array says
  * where to go on, or that the array should grow. So the cost of an allocation does not depend on its size.
+ *
+ * A client first tries what it has freed itself. One that makes and deletes entries in turn thus stays in
+ * cache lines of its own, and leaves the cursor alone.
  */
 #include "shm/pool.h"
 
@@ -35,21 +38,39 @@ static struct pool *pool_of(const struct segment *segment, enum pool_kind kind)
         return kind == POOL_SLOTS ? &header->slots : kind == POOL_CELLS ? &header->cells : &header->clients;
 }
 
+static shared32 *cursor_of(const struct segment *segment, enum pool_kind kind)
+{
+        return kind == POOL_SLOTS ? &segment->at->header.slot_cursor : &segment->at->header.cell_cursor;
+}
+
+static _Atomic uint32_t *recycled_of(struct segment *segment, enum pool_kind kind)
+{
+        return kind == POOL_SLOTS ? segment->recycled_slots : segment->recycled_cells;
+}
+
 int pool_back(const struct segment *segment, const void *address, size_t size)
 {
-        off_t offset = (const char *) address - (const char *) segment->at;
-        size_t misalignment = offset % getpagesize();
-
-        while (fallocate(segment->fd, 0, offset, (off_t) size) < 0)
+        while (fallocate(segment->fd, 0, (const char *) address - (const char *) segment->at, (off_t) size) <
+               0)
                 if (errno != EINTR)
                         return -errno;
-
-        /*
-         * A fault maps its neighbours too, but only those that were touched before. Without this, each client
-         * would fault on each page by itself.
-         */
-        (void) madvise((char *) address - misalignment, size + misalignment, MADV_POPULATE_READ);
         return 0;
+}
+
+void pool_touch(const void *address, size_t size)
+{
+        size_t misalignment = (uintptr_t) address % getpagesize();
+
+        (void) madvise((char *) address - misalignment, size + misalignment, MADV_POPULATE_WRITE);
+}
+
+static int back_and_touch(const struct segment *segment, const void *address, size_t size)
+{
+        int r = pool_back(segment, address, size);
+
+        if (r >= 0)
+                pool_touch(address, size);
+        return r;
 }
 
 static int back_items(const struct segment *segment, enum pool_kind kind, uint32_t first, size_t n)
@@ -58,14 +79,14 @@ static int back_items(const struct segment *segment, enum pool_kind kind, uint32
         int r;
 
         if (kind == POOL_CELLS)
-                return pool_back(segment, &at->cells[first], n * sizeof(struct cell));
+                return back_and_touch(segment, &at->cells[first], n * sizeof(struct cell));
         if (kind == POOL_CLIENTS)
-                return pool_back(segment, &at->clients[first], n * sizeof(struct client));
+                return back_and_touch(segment, &at->clients[first], n * sizeof(struct client));
 
-        r = pool_back(segment, &at->links[first], n * sizeof(struct links));
+        r = back_and_touch(segment, &at->links[first], n * sizeof(struct links));
         if (r < 0)
                 return r;
-        return pool_back(segment, &at->slots[first], n * sizeof(struct slot));
+        return back_and_touch(segment, &at->slots[first], n * sizeof(struct slot));
 }
 
 /* Needs no lock: allocating a range again changes nothing, and zeros are valid free items. */
@@ -128,18 +149,50 @@ static uint32_t claim_in(struct segment *segment, enum pool_kind kind, uint32_t 
 {
         for (uint32_t i = MAX(start, 1); i < end; i++)
                 if (is_free(segment, kind, i) && claim(segment, i, argument)) {
-                        relaxed_store(&pool_of(segment, kind)->cursor, i + 1);
+                        relaxed_store(cursor_of(segment, kind), i + 1);
                         return i;
                 }
+        return 0;
+}
+
+/* Threads may overwrite each other's hints, or both try one. Neither does harm. */
+void pool_recycle(struct segment *segment, enum pool_kind kind, uint32_t index)
+{
+        _Atomic uint32_t *recycled = recycled_of(segment, kind);
+
+        for (size_t i = 0; i < N_RECYCLED; i++)
+                if (relaxed_load(&recycled[i]) == 0) {
+                        relaxed_store(&recycled[i], index);
+                        return;
+                }
+}
+
+static uint32_t claim_recycled(struct segment *segment, enum pool_kind kind, pool_claimer claim,
+                               uint32_t argument)
+{
+        _Atomic uint32_t *recycled = recycled_of(segment, kind);
+
+        for (size_t i = N_RECYCLED; i-- > 0;) {
+                uint32_t index = relaxed_load(&recycled[i]);
+
+                if (index == 0)
+                        continue;
+                relaxed_store(&recycled[i], 0);
+                if (claim(segment, index, argument))
+                        return index;
+        }
         return 0;
 }
 
 int pool_claim(struct segment *segment, enum pool_kind kind, pool_claimer claim, uint32_t argument)
 {
         struct pool *pool = pool_of(segment, kind);
-        uint32_t start = relaxed_load(&pool->cursor);
+        const uint32_t recycled = claim_recycled(segment, kind, claim, argument);
 
-        for (;;) {
+        if (recycled != 0)
+                return (int) recycled;
+
+        for (uint32_t start = relaxed_load(cursor_of(segment, kind));;) {
                 uint32_t capacity = atomic_load(&pool->capacity), end = MIN(start + LONG_RUN, capacity);
                 uint32_t index = claim_in(segment, kind, start, end, claim, argument);
                 int r;

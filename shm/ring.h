@@ -11,6 +11,9 @@
 
 #define RING_ENTRY_MAX 1280
 
+/* Writing does nothing unless this is true. */
+bool ring_is_watched(const struct segment *segment);
+
 void ring_write(struct segment *segment, const void *data, size_t size);
 
 /* Where the next entry will be. */
@@ -22,13 +25,18 @@ uint64_t ring_head(const struct segment *segment);
  */
 ssize_t ring_read(const struct segment *segment, uint64_t *position, char buffer[static RING_ENTRY_MAX]);
 
-/* Makes writers ring the bell from now on. A reader with a read-only mapping has this done for it. */
-void ring_enable_bell(struct segment *segment);
+/*
+ * Returns a read-only descriptor of the segment. Writers fill the ring for as long as that, or a copy or a
+ * mapping of it, exists. A `passive` reader cannot write the segment to say that it sleeps, so each entry
+ * costs its writer a system call.
+ */
+int ring_subscribe(struct segment *segment, bool passive);
 
-uint32_t ring_bell(const struct segment *segment);
+/* For upkeep: asks the kernel which kinds of reader have all gone. */
+void ring_forget_readers(struct segment *segment);
 
-/* Sleeps while the bell's count is `seen`. */
-void ring_sleep(const struct segment *segment, uint32_t seen, uint64_t usec);
+/* Sleeps while the head is at `position`, or until ring_wake(). */
+void ring_sleep(struct segment *segment, uint64_t position);
 
 /* Wakes all sleepers, without a change to the segment. */
 void ring_wake(const struct segment *segment);

@@ -61,6 +61,10 @@ static int initialise(struct segment *segment, const struct segment_identity *id
                 return r;
         CRASH_POINT("segment-allocated");
 
+        /* Most stores never use the ring or the high buckets. */
+        pool_touch(segment->at, offsetof(struct layout, ring));
+        pool_touch(segment->at->low_buckets, sizeof(segment->at->low_buckets));
+
         header->version = SEGMENT_VERSION;
         header->abi = ABI;
         header->identity = *identity;

@@ -15,6 +15,13 @@
 #include "shm/slot-word.h"
 #include "shm/wait.h"
 
+/* After so many entries in a row a slot waits for the cursor, so that generations rise evenly in all slots.
+ */
+#define REUSES_IN_A_ROW 256
+
+/* Nearly every owner is done sooner, and to ask the kernel whether one lives takes a lock that all share. */
+#define PROBE_AFTER_USEC (5 * USEC_PER_MSEC)
+
 static const void *futex_of(const struct slot *slot)
 {
         return (const uint32_t *) &slot->word + (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
@@ -339,6 +346,9 @@ void slot_free(struct segment *segment, slot_id id)
         relaxed_store(&slot->marks, 0);
         relaxed_store(&slot->last_device, 0);
         let_go(segment, id, word_make(id, SLOT_FREE, 0, OPERATION_NONE));
+
+        if (slot_id_generation(id) % REUSES_IN_A_ROW != 0)
+                pool_recycle(segment, POOL_SLOTS, slot_id_index(id));
 }
 
 void slot_beat(struct segment *segment, slot_id id)
@@ -359,7 +369,7 @@ int slot_wait(struct segment *segment, slot_id id, uint64_t limit_usec, int (*ti
 {
         struct waiter waiter = waiter_begin(segment, object_make(OBJECT_RESERVATION, slot_id_index(id)));
         struct slot *slot = slot_at(segment, id);
-        uint64_t signs = signs_of_life(slot);
+        uint64_t signs = signs_of_life(slot), patience = PROBE_AFTER_USEC;
         int r = 0;
 
         while (r >= 0) {
@@ -367,13 +377,19 @@ int slot_wait(struct segment *segment, slot_id id, uint64_t limit_usec, int (*ti
 
                 if (!word_owner(word))
                         break;
-                if (client_probe(segment, word_owner(word))) {
+
+                if (!is_orphan(segment, word) &&
+                    atomic_compare_exchange_strong(&slot->word, &word, word | WORD_WAITERS)) {
+                        word |= WORD_WAITERS;
+                        futex_sleep(futex_of(slot), (uint32_t) word, MIN(patience, waiter_slice(&waiter)));
+                        patience = WAIT_SLICE_USEC;
+                        if (word_load(segment, id) == word)
+                                client_probe(segment, word_owner(word));
+                }
+                if (is_orphan(segment, word_load(segment, id))) {
                         r = -EOWNERDEAD;
                         break;
                 }
-
-                if (atomic_compare_exchange_strong(&slot->word, &word, word | WORD_WAITERS))
-                        futex_sleep(futex_of(slot), (uint32_t) (word | WORD_WAITERS), waiter_slice(&waiter));
 
                 signs = signs_of_life(slot);
                 r = waiter_check(&waiter, signs != before || !word_owner(word_load(segment, id)), limit_usec);

@@ -11,6 +11,7 @@
 #include "core/mount-entry.h"
 #include "core/sweep.h"
 #include "shm/crash.h"
+#include "shm/ring.h"
 #include "shm/wait.h"
 
 #define UPKEEP_INTERVAL_MSEC 250
@@ -187,6 +188,7 @@ void reap_some(lamina_store *store)
         KEEP_ERROR();
 
         atomic_store(store_variable(store, VARIABLE_UPKEEP_MSEC), clock_msec());
+        ring_forget_readers(store->segment);
         waiter_set_budget(UPKEEP_BUDGET_USEC);
         (void) reap(store, false);
         waiter_set_budget(WAIT_NO_BUDGET);

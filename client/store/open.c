@@ -172,7 +172,6 @@ void store_close_directly(lamina_store *store)
 
 int lamina_store_open_segment(lamina_store *store)
 {
-        char path[32];
         NO_CANCEL();
         GUARD_STDIO();
         int r;
@@ -181,10 +180,7 @@ int lamina_store_open_segment(lamina_store *store)
         if (r < 0)
                 return r;
 
-        /* Its receiver cannot ask for the bell. */
-        ring_enable_bell(store->segment);
-
-        (void) snprintf(path, sizeof(path), "/proc/self/fd/%d", segment_fd(store->segment));
-        r = open(path, O_RDONLY | O_CLOEXEC);
-        return r < 0 ? error_errno(-errno, "cannot open the segment %s", store->segment_path) : r;
+        /* Its receiver cannot subscribe to events by itself. */
+        r = ring_subscribe(store->segment, true);
+        return r < 0 ? error_errno(r, "cannot open the segment %s", store->segment_path) : r;
 }

@@ -23,6 +23,7 @@
 struct lamina_watch {
         lamina_store *store;
         int fd;
+        int subscription_fd; /* a remote client's mapping is its subscription */
         pthread_t thread;
 
         pthread_mutex_t mutex;
@@ -37,12 +38,12 @@ struct lamina_watch {
 static void *relay(void *argument)
 {
         lamina_watch *watch = argument;
-        const struct segment *segment = watch->store->segment;
+        struct segment *segment = watch->store->segment;
 
         pthread_mutex_lock(&watch->mutex);
         while (!watch->closing) {
-                uint32_t bell = ring_bell(segment);
-                bool pending = ring_head(segment) != watch->position;
+                const uint64_t position = watch->position;
+                const bool pending = ring_head(segment) != position;
 
                 if (pending) {
                         watch->signalled = true;
@@ -55,7 +56,7 @@ static void *relay(void *argument)
                 if (pending)
                         usleep(GATHER_USEC);
                 else
-                        ring_sleep(segment, bell, INT32_MAX * USEC_PER_SEC);
+                        ring_sleep(segment, position);
                 pthread_mutex_lock(&watch->mutex);
         }
         pthread_mutex_unlock(&watch->mutex);
@@ -65,6 +66,7 @@ static void *relay(void *argument)
 int lamina_watch_open(lamina_store *store, lamina_watch **ret)
 {
         _cleanup_free_ lamina_watch *watch = NULL;
+        _cleanup_close_ int subscription_fd = -EBADF;
         NO_CANCEL();
         GUARD_STDIO();
         int r;
@@ -79,8 +81,11 @@ int lamina_watch_open(lamina_store *store, lamina_watch **ret)
         if (!watch)
                 return error_oom();
 
-        if (!store->remote)
-                ring_enable_bell(store->segment);
+        if (!store->remote) {
+                subscription_fd = ring_subscribe(store->segment, false);
+                if (subscription_fd < 0)
+                        return error_errno(subscription_fd, "cannot watch events");
+        }
 
         watch->store = store;
         watch->position = ring_head(store->segment);
@@ -97,6 +102,7 @@ int lamina_watch_open(lamina_store *store, lamina_watch **ret)
                 return r;
         }
 
+        watch->subscription_fd = TAKE_FD(subscription_fd);
         *ret = TAKE_PTR(watch);
         return 0;
 }
@@ -122,6 +128,7 @@ void lamina_watch_close(lamina_watch *watch)
         }
 
         close(watch->fd);
+        closep(&watch->subscription_fd);
         free(watch);
 }
 

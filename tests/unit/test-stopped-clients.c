@@ -19,7 +19,7 @@
 /* Makes an unrelated layer, with the slot of `old` as the allocator's first choice. Returns its id. */
 static slot_id use_unrelated_layer(struct scratch *scratch, slot_id old, lamina_layer **ret)
 {
-        scratch->store->segment->at->header.slots.cursor = slot_id_index(old);
+        scratch->store->segment->recycled_slots[N_RECYCLED - 1] = slot_id_index(old);
         assert_ok(layer_create(scratch->store, "unrelated", NULL, LAMINA_CREATE_EPHEMERAL, ret));
         return lamina_layer_id(*ret);
 }

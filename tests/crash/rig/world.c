@@ -64,8 +64,15 @@ int world_try_open(struct world *world)
                 .flags = LAMINA_STORE_DIRECT,
                 .timeout_usec = world->timeout_usec,
         };
+        int r;
 
-        return world->store ? 0 : lamina_store_open(world->root, &options, &world->store);
+        if (world->store)
+                return 0;
+
+        r = lamina_store_open(world->root, &options, &world->store);
+        if (r >= 0)
+                world->segment_fd = lamina_store_open_segment(world->store);
+        return r;
 }
 
 void world_open(struct world *world)
@@ -75,6 +82,8 @@ void world_open(struct world *world)
 
 void world_close(struct world *world)
 {
+        if (world->store && world->segment_fd >= 0)
+                close(world->segment_fd);
         lamina_store_close(world->store);
         world->store = NULL;
 }

@@ -24,6 +24,7 @@ struct world {
         char root[64];    /* in `disk` */
         uint64_t timeout_usec;
         lamina_store *store; /* NULL while closed */
+        int segment_fd;      /* while it is open: stands for a watcher, without which no event is written */
 };
 
 bool is_long_run(void);
