@@ -29,7 +29,7 @@
 #define EXIT_OWN_FAILURE 125 /* of a command that passes on another program's status */
 
 #define ARGUMENTS_ANY UINT_MAX
-#define OPTION_GROUPS_MAX 4
+#define OPTION_GROUPS_MAX 5
 
 struct cli_option {
         const char *name;

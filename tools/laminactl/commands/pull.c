@@ -2,7 +2,7 @@
 #include "images/transfer.h"
 
 static const struct cli_option options[] = {
-        { "mirror", 0, "[REGISTRY=]URL", "Ask this mirror first; may be repeated" },
+        MIRROR_OPTION,
         {},
 };
 
@@ -10,22 +10,16 @@ static int run(struct cli *cli)
 {
         _cleanup_(arrival_done) struct arrival arrival = { .cli = cli };
         _cleanup_(registry_access_done) struct registry_access access = {};
-        _cleanup_free_ const char **mirrors = allocate(cli->n_given + 1, sizeof(*mirrors));
-        size_t cursor = 0, n_mirrors = 0;
         int r;
 
         option_warn_unused(cli, "keyspace", "on images, which are in none");
         r = arrival_read_options(&arrival);
         if (r == 0)
-                r = registry_access_read(cli, &access);
+                r = registry_access_read_for_pull(cli, &access);
         if (r == 0)
                 r = cli_open_store(cli);
         if (r != 0)
                 return r;
-
-        while ((mirrors[n_mirrors] = option_next(cli, "mirror", &cursor)))
-                n_mirrors++;
-        access.options.mirrors = n_mirrors > 0 ? mirrors : NULL;
 
         progress_begin();
         r = lamina_pull(cli->store, cli->arguments[0],

@@ -18,12 +18,7 @@ const struct cli_option arrival_options[] = {
 };
 
 const struct cli_option registry_options[] = {
-        { "plain-http", 0, NULL, "Speak HTTP, without TLS" },
-        { "username", 'u', "NAME", "Log in as this user, with --password-stdin" },
-        { "password-stdin", 0, NULL, "Read the password from standard input" },
-        { "auth-file", 0, "FILE", "Take logins from this file, and not from Docker's config.json" },
-        { "ca-file", 0, "FILE", "Also trust the authorities in this PEM file" },
-        { "retries", 0, "N", "Try a failed request this many more times (5)" },
+        REGISTRY_OPTIONS('u'),
         {},
 };
 
@@ -120,9 +115,22 @@ int registry_access_read(const struct cli *cli, struct registry_access *access)
         return 0;
 }
 
+int registry_access_read_for_pull(const struct cli *cli, struct registry_access *access)
+{
+        size_t cursor = 0, n = 0;
+        int r = registry_access_read(cli, access);
+
+        access->mirrors = allocate(cli->n_given + 1, sizeof(*access->mirrors));
+        while ((access->mirrors[n] = option_next(cli, "mirror", &cursor)))
+                n++;
+        access->options.mirrors = n > 0 ? access->mirrors : NULL;
+        return r;
+}
+
 void registry_access_done(struct registry_access *access)
 {
         if (access->options.password)
                 explicit_bzero(access->password, strlen(access->password));
         free(access->password);
+        free((void *) access->mirrors);
 }

@@ -33,6 +33,11 @@ static struct {
 void progress_begin(void)
 {
         cancel_on_signals();
+        progress_show();
+}
+
+void progress_show(void)
+{
         display.enabled = is_terminal(stderr);
 
         /* So that a quick command does not flash a bar. */

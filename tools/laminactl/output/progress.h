@@ -10,6 +10,9 @@
 /* From here on, Ctrl-C cancels the call that reports its progress. */
 void progress_begin(void);
 
+/* The same, but signals stay as they are. */
+void progress_show(void);
+
 int progress_report(void *userdata, const struct lamina_progress *progress);
 void progress_warning(void *userdata, const char *message);
 
