@@ -11,6 +11,8 @@
  */
 #pragma once
 
+#include <inttypes.h>
+
 #include "base/digest.h"
 #include "base/json.h"
 
@@ -37,6 +39,9 @@
 struct chunked_part {
         uint64_t offset, compressed, size;
 };
+
+#define CHUNKED_PART_FORMAT "%" PRIu64 ":%" PRIu64 ":%" PRIu64
+#define CHUNKED_PART_FIELDS(part) (part).offset, (part).compressed, (part).size
 
 /* What a layer's annotations say. All zeros for a layer that has none that can be used. */
 struct chunked_place {

@@ -74,6 +74,7 @@ type PushOptions struct {
 	Reports
 	Registry Registry
 	Zstd     bool // compress new blobs with zstd, not gzip
+	Chunked  bool // use zstd:chunked, which can be pulled in part
 }
 
 // Push uploads what the registry lacks of ref, and gives the manifest's digest. The image "" is ref's own tag.
@@ -83,7 +84,7 @@ func (s *Store) Push(ctx context.Context, ref, image string, options *PushOption
 	defer j.free()
 	c := C.struct_lamina_push_options{
 		struct_size: C.sizeof_struct_lamina_push_options,
-		flags:       flag(o.Zstd, C.LAMINA_PUSH_ZSTD),
+		flags:       flag(o.Zstd, C.LAMINA_PUSH_ZSTD) | flag(o.Chunked, C.LAMINA_PUSH_ZSTD_CHUNKED),
 		registry:    j.registry(o.Registry),
 		progress:    onProgress, warning: onWarning, userdata: j.userdata,
 	}

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* The file has a line for each hint: DIGEST SIZE none|gzip|zstd verified|told REPOSITORY */
+/*
+ * The file has a line for each hint: DIGEST SIZE COMPRESSION verified|told REPOSITORY. COMPRESSION is none,
+ * gzip, zstd, or chunked,TABLE-DIGEST,OFFSET:COMPRESSED:SIZE,OFFSET:COMPRESSED:SIZE for the table and the
+ * tar-split.
+ */
 #include "image/blob-hints.h"
 
 #include <fcntl.h>
@@ -30,28 +34,18 @@ static size_t read_text(int fd, char text[static HINTS_SIZE_MAX + 1])
         return n;
 }
 
-void blob_hints_add(lamina_layer *layer, const struct manifest_layer *seen_as, const char *repository,
-                    bool verified)
+static void add_line(int fd, const struct blob *blob, const char *compression, const char *repository,
+                     bool verified)
 {
-        const enum layer_encoding encoding = manifest_layer_encoding(seen_as);
-        char text[HINTS_SIZE_MAX + 1], line[sizeof(struct blob_hint) + 128];
-        _cleanup_close_ int fd = -EBADF;
-        size_t size, length = 0;
-
-        if (encoding == ENCODING_UNKNOWN || !seen_as->blob.has_digest ||
-            seen_as->blob.size == BLOB_SIZE_UNKNOWN)
-                return;
-
-        fd = transfer_open_hints(layer, O_RDWR | O_CREAT | O_APPEND);
-        size = read_text(fd, text);
+        char text[HINTS_SIZE_MAX + 1], line[sizeof(struct blob_hint) + 256];
+        const size_t size = read_text(fd, text);
+        size_t length = 0;
 
         /* A verified line also stands for one that was only told. */
         for (int level = 1; level >= (int) verified; level--) {
-                length =
-                        snprintf(line, sizeof(line), "%s %" PRIu64 " %s %s %s\n",
-                                 DIGEST_TEXT(&seen_as->blob.digest), seen_as->blob.size,
-                                 compressions[encoding].name, level ? "verified" : "told", repository ?: "-");
-                if (fd < 0 || length >= sizeof(line) || memmem(text, size, line, length))
+                length = snprintf(line, sizeof(line), "%s %" PRIu64 " %s %s %s\n", DIGEST_TEXT(&blob->digest),
+                                  blob->size, compression, level ? "verified" : "told", repository ?: "-");
+                if (length >= sizeof(line) || memmem(text, size, line, length))
                         return;
         }
 
@@ -61,10 +55,69 @@ void blob_hints_add(lamina_layer *layer, const struct manifest_layer *seen_as, c
                 (void) write_all(fd, line, length);
 }
 
+static void add(lamina_layer *layer, const struct manifest_layer *seen_as, const char *repository,
+                bool blob_verified, bool table_verified)
+{
+        const enum layer_encoding encoding = manifest_layer_encoding(seen_as);
+        const struct chunked_place *place = &seen_as->chunked;
+        _cleanup_close_ int fd = -EBADF;
+        char chunked[256];
+
+        if (encoding == ENCODING_UNKNOWN || !seen_as->blob.has_digest ||
+            seen_as->blob.size == BLOB_SIZE_UNKNOWN)
+                return;
+
+        fd = transfer_open_hints(layer, O_RDWR | O_CREAT | O_APPEND);
+        if (fd < 0)
+                return;
+
+        add_line(fd, &seen_as->blob, compressions[encoding].name, repository, blob_verified);
+        if (encoding != ENCODING_ZSTD || !chunked_place_is_set(place))
+                return;
+
+        /* Last, so that a push tries it first, and the table is not lost. */
+        (void) snprintf(chunked, sizeof(chunked), "chunked,%s," CHUNKED_PART_FORMAT "," CHUNKED_PART_FORMAT,
+                        DIGEST_TEXT(&place->table_digest), CHUNKED_PART_FIELDS(place->table),
+                        CHUNKED_PART_FIELDS(place->split));
+        add_line(fd, &seen_as->blob, chunked, repository, table_verified);
+}
+
+void blob_hints_add(lamina_layer *layer, const struct manifest_layer *seen_as, const char *repository,
+                    bool verified)
+{
+        add(layer, seen_as, repository, verified, false);
+}
+
+void blob_hints_add_own(lamina_layer *layer, const struct manifest_layer *made_as, const char *repository)
+{
+        add(layer, made_as, repository, true, true);
+}
+
+static bool parse_place(char *text, struct chunked_place *place)
+{
+        uint64_t *const numbers[] = { &place->table.offset, &place->table.compressed, &place->table.size,
+                                      &place->split.offset, &place->split.compressed, &place->split.size };
+
+        if (strcmp(strsep(&text, ","), "chunked") != 0 || !text ||
+            !digest_parse(strsep(&text, ","), &place->table_digest))
+                return false;
+
+        for (size_t i = 0; i < ELEMENTSOF(numbers); i++) {
+                char *number = strsep(&text, ",:"), *end;
+
+                if (!number)
+                        return false;
+                *numbers[i] = strtoull(number, &end, 10);
+                if (*end)
+                        return false;
+        }
+        return !text;
+}
+
 bool blob_hint_parse(char *line, struct blob_hint *ret)
 {
         const char *digest = strsep(&line, " "), *size = strsep(&line, " ");
-        const char *compression = strsep(&line, " "), *trust = strsep(&line, " ");
+        char *compression = strsep(&line, " "), *trust = strsep(&line, " ");
         struct blob_hint hint = { .blob = { .kind = BLOB_LAYER, .has_digest = true } };
         char *end;
 
@@ -75,6 +128,8 @@ bool blob_hint_parse(char *line, struct blob_hint *ret)
         for (size_t i = 0; i < ELEMENTSOF(compressions); i++)
                 if (strcmp(compression, compressions[i].name) == 0)
                         hint.media_type = compressions[i].media_type;
+        if (!hint.media_type && parse_place(compression, &hint.chunked))
+                hint.media_type = compressions[ENCODING_ZSTD].media_type;
         if (*end || hint.blob.size > INT64_MAX || !hint.media_type)
                 return false;
 

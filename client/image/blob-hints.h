@@ -14,13 +14,17 @@
 struct blob_hint {
         struct blob blob;
         const char *media_type;
-        bool verified; /* we have seen that the blob is this layer, and not just been told */
+        struct chunked_place chunked;
+        bool verified; /* we have seen that all this is true of the layer, and not just been told */
         char repository[2 * REFERENCE_NAME_MAX]; /* REGISTRY/REPOSITORY, or "-" for an archive */
 };
 
-/* `repository` is NULL for an archive. */
+/* `repository` is NULL for an archive. `verified` is said of the blob, but not of a table in it. */
 void blob_hints_add(lamina_layer *layer, const struct manifest_layer *seen_as, const char *repository,
                     bool verified);
+
+/* For a blob that this store has made, whose table is true as well. */
+void blob_hints_add_own(lamina_layer *layer, const struct manifest_layer *made_as, const char *repository);
 
 /* Returns their number. The latest come first. */
 size_t blob_hints_read(lamina_layer *layer, struct blob_hint hints[static HINTS_MAX]);

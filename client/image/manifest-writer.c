@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "image/manifest-writer.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -29,9 +30,12 @@ enum dialect manifest_dialect(const struct manifest *manifest)
         return type && strcmp(type, MEDIA_DOCKER_MANIFEST) == 0 ? DIALECT_DOCKER : DIALECT_OCI;
 }
 
-static bool is_same_blob(const struct manifest_layer *a, const struct manifest_layer *b)
+/* A manifest may have lost the annotations that say where a blob's table is. */
+static bool is_same_blob(const struct manifest_layer *layer, const struct manifest_layer *old)
 {
-        return digest_equal(&a->blob.digest, &b->blob.digest) && a->blob.size == b->blob.size;
+        return digest_equal(&layer->blob.digest, &old->blob.digest) && layer->blob.size == old->blob.size &&
+               (!chunked_place_is_set(&layer->chunked) ||
+                memcmp(&layer->chunked, &old->chunked, sizeof(old->chunked)) == 0);
 }
 
 static bool describes_blob(const char *key)
@@ -63,6 +67,28 @@ static int copy_annotations(json_t *to, const json_t *from, bool same_blob)
         return r;
 }
 
+static int annotate_place(json_t *descriptor, const struct chunked_place *place)
+{
+        json_t *annotations = json_member(descriptor, "annotations");
+        char table[96], split[96];
+        int r = 0;
+
+        if (!annotations) {
+                annotations = sym_json_object();
+                r = json_put(descriptor, "annotations", annotations);
+        }
+
+        (void) snprintf(table, sizeof(table), CHUNKED_PART_FORMAT ":%d", CHUNKED_PART_FIELDS(place->table),
+                        CHUNKED_TABLE_TYPE);
+        (void) snprintf(split, sizeof(split), CHUNKED_PART_FORMAT, CHUNKED_PART_FIELDS(place->split));
+        if (r >= 0)
+                r = json_put(annotations, CHUNKED_TABLE_DIGEST,
+                             sym_json_string(DIGEST_TEXT(&place->table_digest)));
+        if (r >= 0)
+                r = json_put(annotations, CHUNKED_TABLE_POSITION, sym_json_string(table));
+        return r < 0 ? r : json_put(annotations, CHUNKED_SPLIT_POSITION, sym_json_string(split));
+}
+
 static int add_layer(json_t *list, const struct manifest *manifest, size_t index,
                      const struct manifest_layer *layer, enum dialect dialect)
 {
@@ -79,9 +105,12 @@ static int add_layer(json_t *list, const struct manifest *manifest, size_t index
                 &layer->blob,
                 media_types[dialect].layers[encoding == ENCODING_UNKNOWN ? ENCODING_GZIP : encoding]);
         r = json_append(list, descriptor);
-        return r < 0 || (converted && dialect == DIALECT_DOCKER)
-                       ? r
-                       : copy_annotations(descriptor, old, same_blob);
+        if (r < 0 || (converted && dialect == DIALECT_DOCKER))
+                return r;
+
+        r = copy_annotations(descriptor, old, same_blob);
+        return r < 0 || !chunked_place_is_set(&layer->chunked) ? r
+                                                               : annotate_place(descriptor, &layer->chunked);
 }
 
 /* All but the layers. */

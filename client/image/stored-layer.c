@@ -6,9 +6,13 @@
 
 #define COPY_SIZE (128 << 10)
 
-struct exporter {
+struct layer_input {
+        struct tar_input input;
         lamina_layer *layer;
         struct observer *observer;
+        struct producer *producer;
+        struct lamina_progress progress;
+        char buffer[COPY_SIZE];
 };
 
 struct counter {
@@ -18,53 +22,76 @@ struct counter {
 
 static int produce(void *userdata, struct sink *sink)
 {
-        const struct exporter *exporter = userdata;
+        const struct layer_input *input = userdata;
         const struct lamina_export_layer_options options = {
                 .struct_size = sizeof(options),
                 .warning = observer_relay_warning,
-                .userdata = exporter->observer,
+                .userdata = input->observer,
         };
 
-        return transfer_export(exporter->layer, sink, &options);
+        return transfer_export(input->layer, sink, &options);
 }
 
-static int copy(struct source *source, struct sink *sink, struct observer *observer,
-                struct lamina_progress progress)
+static ssize_t next_bytes(struct tar_input *tar, const void **ret)
 {
-        _cleanup_free_ char *buffer = malloc(COPY_SIZE);
+        struct layer_input *input = (struct layer_input *) tar;
+        struct source *source = producer_source(input->producer);
+        struct lamina_progress *progress = &input->progress;
+        ssize_t n;
 
-        if (!buffer)
+        do
+                n = observer_progress(input->observer, progress->step, progress->subject, progress->done,
+                                      progress->total)
+                            ?: source->read(source, input->buffer, COPY_SIZE);
+        while (n == -EAGAIN);
+
+        if (n > 0) {
+                progress->done += n;
+                *ret = input->buffer;
+        }
+        return n;
+}
+
+int stored_layer_open(lamina_layer *layer, struct observer *observer, const char *step, const char *subject,
+                      uint64_t total, struct tar_input **ret)
+{
+        _cleanup_free_ struct layer_input *input = calloc(1, sizeof(*input));
+        int r;
+
+        if (!input)
                 return error_oom();
 
-        for (;;) {
-                int r = observer_progress(observer, progress.step, progress.subject, progress.done,
-                                          progress.total);
-                ssize_t n = r < 0 ? r : source->read(source, buffer, COPY_SIZE);
+        input->input.next = next_bytes;
+        input->layer = layer;
+        input->observer = observer;
+        input->progress = (struct lamina_progress){ .step = step, .subject = subject, .total = total };
+        r = producer_start(produce, input, &input->producer);
+        if (r < 0)
+                return r;
 
-                if (n == -EAGAIN)
-                        continue;
-                if (n <= 0)
-                        return (int) n;
+        *ret = &TAKE_PTR(input)->input;
+        return 0;
+}
 
-                r = sink->write(sink, buffer, n);
-                if (r < 0)
-                        return r;
-                progress.done += n;
-        }
+void stored_layer_closep(struct tar_input **tar)
+{
+        if (*tar)
+                producer_freep(&((struct layer_input *) *tar)->producer);
+        free(TAKE_PTR(*tar));
 }
 
 int stored_layer_write(lamina_layer *layer, struct sink *sink, struct observer *observer, const char *step,
                        const char *subject, uint64_t total)
 {
-        struct exporter exporter = { layer, observer };
-        _cleanup_(producer_freep) struct producer *producer = NULL;
+        _cleanup_(stored_layer_closep) struct tar_input *tar = NULL;
+        const void *data = NULL;
+        ssize_t n = 0;
         int r;
 
-        r = producer_start(produce, &exporter, &producer);
-        if (r < 0)
-                return r;
-        return copy(producer_source(producer), sink, observer,
-                    (struct lamina_progress){ .step = step, .subject = subject, .total = total });
+        r = stored_layer_open(layer, observer, step, subject, total, &tar);
+        while (r >= 0 && (n = tar->next(tar, &data)) > 0)
+                r = sink->write(sink, data, n);
+        return r < 0 ? r : (int) n;
 }
 
 static int count(struct sink *sink, const void *data, size_t size)

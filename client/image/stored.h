@@ -3,6 +3,7 @@
 #pragma once
 
 #include "image/manifest.h"
+#include "tar/reader.h"
 
 struct stored_image {
         struct manifest *manifest; /* its layers' blobs are those of its original, if it has one */
@@ -19,7 +20,10 @@ int stored_image_open(struct stored_image *image, lamina_store *store, const cha
 /* Accepts a zeroed struct, and one that failed to open. */
 void stored_image_done(struct stored_image *image);
 
-/* Writes a layer's tar. Progress is reported as `step`, against `total`, which may be 0. */
+/* Read or write a layer's tar. Progress is reported as `step`, against `total`, which may be 0. */
+int stored_layer_open(lamina_layer *layer, struct observer *observer, const char *step, const char *subject,
+                      uint64_t total, struct tar_input **ret);
+void stored_layer_closep(struct tar_input **tar);
 int stored_layer_write(lamina_layer *layer, struct sink *sink, struct observer *observer, const char *step,
                        const char *subject, uint64_t total);
 

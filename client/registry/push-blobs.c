@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "chunked/writer.h"
 #include "image/blob-hints.h"
 #include "image/layer-workers.h"
 #include "image/spool.h"
@@ -26,6 +27,7 @@ struct layer_push {
         lamina_layer *handle;
         struct manifest_layer *layer;
         enum layer_encoding encoding; /* ENCODING_UNKNOWN if any will do */
+        bool chunked;                 /* only a blob with a table will do */
         struct blob_hint hints[HINTS_MAX];
         size_t n_hints;
 };
@@ -84,10 +86,14 @@ static int find_hinted(const struct layer_push *job, const struct blob_hint *hin
         const struct image_push *push = job->push;
         const struct manifest_layer hinted = { .diff_id = job->layer->diff_id,
                                                .blob = hint->blob,
-                                               .media_type = hint->media_type };
+                                               .media_type = hint->media_type,
+                                               .chunked = hint->chunked };
+        const bool has_table = chunked_place_is_set(&hint->chunked);
         int r;
 
         if (job->encoding != ENCODING_UNKNOWN && manifest_layer_encoding(&hinted) != job->encoding)
+                return 0;
+        if (job->chunked && !has_table)
                 return 0;
 
         /* A repository's unchecked word is good only for itself, or one image could spoil the pushes of
@@ -97,10 +103,14 @@ static int find_hinted(const struct layer_push *job, const struct blob_hint *hin
 
         r = upload_probe(push->pusher->endpoint, &hint->blob)
                     ?: link_from(push, &hint->blob, hint->repository);
-        if (r > 0) {
-                *job->layer = hinted;
+        if (r <= 0)
+                return r;
+
+        *job->layer = hinted;
+        if (has_table && hint->verified)
+                blob_hints_add_own(job->handle, job->layer, push->repository);
+        else
                 blob_hints_add(job->handle, job->layer, push->repository, hint->verified);
-        }
         return r;
 }
 
@@ -118,6 +128,41 @@ static void hashed_spool_done(struct hashed_spool *hashed)
         hasher_freep(&hashed->hasher);
 }
 
+static int write_whole(const struct layer_push *job, enum compression compression, struct sink *output)
+{
+        _cleanup_(compressor_freep) struct compressor *compressor = NULL;
+        int r;
+
+        r = compressor_new(compression, output, &compressor);
+        if (r >= 0)
+                r = stored_layer_write(job->handle, compressor_sink(compressor),
+                                       job->push->pusher->setup->observer, "compress",
+                                       DIGEST_TEXT(&job->layer->diff_id), 0);
+        return r < 0 ? r : compressor_finish(compressor);
+}
+
+static int write_chunked(const struct layer_push *job, struct sink *output)
+{
+        struct observer *observer = job->push->pusher->setup->observer;
+        const char *subject = DIGEST_TEXT(&job->layer->diff_id);
+        _cleanup_(stored_layer_closep) struct tar_input *tar = NULL;
+        struct chunked_result result;
+        int r;
+
+        r = stored_layer_open(job->handle, observer, "compress", subject, 0, &tar);
+        if (r >= 0)
+                r = chunked_write(tar, output, &result);
+        if (r < 0)
+                return r;
+
+        job->layer->chunked = result.place;
+        if (!chunked_place_is_set(&result.place))
+                observer_warn(observer,
+                              "the layer %s gets ordinary zstd, and can only be pulled whole, since %s",
+                              subject, result.obstacle);
+        return 0;
+}
+
 static int make_blob(const struct layer_push *job, struct hashed_spool *hashed)
 {
         static const struct {
@@ -129,21 +174,17 @@ static int make_blob(const struct layer_push *job, struct hashed_spool *hashed)
                 [ENCODING_ZSTD] = { COMPRESSION_ZSTD, MEDIA_OCI_LAYER "+zstd" },
                 [ENCODING_UNKNOWN] = { COMPRESSION_GZIP, MEDIA_OCI_LAYER "+gzip" },
         };
-        _cleanup_(compressor_freep) struct compressor *compressor = NULL;
         const struct blob_pusher *pusher = job->push->pusher;
         struct manifest_layer *layer = job->layer;
         int r;
 
+        layer->chunked = (struct chunked_place){ 0 };
         r = spool_open(&hashed->spool, pusher->store, pusher->setup->observer);
         if (r >= 0)
                 r = hasher_new(&hashed->hasher);
         if (r >= 0)
-                r = compressor_new(ways[job->encoding].compression, &hashed->sink, &compressor);
-        if (r >= 0)
-                r = stored_layer_write(job->handle, compressor_sink(compressor), pusher->setup->observer,
-                                       "compress", DIGEST_TEXT(&layer->diff_id), 0);
-        if (r >= 0)
-                r = compressor_finish(compressor);
+                r = job->chunked ? write_chunked(job, &hashed->sink)
+                                 : write_whole(job, ways[job->encoding].compression, &hashed->sink);
         if (r < 0)
                 return r;
 
@@ -167,7 +208,7 @@ static int push_new_blob(const struct layer_push *job)
         if (r == 0)
                 r = upload_blob(endpoint, &layer->blob, NULL, hashed.spool.fd, DIGEST_TEXT(&layer->diff_id));
         if (r >= 0)
-                blob_hints_add(job->handle, layer, job->push->repository, true);
+                blob_hints_add_own(job->handle, layer, job->push->repository);
         return r;
 }
 
@@ -189,12 +230,16 @@ static int push_layer(void *userdata, struct worker_job *worker)
         const struct manifest *manifest = push->image->manifest;
         const struct manifest_layer *original = &manifest->layers[worker->index];
         const enum layer_encoding own = manifest_layer_encoding(original), asked = push->pusher->encoding;
+        const bool came_chunked = own == ENCODING_ZSTD && chunked_place_is_set(&original->chunked);
         struct layer_push job = {
                 .push = push,
                 .handle = push->image->layers[worker->index],
                 .layer = &push->layers[worker->index],
                 .encoding = asked == ENCODING_UNKNOWN ? own : asked,
+                .chunked = asked == ENCODING_UNKNOWN ? came_chunked : push->pusher->chunked,
         };
+        const bool original_will_do =
+                original->blob.has_digest && job.encoding == own && (came_chunked || !job.chunked);
         int r = 0;
 
         if (first_alike(manifest, worker->index) != worker->index)
@@ -203,10 +248,10 @@ static int push_layer(void *userdata, struct worker_job *worker)
         *job.layer = *original;
         job.n_hints = blob_hints_read(job.handle, job.hints);
 
-        if (original->blob.has_digest && job.encoding == own)
+        if (original_will_do)
                 r = find_original(&job);
         for (size_t i = 0; i < job.n_hints && r == 0; i++)
-                if (!digest_equal(&job.hints[i].blob.digest, &original->blob.digest))
+                if (!original_will_do || !digest_equal(&job.hints[i].blob.digest, &original->blob.digest))
                         r = find_hinted(&job, &job.hints[i]);
         if (r == 0)
                 r = push_new_blob(&job);

@@ -13,6 +13,7 @@ struct blob_pusher {
 
         /* What all blobs must have. With ENCODING_UNKNOWN each layer keeps the one that it came in. */
         enum layer_encoding encoding;
+        bool chunked; /* with ENCODING_ZSTD: and a table */
 };
 
 /* Fills `layers`, which has room for the image's, with the blobs that the repository now has for them. */

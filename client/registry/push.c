@@ -288,22 +288,24 @@ static int open_images(struct pusher *pusher, const char *const *refs, size_t n)
 static int pusher_init(struct pusher *pusher, lamina_store *store, const struct lamina_push_options *given,
                        struct lamina_push_options *options)
 {
-        const uint64_t encodings = LAMINA_PUSH_GZIP | LAMINA_PUSH_ZSTD;
+        const uint64_t zstd = LAMINA_PUSH_ZSTD | LAMINA_PUSH_ZSTD_CHUNKED;
         int r;
 
-        r = store_check(store) ?: options_read(options, sizeof(*options), given, encodings);
-        if (r >= 0 && (options->flags & encodings) == encodings)
+        r = store_check(store) ?: options_read(options, sizeof(*options), given, LAMINA_PUSH_GZIP | zstd);
+        if (r >= 0 && (options->flags & LAMINA_PUSH_GZIP) && (options->flags & zstd))
                 r = error_set(-EINVAL, "the flags ask for two compressions");
         if (r < 0)
                 return error_prefix(r, "cannot push");
 
         pusher->observer = (struct observer) OBSERVER_INIT(*options);
         pusher->setup = (struct endpoint_setup){ .observer = &pusher->observer, .push = true };
-        pusher->blobs =
-                (struct blob_pusher){ .store = store, .setup = &pusher->setup, .jobs = options->jobs };
-        pusher->asked = options->flags & LAMINA_PUSH_GZIP   ? ENCODING_GZIP
-                        : options->flags & LAMINA_PUSH_ZSTD ? ENCODING_ZSTD
-                                                            : ENCODING_UNKNOWN;
+        pusher->blobs = (struct blob_pusher){ .store = store,
+                                              .setup = &pusher->setup,
+                                              .jobs = options->jobs,
+                                              .chunked = options->flags & LAMINA_PUSH_ZSTD_CHUNKED };
+        pusher->asked = options->flags & LAMINA_PUSH_GZIP ? ENCODING_GZIP
+                        : options->flags & zstd           ? ENCODING_ZSTD
+                                                          : ENCODING_UNKNOWN;
         return 0;
 }
 

@@ -2,6 +2,7 @@
 /* One decoder for each compression format, behind one interface, and the libraries that they load. */
 #pragma once
 
+#include <isa-l/crc64.h>
 #include <isa-l/igzip_lib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -49,7 +50,8 @@ static inline uint32_t read_le32(const uint8_t *bytes)
         return bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t) bytes[3] << 24;
 }
 
-#define ISAL_FUNCTIONS(X) X(isal_inflate_init) X(isal_inflate) X(isal_deflate_init) X(isal_deflate)
+#define ISAL_FUNCTIONS(X)                                                                                    \
+        X(isal_inflate_init) X(isal_inflate) X(isal_deflate_init) X(isal_deflate) X(crc64_iso_refl)
 ISAL_FUNCTIONS(LAZY_DECLARE)
 int isal_load(void);
 

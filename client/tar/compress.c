@@ -149,7 +149,10 @@ struct sink *compressor_sink(struct compressor *compressor)
 
 int compressor_finish(struct compressor *compressor)
 {
-        return compressor->flush(compressor, true);
+        int r = compressor->flush(compressor, true);
+
+        compressor->used = 0;
+        return r;
 }
 
 void compressor_freep(struct compressor **compressor)

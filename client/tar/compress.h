@@ -17,7 +17,7 @@ int compressor_new(enum compression compression, struct sink *output, struct com
 
 struct sink *compressor_sink(struct compressor *compressor);
 
-/* Writes what is held back, and the end of the stream. */
+/* Writes what is held back, and the end of the stream. With zstd, more may follow, as a new frame. */
 int compressor_finish(struct compressor *compressor);
 
 void compressor_freep(struct compressor **compressor);

@@ -16,6 +16,7 @@ static const char *const key_names[PAX_KEYS] = {
         [PAX_GID] = "gid",
         [PAX_MTIME] = "mtime",
         [PAX_ATIME] = "atime",
+        [PAX_CTIME] = "ctime",
         [PAX_SPARSE_MAJOR] = "GNU.sparse.major",
         [PAX_SPARSE_NAME] = "GNU.sparse.name",
         [PAX_SPARSE_SIZE] = "GNU.sparse.size",

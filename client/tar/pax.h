@@ -13,6 +13,7 @@ enum pax_key {
         PAX_GID,
         PAX_MTIME,
         PAX_ATIME,
+        PAX_CTIME,
         PAX_SPARSE_MAJOR,
         PAX_SPARSE_NAME,
         PAX_SPARSE_SIZE,

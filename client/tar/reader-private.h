@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* What the tar reader's three files share: the stream of blocks, a header's fields, and sparse maps. */
+/* What the tar reader's files share: the stream of blocks, a header's fields, and sparse maps. */
 #pragma once
 
 #include <string.h>
@@ -18,6 +18,8 @@ struct tar_reader {
         size_t n_lent;
         uint64_t position;
         uint64_t header_position;
+
+        bool passed_rare_header; /* one that Go's archive/tar takes for an entry */
 
         struct tar_header header;
         struct pax pax;

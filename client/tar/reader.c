@@ -165,6 +165,8 @@ static int read_extended_header(struct tar_reader *reader)
         default:
                 return 0;
         }
+
+        reader->passed_rare_header |= !strchr("xLK", reader->header.type);
         return r < 0 ? error_prefix(r, "the extended header at byte %" PRIu64, reader->header_position) : 1;
 }
 

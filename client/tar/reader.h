@@ -39,4 +39,15 @@ ssize_t tar_read(struct tar_reader *reader, const void **ret, uint64_t *ret_offs
  */
 bool tar_skip_absent(struct tar_reader *reader);
 
+/* What an entry's headers say, where a struct tar_entry has less, or has it put right. */
+struct tar_literal {
+        const char *link; /* whatever the type */
+        int64_t mode, uid, gid, major, minor;
+        struct timespec atime, ctime; /* 0 if not stated */
+        size_t n_xattrs;              /* this many of the entry's first ones are stated as such */
+};
+
+/* Returns NULL, or why the entry means something else to podman, as in "is a sparse file". */
+const char *tar_get_literal(const struct tar_reader *reader, struct tar_literal *ret);
+
 uint64_t tar_position(const struct tar_reader *reader);

@@ -79,6 +79,7 @@ static int push_image(struct call *call)
                 OPTION_SWITCH("index", as_index),
                 OPTION_FLAG("gzip", options.flags, LAMINA_PUSH_GZIP),
                 OPTION_FLAG("zstd", options.flags, LAMINA_PUSH_ZSTD),
+                OPTION_FLAG("zstd-chunked", options.flags, LAMINA_PUSH_ZSTD_CHUNKED),
                 { 0 },
         };
         char digest[LAMINA_DIGEST_SIZE];

@@ -31,6 +31,11 @@ def test_a_pull_and_a_push(connection, store, scratch):
         pushed = connection.wait(connection.start("PushImage", "assa{sv}", ["app"], copy, HTTP))
         assert pushed["manifest-digest"] == pulled["manifest-digest"]
 
+        options = {**HTTP, "zstd-chunked": True}
+        chunked = connection.wait(connection.start("PushImage", "assa{sv}", ["app"], copy, options))
+        assert chunked["manifest-digest"] == store.run("push", "--plain-http", "--compress", "zstd:chunked",
+                                                       "app", copy)
+
         options = {**HTTP, "index": True}
         index = connection.wait(connection.start("PushImage", "assa{sv}", ["app"], copy, options))
         assert index["manifest-digest"] != pulled["manifest-digest"]

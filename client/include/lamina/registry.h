@@ -59,10 +59,10 @@ struct lamina_pull_options {
 LAMINA_API int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull_options *options,
                            lamina_layer **ret);
 
-/* With one of these two, every blob is compressed that way. Without, a layer stays as it came, or gets gzip.
- */
+/* With one of these, every blob is compressed that way. Without, a layer stays as it came, or gets gzip. */
 #define LAMINA_PUSH_ZSTD (UINT64_C(1) << 0)
 #define LAMINA_PUSH_GZIP (UINT64_C(1) << 1)
+#define LAMINA_PUSH_ZSTD_CHUNKED (UINT64_C(1) << 2) /* zstd, with a table for pulling single files */
 
 struct lamina_push_options {
         uint64_t struct_size;

@@ -3,14 +3,15 @@
 
 static const struct cli_option options[] = {
         { "index", 0, "IMAGE", "Push every REF, each for another platform, and an index of them as IMAGE" },
-        { "compress", 0, "gzip|zstd", "Have every layer compressed with this, however it came" },
+        { "compress", 0, "gzip|zstd|zstd:chunked", "Have every layer compressed with this, however it came" },
         { "jobs", 'j', "N", "Work on this many layers at once (4)" },
         {},
 };
 
 static int run(struct cli *cli)
 {
-        static const uint64_t compression_flags[] = { LAMINA_PUSH_GZIP, LAMINA_PUSH_ZSTD };
+        static const uint64_t compression_flags[] = { LAMINA_PUSH_GZIP, LAMINA_PUSH_ZSTD,
+                                                      LAMINA_PUSH_ZSTD_CHUNKED };
         _cleanup_(registry_access_done) struct registry_access access = {};
         struct lamina_push_options push = {
                 .struct_size = sizeof(push),
@@ -49,6 +50,8 @@ static int run(struct cli *cli)
 
 static const struct example examples[] = {
         { "Share a committed cache", "laminactl push cache registry.example.com/ci/cache:nightly" },
+        { "Let others download only the files that they lack",
+          "laminactl push --compress zstd:chunked registry.example.com/ci/builder:nightly" },
         { "Publish two platforms under one name",
           "laminactl push --index registry.example.com/app:v1 app:amd64 app:arm64" },
         {},
