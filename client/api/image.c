@@ -3,6 +3,7 @@
 #include "layer/image.h"
 #include "base/sized.h"
 #include "common/closed-stdio.h"
+#include "content/arriving.h"
 #include "core/resolve.h"
 #include "layer/base-image.h"
 #include "layer/image-documents.h"
@@ -62,6 +63,8 @@ int lamina_layer_config(lamina_store *store, uint64_t id, char **ret, size_t *re
         r = ret ? store_check(store) : error_set(-EINVAL, "the place for the config is NULL");
         if (r >= 0)
                 r = resolve_id(store, id, true, &layer);
+        if (r >= 0 && arriving_is_base(store, id))
+                return store->remote ? remote_layer_config(store, id, ret, ret_size) : base_config_read(store, id, ret, ret_size);
         if (r >= 0)
                 r = base_image_find(store, id, &image, &keeper);
         if (r < 0)

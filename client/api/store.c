@@ -2,6 +2,7 @@
 /* The calls of <lamina/store.h> that open and close a store. */
 #include "base/sized.h"
 #include "common/closed-stdio.h"
+#include "content/arriving.h"
 #include "mount/mountpoint.h"
 #include "remote/remote.h"
 #include "store/open.h"
@@ -93,6 +94,7 @@ void lamina_store_close(lamina_store *store)
         if (!store)
                 return;
 
+        arrivals_close(store);
         if (store->remote)
                 close_remotely(store);
         else

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "change/lineage.h"
 #include "change/pack.h"
+#include "content/arriving.h"
 #include "content/content.h"
 #include "core/entry.h"
 #include "core/handle.h"
@@ -242,6 +243,14 @@ int commit_layer(lamina_layer *layer, const struct lamina_commit_options *option
         _cleanup_handle_ lamina_layer *committed = NULL;
         size_t n_below = 0;
         int r;
+
+        /* A job asks before it starts, and must not wait for an image that is being streamed. */
+        if ((options->flags & LAMINA_COMMIT_DRY_RUN) && arriving_settle(layer->store, layer->id) == 0)
+                return check_options(layer->store, options);
+
+        r = arriving_await(layer->store, layer->id, options->progress, options->userdata);
+        if (r < 0)
+                return error_prefix(r, "cannot commit");
 
         r = lineage_load(layer, "commit", &commit.lineage);
         if (r < 0)

@@ -2,6 +2,7 @@
 #include "change/lineage.h"
 
 #include "base/text.h"
+#include "content/arriving.h"
 #include "content/content.h"
 #include "core/resolve.h"
 
@@ -68,7 +69,9 @@ int lineage_load(lamina_layer *layer, const char *verb, struct lineage *lineage)
         lineage->kind = entry.record.kind;
         text_copy(lineage->name, sizeof(lineage->name), entry.record.name);
 
-        r = lineage->kind == LAMINA_KIND_ACTIVE ? upper_open(layer->store, layer->id, &lineage->upper) : 0;
+        r = arriving_await(layer->store, layer->id, NULL, NULL);
+        if (r >= 0 && lineage->kind == LAMINA_KIND_ACTIVE)
+                r = upper_open(layer->store, layer->id, &lineage->upper);
         if (r >= 0)
                 r = load_ancestors(lineage, layer->id);
         return lineage_result(lineage, verb, r);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "content/mountable.h"
 
+#include "content/arriving.h"
 #include "content/form.h"
 #include "content/image-mount.h"
 #include "content/probe.h"
@@ -31,6 +32,8 @@ static int unpack(lamina_store *store, slot_id id)
         int r;
 
         r = entry_peek(store, id, &layer);
+        if (r >= 0 && layer_is_arriving(&layer))
+                return error_set(-ENODATA, "its image is being streamed, and has no directories until it is whole");
         if (r < 0 || (layer.view.owner == 0 && form_exists(store, id, false)))
                 return r;
 
@@ -51,7 +54,9 @@ int mountable_prepare(lamina_store *store, const struct entry *layer, enum mount
         size_t split = 0;
         int r;
 
-        r = unflushed_verify(store, stack_base(layer));
+        r = arriving_settle(store, layer->view.id);
+        if (r >= 0)
+                r = unflushed_verify(store, stack_base(layer));
         if (r < 0)
                 return r;
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/producer.h"
+#include "content/arriving-files.h"
 #include "content/shared.h"
 #include "content/stack.h"
 #include "dedup/data-files.h"
@@ -51,7 +52,8 @@ bool content_writer_is_shared(const struct content_writer *writer)
         return writer->options.shared_as != 0;
 }
 
-static int write_shared(struct content_writer *writer, struct source *source)
+/* Returns a descriptor of the directory to unpack into. */
+static int begin_shared(struct content_writer *writer)
 {
         const lamina_store *store = writer->store;
         const struct donor_index index = shared_donor_index(store);
@@ -66,7 +68,35 @@ static int write_shared(struct content_writer *writer, struct source *source)
                                    &writer->options.data_files);
         if (r >= 0)
                 r = writer->data_fd = shared_open_data(store, writer->id);
-        return r < 0 ? r : unpack_run(fd, source, &writer->options, &writer->unpack);
+        return r < 0 ? r : TAKE_FD(fd);
+}
+
+static int write_shared(struct content_writer *writer, struct source *source)
+{
+        _cleanup_close_ int fd = begin_shared(writer);
+
+        return fd < 0 ? fd : unpack_run(fd, source, &writer->options, &writer->unpack);
+}
+
+int content_write_outline(struct content_writer *writer, const struct chunked_contents *contents,
+                          const struct unpack_options *options)
+{
+        _cleanup_close_ int fd = -EBADF;
+        struct chunked_framing framing;
+        int r;
+
+        writer->options = *options;
+        writer->options.shared_as = writer->id;
+        r = fd = begin_shared(writer);
+        for (size_t i = 0; r >= 0 && i < contents->n_files; i++)
+                r = data_files_promise(writer->options.data_files, i + 1, &contents->files[i].digest,
+                                       contents->files[i].size);
+        if (r < 0)
+                return r;
+
+        chunked_framing_init(&framing, contents);
+        return unpack_outline(fd, &framing.input, contents->n_files, &writer->options, &writer->unpack)
+                       ?: arriving_files_create(writer->store, writer->id, contents);
 }
 
 int content_write(struct content_writer *writer, struct source *source, const struct unpack_options *options)

@@ -5,6 +5,7 @@
 #include "core/store.h"
 #include "unpack/unpack.h"
 
+struct chunked_contents;
 struct content_writer;
 
 /*
@@ -16,6 +17,10 @@ void content_writer_freep(struct content_writer **writer);
 
 /* Reads `source` to its end. Needs no parent, so that an image's layers can be written at once. */
 int content_write(struct content_writer *writer, struct source *source, const struct unpack_options *options);
+
+/* In place of that, for an arriving layer: all but the files' content, and where that is to be had. */
+int content_write_outline(struct content_writer *writer, const struct chunked_contents *contents,
+                          const struct unpack_options *options);
 
 /* Valid from then on, for as long as the writer. */
 const struct digest *content_writer_diff_id(const struct content_writer *writer);

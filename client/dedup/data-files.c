@@ -33,6 +33,7 @@ enum origin {
         ORIGIN_WRITTEN,
         ORIGIN_OURS, /* a link to another file of this layer */
         ORIGIN_THEIRS,
+        ORIGIN_PROMISED, /* not there yet */
 };
 
 /* A file that is not known to have a donor yet. Its bytes are in memory, or else in `fd`. */
@@ -294,14 +295,6 @@ static int settle(struct content *content, int fd, enum origin origin)
         return note(content, origin);
 }
 
-static uint64_t key_of(const struct digest *digest)
-{
-        uint64_t key;
-
-        memcpy(&key, digest->bytes, sizeof(key));
-        return be64toh(key);
-}
-
 int data_files_add(struct data_files *files, uint64_t number, const void *bytes, size_t size)
 {
         struct content content = { files, number, .row.size = size, .bytes = bytes, .fd = -EBADF };
@@ -315,7 +308,7 @@ int data_files_add(struct data_files *files, uint64_t number, const void *bytes,
         if (r < 0)
                 return r;
 
-        content.row.key = key_of(&digest);
+        content.row.key = donor_key(&digest);
         origin = share(&content, files->donors);
         if (origin == ORIGIN_WRITTEN) {
                 fd = create(&content);
@@ -326,6 +319,13 @@ int data_files_add(struct data_files *files, uint64_t number, const void *bytes,
                 r = r < 0 ? error_errno(r, "cannot write it") : complete(&content, fd, written);
         }
         return r < 0 ? r : settle(&content, fd, origin);
+}
+
+int data_files_promise(struct data_files *files, uint64_t number, const struct digest *digest, uint64_t size)
+{
+        const struct content content = { files, number, .row = { donor_key(digest), size, roundup(size, DISK_BLOCK) } };
+
+        return note(&content, ORIGIN_PROMISED);
 }
 
 int data_files_begin(struct data_files *files, uint64_t number, uint64_t size)
@@ -389,7 +389,7 @@ int data_files_end(struct data_files *files)
         if (r < 0)
                 return r;
 
-        content->row.key = key_of(&digest);
+        content->row.key = donor_key(&digest);
         r = settle(content, content->fd, share(content, files->donors));
         closep(&content->fd);
         return r;
@@ -451,7 +451,7 @@ int data_files_finish(struct data_files *files, int dir_fd, const char *table, u
                 if (donor != number &&
                     (origins[number - 1] == ORIGIN_WRITTEN || (news && origins[donor - 1] == ORIGIN_THEIRS)))
                         share_late(files, number, NULL);
-                if (origins[number - 1] != ORIGIN_OURS)
+                if (origins[number - 1] == ORIGIN_WRITTEN || origins[number - 1] == ORIGIN_THEIRS)
                         *ret_bytes += row_of(files, number)->bytes;
         }
         return file_table_write(dir_fd, table, (const void *) files->rows.data, n_files);

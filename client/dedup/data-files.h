@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/digest.h"
 #include "dedup/donors.h"
 
 #define DATA_PATH_SIZE 48
@@ -31,6 +32,9 @@ int data_files_add(struct data_files *files, uint64_t number, const void *bytes,
 int data_files_begin(struct data_files *files, uint64_t number, uint64_t size);
 int data_files_write(struct data_files *files, const void *data, size_t size, uint64_t offset);
 int data_files_end(struct data_files *files);
+
+/* Notes a file that someone will add to the directory later, with this SHA-256. */
+int data_files_promise(struct data_files *files, uint64_t number, const struct digest *digest, uint64_t size);
 
 /* The size of a file that has been added, or 0 for the number 0. Not while another thread adds one. */
 uint64_t data_files_size(const struct data_files *files, uint64_t number);

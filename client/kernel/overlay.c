@@ -141,6 +141,8 @@ static int configure(int fd, const struct overlay *overlay)
                 const struct overlay unmapped = { .home = overlay->home, .layers = overlay->lower_layers };
 
                 r = r ?: set(fd, "datadir+", OVERLAY_TREE_PATH(&unmapped, overlay->data)) ?: set(fd, "xino", "on");
+                for (const char *const *path = overlay->more_data; path && *path; path++)
+                        r = r ?: set(fd, "datadir+", OVERLAY_TREE_PATH(&unmapped, *path));
         }
 
         if (overlay->upper) {

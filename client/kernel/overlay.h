@@ -24,6 +24,7 @@ struct overlay {
         const char *const *lowers; /* the topmost first */
         size_t n_lowers;
         const char *data;  /* where the stubs of the lowest tree lead, or NULL. Never taken from `layers`. */
+        const char *const *more_data; /* NULL, or up to a NULL where to look for what `data` lacks */
         const char *upper; /* NULL for a read-only overlay */
         const char *work;
         bool is_volatile;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "layer/base-image.h"
 
+#include "content/arriving.h"
 #include "core/kept-config.h"
 
 /* Counts up to 2. */
@@ -144,6 +145,10 @@ static int find_and_read(const lamina_store *store, slot_id layer, bool own_too,
         slot_id image, keeper;
         size_t size = 0;
         int r;
+
+        r = arriving_read_config(store, layer, ret, ret_size);
+        if (r != 0)
+                return r < 0 ? r : 0;
 
         r = find(store, layer, own_too, &image, &keeper);
         if (r >= 0 && image != 0)

@@ -38,6 +38,8 @@ static int find_parent(const lamina_store *store, const struct new_layer *layer,
                 return error_set(-EINVAL, "its parent \"%s\" is %s, not committed (commit it first)",
                                  ret->entry.record.name,
                                  lamina_kind_name(ret->entry.record.kind) ?: "unknown");
+        if ((ret->entry.record.flags & RECORD_ARRIVING) && !(layer->record.flags & RECORD_VOLATILE))
+                return error_set(-EINVAL, "its parent is being streamed, and takes only volatile layers");
         if (ret->entry.record.flags & RECORD_DAMAGED)
                 return error_set(-EBADMSG, "its parent \"%s\" is damaged (import it again)",
                                  ret->entry.record.name);

@@ -279,5 +279,7 @@ int snapshot_alias(lamina_store *store, const char *name, const char *parent, co
 
         if (source->record.flags & RECORD_DAMAGED)
                 return error_set(-EBADMSG, "the layer %s is damaged", source->record.name);
+        if (source->record.flags & RECORD_ARRIVING)
+                return error_set(-EINVAL, "the layer %s is being streamed", source->record.name);
         return layer_add(store, &layer, NULL);
 }

@@ -30,6 +30,7 @@ void inventory_done(struct inventory *inventory)
 /* In the order in which a pull and its create hand an image on: handle, expectation, time of use, link. */
 static void note_entry(lamina_store *store, const struct entry *entry, uint64_t grace_usec, struct node *node)
 {
+        const bool is_imported = record_is_content(&entry->record) || (entry->record.flags & RECORD_ARRIVING);
         slot_id id = entry->view.id;
 
         node->id = id;
@@ -37,31 +38,31 @@ static void note_entry(lamina_store *store, const struct entry *entry, uint64_t 
         node->in_registry = entry->record.flags & RECORD_IN_REGISTRY;
         if (entry->record.flags & RECORD_UNPUSHED)
                 node->unpushed_usec = entry->record.updated_usec ?: entry->record.created_usec;
-        node->in_use = hold_any(store->segment, id) || !record_is_content(&entry->record);
+        node->in_use = hold_any(store->segment, id) || !is_imported;
         node->expected = last_use_is_expected(store, id, grace_usec);
         node->used_usec = slot_note(store->segment, id, NOTE_USED_USEC) ?: entry->record.created_usec;
 
         /* An image's tags and pin go together, so they count as one. */
         node->is_item =
-                node->is_image || (record_is_content(&entry->record) && (entry->view.flags & SLOT_PINNED));
+                node->is_image || (is_imported && (entry->view.flags & SLOT_PINNED));
         node->n_keepers = node->is_item;
 
-        if (!node->is_image && entry->record.kind == LAMINA_KIND_COMMITTED && entry->record.source == 0)
+        if (!node->is_image && entry->record.kind == LAMINA_KIND_COMMITTED && (entry->record.source == 0 || is_imported))
                 node->amount = (struct amount){ content_disk_size(store, entry), entry->record.inodes };
 }
 
-/* A record's disk size counts all of the layer's data files, and not its flattened image, which comes later.
- */
+/* A record's disk size counts the data files that the layer came with, and not its later flattened image. */
 static int note_shared_files(const lamina_store *store, struct inventory *inventory, struct node *node)
 {
         struct entry entry;
         int r;
 
-        if (node->id == 0 || entry_peek(store, node->id, &entry) < 0 || !entry.record.diff_id)
+        if (node->id == 0 || entry_peek(store, node->id, &entry) < 0 || !(entry.record.diff_id || form_is_shared(&entry)))
                 return 0;
 
         r = sharing_add(inventory->sharing, store, node->id, &node->files);
-        node->amount.bytes -= MIN(node->amount.bytes, node->files.bytes);
+        if (!(entry.record.flags & RECORD_ARRIVING))
+                node->amount.bytes -= MIN(node->amount.bytes, node->files.bytes);
         node->amount.bytes += flattened_size(store, node->id);
         if (form_is_shared(&entry) && !form_exists(store, node->id, false))
                 node->amount.inodes = SHARED_LAYER_INODES;

@@ -48,6 +48,11 @@
 #define IMAGE_DOCUMENT "manifest-"  /* and a digest: a manifest or an index that the image came as */
 #define LAYER_KEPT_CONFIG "config-" /* and an image's id: its config, for the layers made from it */
 
+/* What an arriving layer has beside LAYER_SHARED. An image's top one also has IMAGE_CONFIG. */
+#define ARRIVING_SOURCES "sources" /* each file's digest, and its place in the blob */
+#define ARRIVING_CLAIMS "claims"   /* which files are being fetched just now */
+#define ARRIVING_LATE "late"       /* second names of the files that a reader has waited for */
+
 /* The members of LAYER_SHARED, beside its own LAYER_REASSEMBLY. */
 #define SHARED_METADATA "metadata.erofs"   /* the layer's tree, with stubs for its files */
 #define SHARED_FLATTENED "flattened.erofs" /* the same for its whole chain; a cache */

@@ -314,7 +314,10 @@ static int extract_file(struct extraction *x, struct node *node, const struct ta
                 return too_large(x);
         x->file_bytes += entry->size;
 
-        r = (small_files_takes(entry) ? make_file_later : make_file_now)(x, node, entry, &checksum);
+        if (x->unpack->is_outline)
+                r = builder_add_file(x->builder, node, entry);
+        else
+                r = (small_files_takes(entry) ? make_file_later : make_file_now)(x, node, entry, &checksum);
         return r < 0 || entry->size == 0 ? r : record_file(x, node, entry, checksum);
 }
 
@@ -424,6 +427,8 @@ int extract(struct unpack *unpack, struct tar_input *input)
 
         while ((r = tar_next(reader, &entry)) > 0) {
                 r = extract_entry(&x, entry);
+                if (r >= 0 && unpack->is_outline && !tar_skip_absent(reader))
+                        r = error_set(-EOPNOTSUPP, "its content cannot be left out");
                 if (r < 0)
                         return small_files_failed(small_files) ? r
                                                                : error_prefix(r, "entry \"%s\"", entry->path);

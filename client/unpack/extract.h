@@ -32,6 +32,7 @@ struct unpack {
         struct reassembly_writer *record;
         struct linked_whiteout *linked_whiteouts;
         struct early_flush early_flush;
+        bool is_outline; /* the input has no file's content */
         struct digest diff_id;
         uint64_t tar_size;
         uint64_t source_size;

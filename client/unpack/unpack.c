@@ -70,10 +70,9 @@ static int consume(void *userdata, struct tar_input *input)
         return r;
 }
 
-int unpack_run(int dir_fd, struct source *source, const struct unpack_options *options, struct unpack **ret)
+static int unpack_new(int dir_fd, const struct unpack_options *options, struct unpack **ret)
 {
         _cleanup_(unpack_freep) struct unpack *unpack = calloc(1, sizeof(*unpack));
-        const struct pipeline_job job = { source, consume, tick, unpack };
         int r;
 
         if (!unpack)
@@ -93,11 +92,43 @@ int unpack_run(int dir_fd, struct source *source, const struct unpack_options *o
         if (r >= 0)
                 r = reassembly_writer_new(dir_fd, &unpack->record);
         if (r >= 0)
-                r = pipeline_run(&job, &unpack->diff_id);
+                *ret = TAKE_PTR(unpack);
+        return r;
+}
+
+int unpack_run(int dir_fd, struct source *source, const struct unpack_options *options, struct unpack **ret)
+{
+        _cleanup_(unpack_freep) struct unpack *unpack = NULL;
+        int r;
+
+        r = unpack_new(dir_fd, options, &unpack);
+        if (r >= 0)
+                r = pipeline_run(&(struct pipeline_job){ source, consume, tick, unpack }, &unpack->diff_id);
         if (r < 0)
                 return r;
 
         CRASH_POINT("unpack-extracted");
+        *ret = TAKE_PTR(unpack);
+        return 0;
+}
+
+int unpack_outline(int dir_fd, struct tar_input *input, uint64_t n_files, const struct unpack_options *options,
+                   struct unpack **ret)
+{
+        _cleanup_(unpack_freep) struct unpack *unpack = NULL;
+        int r;
+
+        r = unpack_new(dir_fd, options, &unpack);
+        if (r < 0)
+                return r;
+
+        unpack->is_outline = true;
+        r = extract(unpack, input);
+        if (r < 0)
+                return r;
+        if (unpack->builder.n_files != n_files)
+                return error_set(-EOPNOTSUPP, "it has content that is no file's, as in a whiteout");
+
         *ret = TAKE_PTR(unpack);
         return 0;
 }

@@ -15,6 +15,7 @@
 #include "records/format.h"
 
 struct data_files;
+struct tar_input;
 
 struct unpack_options {
         bool user_xattr;    /* overlayfs's markers are user.overlay.*, not trusted.overlay.* */
@@ -65,6 +66,13 @@ struct unpack;
  * so that an image's layers can unpack at once.
  */
 int unpack_run(int dir_fd, struct source *source, const struct unpack_options *options, struct unpack **ret);
+
+/*
+ * The same for the shared form of a tar whose `n_files` files have only been promised to the data files:
+ * `input` lacks their content. The result has no DiffID, and its record no checksums.
+ */
+int unpack_outline(int dir_fd, struct tar_input *input, uint64_t n_files, const struct unpack_options *options,
+                   struct unpack **ret);
 
 const struct digest *unpack_diff_id(const struct unpack *unpack);
 

@@ -8,7 +8,11 @@
 #include <limits.h>
 #include <linux/limits.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/types.h>
+
+#define CLOSE_RANGE_UNSHARE 2U
+#define close_range(first, last, flags) ((int) syscall(SYS_close_range, first, last, flags))
 
 #define TEMP_FAILURE_RETRY(call)                                                                             \
         ({                                                                                                   \

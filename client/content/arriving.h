@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+/*
+ * An arriving layer stands in for a layer of an image that is being streamed. It has the shared form, with
+ * all of its metadata and those of its files that have been fetched. Nothing has checked it against its
+ * DiffID, so it has no ChainID. Nothing of it is flushed, so it is volatile, and so must its children be.
+ *
+ * The real layer is an ordinary import, which shares these files. Once the store has the image, the top one
+ * of its arriving layers becomes an alias of the real one, and so all that walks a chain sees the real layers.
+ * Only older mounts still use the arriving ones, which go with their last child.
+ */
+#pragma once
+
+#include "content/stack.h"
+#include "core/directory.h"
+#include "kernel/gate.h"
+
+#define ARRIVING_PREFIX "arriving-"
+
+static inline bool layer_is_arriving(const struct entry *layer)
+{
+        return layer->record.flags & RECORD_ARRIVING;
+}
+
+/* For the writer of an image's top one. */
+int arriving_make_top(lamina_store *store, slot_id id, struct bytes config);
+
+/* Whether the layer is, or lies on, an arriving one. If so, the second returns 1 with its image's config. */
+bool arriving_is_base(const lamina_store *store, slot_id layer);
+int arriving_read_config(const lamina_store *store, slot_id layer, char **ret, size_t *ret_size);
+
+/* Makes the top one an alias if the store has its image. Returns 1 if it is one, and -EBADMSG if refuted. */
+int arriving_settle(lamina_store *store, slot_id top);
+
+/* For whoever has found that its files do not give a DiffID. It is then of no further use. */
+void arriving_refute(lamina_store *store, slot_id top);
+
+/* Tells those who wait that someone is, or is no longer, completing the image. */
+void arriving_set_busy(lamina_store *store, slot_id top, bool busy);
+
+/* Tells all who fetch in the background that a reader is waiting for a file; and how long ago that was. */
+void arriving_note_miss(lamina_store *store, slot_id top);
+uint64_t arriving_since_miss(const lamina_store *store, slot_id top);
+
+/* Waits until all below any layer is whole. -ENODATA if nobody is completing it. `progress` may be NULL. */
+int arriving_await(lamina_store *store, slot_id layer, lamina_progress_fn progress, void *userdata);
+
+/* A stream of this process, as its store knows it. */
+struct arrival {
+        LIST_ENTRY(arrival) siblings;
+        slot_id top;
+        struct gate *gate;
+        void (*close)(struct arrival *arrival);
+};
+
+void arrival_register(lamina_store *store, struct arrival *arrival);
+void arrival_unregister(lamina_store *store, struct arrival *arrival);
+void arrivals_close(lamina_store *store);
+
+/* What an overlay's `more_data` is made of. */
+struct arriving_trees {
+        char fetch[GATE_PATH_SIZE], late[DIRECTORY_PATH_SIZE], fail[GATE_PATH_SIZE];
+        const char *paths[4];
+};
+
+/*
+ * Gives the data-only trees that a stack needs beyond the usual one, which for most is none. -ENODATA if it
+ * has an arriving layer that this process does not stream.
+ */
+int arriving_find_trees(lamina_store *store, const struct stack *stack, struct arriving_trees *ret);
