@@ -98,8 +98,6 @@ int remote_commit(lamina_layer *layer, const struct lamina_commit_options *optio
                   uint64_t *ret_image_id)
 {
         _cleanup_(request_done) struct request request;
-        _cleanup_(reply_done) struct reply results = { 0 };
-        int r;
 
         request_begin_by_id(&request, layer->store, "CommitLayer");
         request_options(&request);
@@ -115,10 +113,5 @@ int remote_commit(lamina_layer *layer, const struct lamina_commit_options *optio
         option_number(&request, "image-id", options->image_id);
         option_epoch(&request, options->flags & LAMINA_COMMIT_EPOCH, options->source_date_epoch);
 
-        r = job_run(&request, JOB_CALLBACKS(options, NULL), &results);
-        if (r >= 0 && ret)
-                r = remote_adopt_result(layer->store, &results, ret);
-        if (r >= 0 && ret_image_id)
-                reply_lookup(&results, "image", DBUS_TYPE_UINT64, ret_image_id);
-        return r;
+        return remote_make_image(layer->store, &request, JOB_CALLBACKS(options, NULL), ret, ret_image_id);
 }

@@ -11,8 +11,6 @@ int remote_checkpoint(lamina_layer *layer, const struct lamina_checkpoint_option
                       lamina_layer **ret, uint64_t *ret_image_id)
 {
         _cleanup_(request_done) struct request request;
-        _cleanup_(reply_done) struct reply results = { 0 };
-        int r;
 
         request_begin_by_id(&request, layer->store, "CheckpointLayer");
         request_options(&request);
@@ -20,12 +18,7 @@ int remote_checkpoint(lamina_layer *layer, const struct lamina_checkpoint_option
         option_switch(&request, "hold", ret);
         option_text(&request, "tag", options->tag);
 
-        r = job_run(&request, JOB_CALLBACKS(options, NULL), &results);
-        if (r >= 0)
-                r = remote_adopt_result(layer->store, &results, ret);
-        if (r >= 0 && ret_image_id)
-                reply_lookup(&results, "image", DBUS_TYPE_UINT64, ret_image_id);
-        return r;
+        return remote_make_image(layer->store, &request, JOB_CALLBACKS(options, NULL), ret, ret_image_id);
 }
 
 /* Of several changes to one key the last wins, so only that one is sent. */

@@ -71,6 +71,20 @@ int remote_adopt_result(lamina_store *store, const struct reply *results, lamina
         return remote_adopt(store, reply_sender(results), path, ret);
 }
 
+int remote_make_image(lamina_store *store, struct request *request, const struct job_callbacks *callbacks,
+                      lamina_layer **ret, uint64_t *ret_image_id)
+{
+        _cleanup_(reply_done) struct reply results = { 0 };
+        int r;
+
+        r = job_run(request, callbacks, &results);
+        if (r >= 0 && ret)
+                r = remote_adopt_result(store, &results, ret);
+        if (r >= 0 && ret_image_id)
+                reply_lookup(&results, "image", DBUS_TYPE_UINT64, ret_image_id);
+        return r;
+}
+
 static int send_for_layer(lamina_store *store, struct request *request, lamina_layer **ret)
 {
         _cleanup_(reply_done) struct reply reply = { 0 };

@@ -2,6 +2,7 @@
 /* What the stand-ins for calls on layers share. */
 #pragma once
 
+#include "remote/job.h"
 #include "remote/remote.h"
 #include "remote/request.h"
 
@@ -20,3 +21,7 @@ int remote_adopt_result(lamina_store *store, const struct reply *results, lamina
 
 /* The same for the layer at an object path, which the service `holder` holds for us. */
 int remote_adopt(lamina_store *store, const char *holder, const char *path, lamina_layer **ret);
+
+/* Runs a job that makes an image of a layer, as job_run() does. Either result may be NULL. */
+int remote_make_image(lamina_store *store, struct request *request, const struct job_callbacks *callbacks,
+                      lamina_layer **ret, uint64_t *ret_image_id);
