@@ -51,9 +51,11 @@ static int refuse_without_bundle(const struct cli *cli)
 static int run(struct cli *cli)
 {
         const bool bundle = option_given(cli, "bundle");
+        static const char *const covered[] = { "/dev", "/proc", "/sys", NULL };
         const struct job_kind kind = { .wants_config = bundle,
                                        .wants_bundle = bundle,
                                        .for_runtime = true,
+                                       .covered = bundle ? covered : NULL,
                                        .list_directories = bundle ? list_directories : NULL,
                                        .become_program = become_program };
 

@@ -60,7 +60,9 @@ static int become_program(const struct job *job)
 
 static int run(struct cli *cli)
 {
+        static const char *const covered[] = { "/dev", "/proc", NULL };
         static const struct job_kind kind = { .wants_config = true,
+                                              .covered = covered,
                                               .list_directories = list_directories,
                                               .become_program = become_program };
 

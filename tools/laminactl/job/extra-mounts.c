@@ -101,15 +101,26 @@ static int attach(struct extra_mount *mount, lamina_store *store, int tree_fd,
                   struct lamina_mount_options options)
 {
         _cleanup_(lamina_releasep) lamina_layer *layer = NULL;
+        struct lamina_info info = { .struct_size = sizeof(info) };
         _cleanup_close_ int place_fd = -EBADF, fd = -EBADF;
 
-        options.flags = (options.flags & ~LAMINA_MOUNT_READ_ONLY) | LAMINA_MOUNT_JOIN |
-                        (mount->read_only ? LAMINA_MOUNT_READ_ONLY : 0);
         if (lamina_get(store, mount->ref, &layer) < 0 ||
-            lamina_mount(layer, &options, &mount->mountpoint) < 0)
+            lamina_stat_id(store, lamina_layer_id(layer), &info) < 0)
+                return fail_library();
+
+        /* Other jobs must find a writable layer's mount. Any other needs no mount point on the store's disk.
+         */
+        options.flags = (options.flags & ~LAMINA_MOUNT_READ_ONLY) |
+                        (info.kind == LAMINA_KIND_COMMITTED ? LAMINA_MOUNT_DETACHED : LAMINA_MOUNT_JOIN) |
+                        (mount->read_only ? LAMINA_MOUNT_READ_ONLY : 0);
+        if (lamina_mount(layer, &options, &mount->mountpoint) < 0)
                 return fail_library();
 
         place_fd = tree_make_directory(tree_fd, mount->place);
+        if (place_fd == -ENOSPC)
+                return fail(
+                        "cannot show \"%s\" at \"%s\": the job's layer has no room for that directory (free some space, or choose a directory that it has)",
+                        mount->ref, mount->place);
         if (is_same_directory(place_fd, tree_fd))
                 return fail("cannot show \"%s\" at \"%s\", which is the root", mount->ref, mount->place);
 

@@ -10,6 +10,7 @@
 #include "images/made.h"
 #include "images/tags.h"
 #include "job/extra-mounts.h"
+#include "job/hidden-files.h"
 #include "job/lasting-mounts.h"
 #include "job/namespace.h"
 #include "job/processes.h"
@@ -377,6 +378,7 @@ static int keep(struct cli *cli, struct plan *plan)
         _cleanup_(job_free) struct job job = { .cli = cli,
                                                .name = layer_name(cli),
                                                .mount_options = &plan->mount.options };
+        const size_t n_given = plan->create.n_files;
         bool started;
         int status;
 
@@ -387,6 +389,7 @@ static int keep(struct cli *cli, struct plan *plan)
                 return EXIT_OWN_FAILURE;
         }
 
+        hidden_files_warn(&job, plan->create.files, n_given, plan->kind->covered, &plan->extra_mounts);
         note_image(&job);
         job.store_root = lamina_store_root(cli->store);
         status = run_in_tree(&job, plan);

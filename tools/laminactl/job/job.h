@@ -37,7 +37,8 @@ struct job {
 struct job_kind {
         bool wants_config;
         bool wants_bundle;
-        bool for_runtime; /* which may have to reach the tree as another user */
+        bool for_runtime;           /* which may have to reach the tree as another user */
+        const char *const *covered; /* the directories that get other mounts, up to a NULL; may be NULL */
         /* Fills in the directories that the program needs in the tree, up to a NULL. May be NULL. */
         void (*list_directories)(const struct job *job, const char *ret[static JOB_DIRECTORIES_MAX + 1]);
         /* Runs in the program's process. Returns, with an exit status, only if it fails. */

@@ -63,7 +63,7 @@ int mountpoint_copy(lamina_mountpoint *mountpoint)
         if (fd < 0)
                 return fd;
 
-        fd = mountpoint_is_loose(mountpoint)
+        fd = !lamina_mountpoint_path(mountpoint) || mountpoint_is_loose(mountpoint)
                      ? fcntl(fd, F_DUPFD_CLOEXEC, 0)
                      : open_tree(fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
         return fd < 0 ? -errno : fd;
