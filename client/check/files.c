@@ -7,6 +7,7 @@
 #include "check/check.h"
 #include "content/content.h"
 #include "content/flattened.h"
+#include "content/memory.h"
 #include "content/size-limit.h"
 #include "core/directory.h"
 #include "core/handle.h"
@@ -51,6 +52,13 @@ int check_files(struct check *check, const struct entry *entry, void *userdata)
                 check_found(check, "damaged", NOT_MENDED, "it is marked as damaged (%s)", advice_for(entry));
                 return 0;
         }
+
+        /* One that has no pin ends with its holder, as its namespace does. */
+        if ((entry->record.flags & RECORD_MEMORY) && (entry->view.flags & SLOT_PINNED) &&
+            memory_is_lost(store, entry->view.id))
+                check_found(
+                        check, "memory", NOT_MENDED,
+                        "no process has its memory mounted: that has gone with its mount namespace, or belongs to the store that this one is a copy of (remove the layer)");
 
         /* Nothing was promised of an unverified layer's files, and nothing uses them before they are read. */
         if (!(entry->record.flags & RECORD_UNVERIFIED) && content_missing(store, entry, missing)) {

@@ -90,6 +90,7 @@ static int examine_mounted(const void *userdata, const struct listed_overlay *li
         const char *in_root = text_after(listed->path, check->store->root);
         const char *place = in_root ? text_after(in_root, "/" STORE_LAYERS "/") : NULL;
         char directory[DIRECTORY_PATH_SIZE], *member;
+        const char *name;
         bool is_volatile;
 
         if (!place || strlen(place) >= sizeof(directory))
@@ -97,7 +98,11 @@ static int examine_mounted(const void *userdata, const struct listed_overlay *li
 
         text_copy(directory, sizeof(directory), place);
         member = strchr(directory, '/');
-        if (!member || !text_after(member + 1, LAYER_MOUNT) || strchr(member + 1, '/'))
+        if (!member)
+                return 0;
+
+        name = text_after(member + 1, LAYER_MEMORY "/") ?: member + 1;
+        if (!text_after(name, LAYER_MOUNT) || strchr(name, '/'))
                 return 0;
 
         *member = '\0';

@@ -142,7 +142,7 @@ int rollback_layer(lamina_layer *layer, const char *ref)
         r = entry.record.flags & RECORD_VOLATILE ? unflushed_verify(store, target.top->id)
                                                  : unflushed_sync(store, target.top->id);
 
-        /* Its new tmpfs would end with this namespace. */
+        /* Before the rollback is decided, since it could not be finished from here. */
         if (r >= 0 && (entry.record.flags & RECORD_MEMORY))
                 r = memory_check_here(store, layer->id);
         if (r >= 0)

@@ -136,10 +136,15 @@ enum stamp_state stamps_find(const struct stamps *stamps, struct stamp stamp)
 void stamps_save(const lamina_store *store, const struct entry *layer, slot_id top, const struct stamp *list,
                  size_t n)
 {
-        _cleanup_close_ int fd = openat(store->layers_fd, DIRECTORY_PATH(store, layer->view.id, LAYER_STAMPS),
-                                        O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        _cleanup_close_ int fd = -EBADF;
         struct header header;
 
+        /* It may have no directory yet, but its deletion looks for one. */
+        if (layer->record.flags & RECORD_MEMORY)
+                (void) mkdirat(store->layers_fd, DIRECTORY_PATH(store, layer->view.id, NULL), 0700);
+
+        fd = openat(store->layers_fd, DIRECTORY_PATH(store, layer->view.id, LAYER_STAMPS),
+                    O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
         if (fd < 0 || !describe(store, layer, top, &header))
                 return;
 

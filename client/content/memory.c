@@ -6,14 +6,16 @@
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include "base/io.h"
+#include "base/tree.h"
 #include "content/cover.h"
+#include "content/form.h"
 #include "content/stack.h"
 #include "core/abroad.h"
-#include "core/directory.h"
+#include "core/memory-place.h"
+#include "kernel/mount-namespace.h"
 #include "shm/crash.h"
 
 #define LIMIT_MIN (UINT64_C(1) << 20)
@@ -81,50 +83,51 @@ static int fill(const lamina_store *store, int root_fd, slot_id parent)
 
 int memory_create(lamina_store *store, slot_id id, const struct record *record)
 {
-        const char *place = DIRECTORY_PATH(store, id, LAYER_MEMORY);
         _cleanup_close_ int fd = make_tmpfs(record->size_limit);
         int r;
 
-        r = fd < 0 ? fd : fill(store, fd, record->parent);
+        /* The first release cannot open a store that may have shared layers. */
+        r = fd < 0 ? fd : fill(store, fd, record->parent) ?: form_may_be_shared(store);
         if (r >= 0)
-                r = directory_make(store, id) ?: directory_make_member(store, place, 0700);
+                r = memory_place_make(store, id, r > 0);
         if (r < 0)
                 return r;
 
-        entry_mark(store, id, MARK_MEMORY, 0);
-        if (move_mount(fd, "", AT_FDCWD, MOUNT_PATH(store, place), MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        if (move_mount(fd, "", AT_FDCWD, MOUNT_PATH(store, MEMORY_PATH(store, id, NULL)),
+                       MOVE_MOUNT_F_EMPTY_PATH) < 0)
                 return error_errno(-errno, "cannot attach its tmpfs");
         CRASH_POINT("memory-attached");
         return 0;
 }
 
-/* Where the tmpfs is not mounted, its place is an empty directory. */
-static bool is_mounted(int dir_fd, const char *work)
+/* What the place holds says nothing: a copy of the store may have the tmpfs's files there. */
+static bool is_mounted(int dir_fd, const char *place)
 {
-        return faccessat(dir_fd, work, F_OK, AT_EACCESS) == 0;
+        struct statx st;
+
+        return statx(dir_fd, place, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, 0, &st) == 0 &&
+               (st.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
 static int refuse_absent(void)
 {
         return error_set(-ENOMEDIUM,
-                         "its memory is not mounted here: it belongs to another mount namespace, or "
-                         "has gone with that");
+                         "its memory is not mounted here: it belongs to another mount namespace, has "
+                         "gone with that, or belongs to the store that this one is a copy of");
 }
 
 int memory_check_here(const lamina_store *store, slot_id id)
 {
-        return is_mounted(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_MEMORY "/" LAYER_WORK))
-                       ? 0
-                       : refuse_absent();
+        return is_mounted(store->layers_fd, MEMORY_PATH(store, id, NULL)) ? 0 : refuse_absent();
 }
 
 int memory_open(const lamina_store *store, slot_id id)
 {
-        const char *place = DIRECTORY_PATH(store, id, LAYER_MEMORY);
+        const char *place = MEMORY_PATH(store, id, NULL);
         _cleanup_close_ int fd = openat(store->layers_fd, place, O_PATH | O_DIRECTORY | O_CLOEXEC);
         struct hold_cursor cursor = { 0 };
 
-        while (fd < 0 || !is_mounted(fd, LAYER_WORK)) {
+        while (fd < 0 || !is_mounted(fd, "")) {
                 const pid_t pid = abroad_next_holder(store, id, &cursor);
 
                 if (pid == 0)
@@ -142,31 +145,63 @@ int memory_clone(const lamina_store *store, slot_id id)
         if (fd < 0)
                 return fd;
 
-        fd = open_tree(AT_FDCWD, MOUNT_PATH(store, DIRECTORY_PATH(store, id, LAYER_MEMORY)),
+        fd = open_tree(AT_FDCWD, MOUNT_PATH(store, MEMORY_PATH(store, id, NULL)),
                        OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
         return fd < 0 ? error_errno(-errno, "cannot make a mount of its tmpfs") : fd;
 }
 
-int memory_usage(const lamina_store *store, slot_id id, struct tree_usage *ret)
+struct search {
+        const lamina_store *store;
+        const char *place;
+};
+
+static int is_mounted_for(void *userdata, pid_t pid, uint64_t namespace)
+{
+        const struct search *search = userdata;
+        _cleanup_close_ int fd = abroad_open(search->store, pid, search->place);
+
+        (void) namespace;
+        return fd >= 0 && is_mounted(fd, "");
+}
+
+bool memory_is_lost(const lamina_store *store, slot_id id)
+{
+        struct search search = { store, MEMORY_PATH(store, id, NULL) };
+
+        return !is_mounted(store->layers_fd, search.place) &&
+               mount_namespace_each_process(is_mounted_for, &search) == 0;
+}
+
+int memory_empty(const lamina_store *store, slot_id id, slot_id parent)
 {
         _cleanup_close_ int fd = memory_open(store, id);
-        struct statfs st;
+        int r;
 
         if (fd < 0)
                 return fd;
-        if (fstatfs(fd, &st) < 0)
-                return error_errno(-errno, "cannot examine its tmpfs");
 
-        *ret = (struct tree_usage){ (st.f_blocks - st.f_bfree) * st.f_bsize, st.f_files - st.f_ffree };
-        return 0;
+        r = tree_remove(fd, LAYER_TREE, UINT64_MAX) ?: tree_remove(fd, LAYER_WORK, UINT64_MAX);
+        if (r < 0)
+                return error_errno(r, "cannot delete its files");
+        CRASH_POINT("memory-emptied");
+
+        return fill(store, fd, parent);
+}
+
+void memory_detach_mounts(const lamina_store *store, slot_id id)
+{
+        _cleanup_close_ int fd =
+                openat(store->layers_fd, MEMORY_PATH(store, id, NULL), O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+        if (fd >= 0)
+                (void) directory_detach_mounts(fd, ".");
 }
 
 void memory_lend_inodes(const lamina_store *store, const struct entry *layer, bool lend)
 {
         const uint64_t n = layer->record.size_limit / BYTES_PER_INODE + (lend ? INODES_TO_MOUNT : 0);
         _cleanup_close_ int fd =
-                fspick(AT_FDCWD, MOUNT_PATH(store, DIRECTORY_PATH(store, layer->view.id, LAYER_MEMORY)),
-                       FSPICK_CLOEXEC);
+                fspick(AT_FDCWD, MOUNT_PATH(store, MEMORY_PATH(store, layer->view.id, NULL)), FSPICK_CLOEXEC);
 
         if (fd >= 0 && set_number(fd, "nr_inodes", n) == 0)
                 (void) fsconfig(fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);

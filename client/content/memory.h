@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * A layer in memory has a tmpfs of its own, which holds its `fs` and `work`. A tmpfs lives only as long as a
- * mount of it, so it is mounted in the layer's directory, in the creator's mount namespace. Deleting that
- * directory ends the mount in every namespace, and frees the memory.
+ * A layer in memory has a tmpfs of its own, which holds its `fs`, its `work` and its mount points. A tmpfs
+ * lives only as long as a mount of it, so it is mounted in the store, in the creator's mount namespace.
+ * core/memory-place.h says where.
  */
 #pragma once
 
-#include "base/tree.h"
 #include "core/entry.h"
 
 /* Checks a limit, or for 0 gives the default. */
@@ -25,10 +24,18 @@ int memory_open(const lamina_store *store, slot_id id);
 /* Returns a descriptor of a new detached mount of it. */
 int memory_clone(const lamina_store *store, slot_id id);
 
-int memory_usage(const lamina_store *store, slot_id id, struct tree_usage *ret);
+/* Whether no process that we can see has the tmpfs. */
+bool memory_is_lost(const lamina_store *store, slot_id id);
+
+/* For the layer's owner: leaves the tmpfs as a new one on `parent` would be. May be repeated. */
+int memory_empty(const lamina_store *store, slot_id id, slot_id parent);
+
+/* For the owner of a layer that has no recorded mount. Whoever ended the last one may not have seen the
+ * tmpfs. */
+void memory_detach_mounts(const lamina_store *store, slot_id id);
 
 /*
- * overlayfs makes a few files of its own while it is being mounted, for which a full layer has no room. This
+ * A mount takes a few files of its own, for which a full layer has no room. This
  * allows them, and takes that back.
  */
 void memory_lend_inodes(const lamina_store *store, const struct entry *layer, bool lend);

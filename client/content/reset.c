@@ -8,6 +8,7 @@
 #include "base/tree.h"
 #include "content/init-copy.h"
 #include "content/init-layer.h"
+#include "content/memory.h"
 #include "content/upper.h"
 #include "core/directory.h"
 #include "core/mount-entry.h"
@@ -50,7 +51,7 @@ static int make_fresh(struct scratch *scratch, slot_id id, const struct record *
                 r = init_copy_read(store, id, NULL, record->parent, &init)
                             ?: init_layer_write(store, scratch->id, record,
                                                 init.files ?: &(struct lamina_init_file){ 0 }, init.n);
-        if (r >= 0 && record->size_limit)
+        if (r >= 0 && record->size_limit && !(record->flags & RECORD_MEMORY))
                 r = upper_create_filesystem(store, scratch->id, record);
         return r;
 }
@@ -64,6 +65,23 @@ static int set_record(lamina_store *store, slot_id id, struct record record, boo
         return entry_peek(store, id, &layer) ?: entry_update(store, id, &record, layer.view.flags);
 }
 
+static int exchange(const struct scratch *scratch, slot_id id, const char *member)
+{
+        const lamina_store *store = scratch->store;
+
+        if (renameat2(store->layers_fd, DIRECTORY_PATH(store, scratch->id, member), store->layers_fd,
+                      DIRECTORY_PATH(store, id, member), RENAME_EXCHANGE) < 0)
+                return error_errno(-errno, "cannot replace its directory");
+        return 0;
+}
+
+/* A new tmpfs would be mounted in our namespace alone, and end with it. */
+static int empty_in_place(const struct scratch *scratch, slot_id id, const struct record *record)
+{
+        return (record->flags & RECORD_HAS_INIT ? exchange(scratch, id, LAYER_INIT) : 0)
+                       ?: memory_empty(scratch->store, id, record->parent);
+}
+
 static int swap(const struct scratch *scratch, slot_id id, const struct record *record)
 {
         lamina_store *store = scratch->store;
@@ -74,9 +92,9 @@ static int swap(const struct scratch *scratch, slot_id id, const struct record *
                 return r;
 
         entry_mark(store, id, 0, MARK_PREPARED);
-        if (renameat2(store->layers_fd, DIRECTORY_PATH(store, scratch->id, NULL), store->layers_fd,
-                      DIRECTORY_PATH(store, id, NULL), RENAME_EXCHANGE) < 0)
-                return error_errno(-errno, "cannot replace its directory");
+        r = record->flags & RECORD_MEMORY ? empty_in_place(scratch, id, record) : exchange(scratch, id, NULL);
+        if (r < 0)
+                return r;
         CRASH_POINT("reset-swapped");
 
         entry_mark(store, id, 0, MARK_MOUNTED | MARK_ENGINE_ONLY);

@@ -7,6 +7,8 @@
  *      3. The two directories change places.
  *      4. The record becomes an active layer's again, and the scratch slot is deleted with the old files.
  *
+ * A layer in memory keeps its tmpfs: in step 3 only the init layers change places, and the tmpfs is emptied.
+ *
  * If the disk has no room for step 1, then 2 comes first, and the old changes are deleted where they are.
  *
  * After a crash between 2 and 4, whoever next needs the upper directory does 1, 3 and 4. Until then the layer

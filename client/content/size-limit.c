@@ -7,7 +7,6 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 /* After <sys/mount.h>, which cannot follow it. */
 #include <linux/fs.h>
@@ -261,19 +260,4 @@ int size_limit_fsck(const lamina_store *store, slot_id id, bool repair)
         if (fd == -EROFS && !repair)
                 fd = open_image_to_read(store, id);
         return fd < 0 ? fd : e2fsck_run(fd, repair);
-}
-
-int size_limit_usage(const lamina_store *store, slot_id id, struct tree_usage *ret)
-{
-        _cleanup_close_ int fd = size_limit_open(store, id);
-        struct statfs st;
-
-        if (fd < 0)
-                return fd;
-        if (fstatfs(fd, &st) < 0)
-                return error_errno(-errno, "cannot examine its filesystem");
-
-        ret->size = (st.f_blocks - st.f_bfree) * st.f_bsize;
-        ret->inodes = st.f_files - st.f_ffree - EXT4_OWN_INODES;
-        return 0;
 }

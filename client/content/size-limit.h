@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "base/tree.h"
 #include "core/store.h"
 #include "records/record.h"
 
@@ -25,5 +24,3 @@ void size_limit_trim(lamina_store *store, slot_id id);
 /* Checks its filesystem, or repairs it. -EUCLEAN for faults that remain; -EAGAIN, with no message, if it is
  * in use. */
 int size_limit_fsck(const lamina_store *store, slot_id id, bool repair);
-
-int size_limit_usage(const lamina_store *store, slot_id id, struct tree_usage *ret);

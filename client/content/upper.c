@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/io.h"
 #include "content/cover.h"
@@ -12,6 +13,7 @@
 #include "content/stack.h"
 #include "content/unflushed.h"
 #include "core/resolve.h"
+#include "kernel/ext4.h"
 
 static int make_upper(const lamina_store *store, const char *path, const char *lower)
 {
@@ -88,6 +90,11 @@ static int prepare(lamina_store *store, slot_id id)
         return r;
 }
 
+static int open_filesystem(const lamina_store *store, const struct entry *layer)
+{
+        return (layer->record.flags & RECORD_MEMORY ? memory_open : size_limit_open)(store, layer->view.id);
+}
+
 int upper_open(lamina_store *store, slot_id id, struct upper *upper)
 {
         struct entry layer;
@@ -115,7 +122,7 @@ int upper_open(lamina_store *store, slot_id id, struct upper *upper)
                 return 0;
         }
 
-        upper->volume_fd = (layer.record.flags & RECORD_MEMORY ? memory_open : size_limit_open)(store, id);
+        upper->volume_fd = open_filesystem(store, &layer);
         if (upper->volume_fd < 0)
                 return upper->volume_fd;
 
@@ -130,14 +137,27 @@ void upper_done(struct upper *upper)
                 closep(&upper->volume_fd);
 }
 
+static int measure_filesystem(const lamina_store *store, const struct entry *layer, struct tree_usage *ret)
+{
+        _cleanup_close_ int fd = open_filesystem(store, layer);
+        struct statfs st;
+
+        if (fd < 0)
+                return fd;
+        if (fstatfs(fd, &st) < 0)
+                return error_errno(-errno, "cannot examine its filesystem");
+
+        ret->size = (st.f_blocks - st.f_bfree) * st.f_bsize;
+        ret->inodes = st.f_files - st.f_ffree - (layer->record.flags & RECORD_MEMORY ? 0 : EXT4_OWN_INODES);
+        return 0;
+}
+
 int upper_usage(const lamina_store *store, const struct entry *layer, struct tree_usage *ret)
 {
         int r;
 
-        if (layer->record.flags & RECORD_MEMORY)
-                return memory_usage(store, layer->view.id, ret);
         if (layer->record.size_limit)
-                return size_limit_usage(store, layer->view.id, ret);
+                return measure_filesystem(store, layer, ret);
 
         r = tree_measure(store->layers_fd, DIRECTORY_PATH(store, layer->view.id, LAYER_TREE), ret);
         if (r == -ENOENT)

@@ -14,6 +14,7 @@
 #include "base/tree.h"
 #include "base/walk.h"
 #include "core/entry.h"
+#include "core/memory-place.h"
 #include "shm/crash.h"
 
 char *directory_path(const lamina_store *store, slot_id id, const char *member,
@@ -27,7 +28,7 @@ char *directory_path(const lamina_store *store, slot_id id, const char *member,
 
 slot_id directory_parse(const char *name, bool *ret_volatile)
 {
-        const char *hex = name + (name[0] == 'v');
+        const char *hex = name + (name[0] == 'v' || name[0] == MEMORY_PLACE_PREFIX);
         size_t length = strspn(hex, "0123456789abcdef");
         slot_id id = strtoull(hex, NULL, 16);
 
@@ -93,6 +94,11 @@ static int detach_mount(struct walker *walker, int dir_fd, const char *name, uns
         return WALK_SKIP;
 }
 
+int directory_detach_mounts(int dir_fd, const char *name)
+{
+        return walk(dir_fd, name, &(struct walker){ .visit = detach_mount });
+}
+
 /* A file that other layers share stays, under their names. */
 int directory_remove_data(const lamina_store *store, const char *name, uint64_t budget)
 {
@@ -111,7 +117,10 @@ int directory_remove_named(const lamina_store *store, const char *name, uint64_t
         int r = directory_remove_data(store, name, budget) ?: tree_remove(store->layers_fd, name, budget);
 
         /* A mount whose record was lost. */
-        if (r == -EBUSY && walk(store->layers_fd, name, &(struct walker){ .visit = detach_mount }) >= 0)
+        if (r == -EXDEV && name[0] == MEMORY_PLACE_PREFIX &&
+            umount2(MOUNT_PATH(store, name), MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
+                r = tree_remove(store->layers_fd, name, budget);
+        if (r == -EBUSY && directory_detach_mounts(store->layers_fd, name) >= 0)
                 r = tree_remove(store->layers_fd, name, budget);
 
         if (r == -EBUSY || r == -EXDEV)
@@ -147,16 +156,6 @@ static int remove_usual(const lamina_store *store, const char *name, unsigned ma
         return unlinkat(store->layers_fd, name, AT_REMOVEDIR) == 0;
 }
 
-/* The same for a layer in memory. */
-static int remove_memory(const lamina_store *store, slot_id id, const char *name)
-{
-        const char *place = DIRECTORY_PATH(store, id, LAYER_MEMORY);
-
-        (void) umount2(MOUNT_PATH(store, place), MNT_DETACH | UMOUNT_NOFOLLOW);
-        return unlinkat(store->layers_fd, place, AT_REMOVEDIR) == 0 &&
-               unlinkat(store->layers_fd, name, AT_REMOVEDIR) == 0;
-}
-
 int directory_remove(lamina_store *store, slot_id id, uint64_t budget)
 {
         const char *name = DIRECTORY_PATH(store, id, NULL);
@@ -164,6 +163,6 @@ int directory_remove(lamina_store *store, slot_id id, uint64_t budget)
         int r = marks & MARK_PREPARED ? remove_usual(store, name, marks, budget) : 0;
 
         if (marks & MARK_MEMORY)
-                r = remove_memory(store, id, name);
+                r = memory_place_remove(store, id);
         return r == 0 ? directory_remove_named(store, name, budget) : MIN(r, 0);
 }

@@ -21,7 +21,7 @@ char *directory_path(const lamina_store *store, slot_id id, const char *member,
 
 #define DIRECTORY_PATH(store, id, member) directory_path(store, id, member, (char[DIRECTORY_PATH_SIZE]){ 0 })
 
-/* The id that a name in layers/ stands for, or 0. */
+/* The id that a name in layers/ stands for, or 0. The place of a tmpfs counts as a volatile directory. */
 slot_id directory_parse(const char *name, bool *ret_volatile);
 
 /* Returns a descriptor of `member`, or with NULL of the directory. */
@@ -47,3 +47,6 @@ int directory_remove_data(const lamina_store *store, const char *name, uint64_t 
 
 /* All of it by name, also for a directory that has no entry. Detaches what is mounted on its `mnt*`. */
 int directory_remove_named(const lamina_store *store, const char *name, uint64_t budget);
+
+/* Only detaches those, in the directory `name` of `dir_fd`. Sets no message. */
+int directory_detach_mounts(int dir_fd, const char *name);

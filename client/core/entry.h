@@ -33,8 +33,9 @@
 /* Qualifies MARK_MOUNTED: only an engine, with lamina_layer_directories(), can have made the superblock. */
 #define MARK_ENGINE_ONLY 0x100
 
-/* Its directory probably holds a tmpfs and nothing else. Only a hint, for a quick deletion. */
+/* The place for a tmpfs; and that it is not in the entry's directory. See core/memory-place.h. */
 #define MARK_MEMORY 0x200
+#define MARK_MEMORY_APART 0x400
 
 /* A copy of an entry. Its record points into it. */
 struct entry {

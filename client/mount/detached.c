@@ -140,6 +140,9 @@ static int check_upper_idle(lamina_store *store, slot_id id, const struct overla
         int r;
 
         hold_count(store->segment, id, &n_handles, &n_mounts);
+        if (n_mounts == 0 && (entry_marks(store, id) & MARK_MEMORY))
+                memory_detach_mounts(store, id);
+
         for (unsigned attempt = 0; (r = overlay_is_live(overlay)) > 0; attempt++) {
                 /* Whoever died in the middle of a mount the old way has left it here. */
                 if (attempt == 0 &&
@@ -231,6 +234,13 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
 
         (void) snprintf(source, sizeof(source), OVERLAY_SOURCE_FORMAT, id);
 
+        /* Only these attach something in the directory of a layer in memory, which may not have one yet. */
+        if ((layer->record.flags & RECORD_MEMORY) && (id_map_wanted(options) || !overlay_has_new_options())) {
+                r = directory_make(store, id);
+                if (r < 0)
+                        return r;
+        }
+
         r = prepare_trees(store, layer, id_map_wanted(options) ? MOUNTABLE_MAPPED : MOUNTABLE_HERE, &lowers,
                           &image_fd)
                     ?: stage_open(store, layer, options, image_fd, &stage);
@@ -249,7 +259,9 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
                 upper_locate(store, id, stage.volume.path[0] ? stage.volume.path : NULL, &upper);
                 overlay.upper = upper.tree;
                 overlay.work = upper.work;
-                overlay.is_volatile = layer->record.flags & RECORD_VOLATILE;
+                /* A tmpfs has nothing to flush, and the option costs three files. */
+                overlay.is_volatile =
+                        (layer->record.flags & (RECORD_VOLATILE | RECORD_MEMORY)) == RECORD_VOLATILE;
                 r = claim_upper(store, id, &overlay, variant_of(options));
         }
         if (r >= 0)
@@ -257,7 +269,6 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
 
         if (r == -ENOSPC && (layer->record.flags & RECORD_MEMORY)) {
                 memory_lend_inodes(store, layer, true);
-                remove_volatile_marker(store, &overlay);
                 r = overlay_create(&overlay);
                 memory_lend_inodes(store, layer, false);
         }

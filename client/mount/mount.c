@@ -8,12 +8,14 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "content/memory.h"
 #include "content/mountable.h"
 #include "content/reset.h"
 #include "content/stack.h"
 #include "core/directory.h"
 #include "core/event.h"
 #include "core/last-use.h"
+#include "core/memory-place.h"
 #include "core/mount-entry.h"
 #include "core/reap.h"
 #include "core/resolve.h"
@@ -45,7 +47,8 @@ static void choose_place_in_store(struct mounting *mounting)
                 (void) snprintf(name, sizeof(name), LAYER_MOUNT "-%" PRIx64,
                                 mount->variant << 8 | mount->flags);
 
-        directory_path(mounting->store, mounting->layer.view.id, name, mounting->path);
+        (mounting->layer.record.flags & RECORD_MEMORY ? memory_place_path : directory_path)(
+                mounting->store, mounting->layer.view.id, name, mounting->path);
         mount->in_store = true;
 }
 
@@ -113,14 +116,27 @@ static int open_own(struct mounting *mounting)
         return r < 0 ? error_errno(r, "cannot examine the new mount") : 0;
 }
 
+static int make_place(const struct mounting *mounting)
+{
+        const lamina_store *store = mounting->store;
+        int r = mkdirat(store->layers_fd, mounting->path, 0700) < 0 ? -errno : 0;
+
+        if (r == -ENOSPC && (mounting->layer.record.flags & RECORD_MEMORY)) {
+                memory_lend_inodes(store, &mounting->layer, true);
+                r = mkdirat(store->layers_fd, mounting->path, 0700) < 0 ? -errno : 0;
+                memory_lend_inodes(store, &mounting->layer, false);
+        }
+        return r < 0 && r != -EEXIST ? error_errno(r, "cannot create its mount point") : 0;
+}
+
 static int attach(struct mounting *mounting)
 {
         char buffer[256];
         const char *path = mount_entry_path(mounting->store, &mounting->record, buffer);
+        const int r = mounting->record.mount.in_store ? make_place(mounting) : 0;
 
-        if (mounting->record.mount.in_store &&
-            mkdirat(mounting->store->layers_fd, mounting->path, 0700) < 0 && errno != EEXIST)
-                return error_errno(-errno, "cannot create its mount point");
+        if (r < 0)
+                return r;
 
         if (move_mount(mounting->fd, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH) < 0)
                 return error_errno(-errno, "cannot attach it at %s", path);

@@ -10,9 +10,11 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "common/closed-stdio.h"
+#include "content/memory.h"
 #include "content/size-limit.h"
 #include "core/mount-entry.h"
 #include "core/resolve.h"
+#include "core/vanished.h"
 #include "kernel/host.h"
 #include "shm/client.h"
 
@@ -110,13 +112,25 @@ static int make_lasting(lamina_store *store, slot_id id)
         return r;
 }
 
+/* Its mount point is in the tmpfs, so deleting that ends it only from where the tmpfs shows. */
+static int check_within_reach(const lamina_store *store, slot_id layer, slot_id id)
+{
+        ENTRY(mount);
+
+        if (layer == 0 || !(entry_marks(store, layer) & MARK_MEMORY) || entry_load(store, id, &mount) < 0 ||
+            !(mount.view.flags & SLOT_PINNED) || !mount.record.mount.in_store ||
+            mount_entry_is_here(store, &mount.record) || vanished_judge(store, &mount) != MOUNT_PRESENT)
+                return 0;
+        return memory_check_here(store, layer);
+}
+
 static int end_mount(lamina_store *store, slot_id id, uint64_t flags)
 {
         struct entry mount;
         slot_id layer = entry_peek(store, id, &mount) >= 0 ? mount.record.parent : 0;
         int r;
 
-        r = mount_entry_end(store, id, flags);
+        r = check_within_reach(store, layer, id) ?: mount_entry_end(store, id, flags);
         if (r >= 0 && layer)
                 size_limit_trim(store, layer);
         return r;

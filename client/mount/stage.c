@@ -10,6 +10,7 @@
 #include "content/memory.h"
 #include "content/size-limit.h"
 #include "core/directory.h"
+#include "core/memory-place.h"
 #include "kernel/id-map.h"
 #include "kernel/overlay.h"
 #include "shm/crash.h"
@@ -60,7 +61,7 @@ static int stage_volume(struct stage *stage, bool in_memory, int namespace_fd)
 {
         if (in_memory && namespace_fd < 0) {
                 text_copy(stage->volume.path, sizeof(stage->volume.path),
-                          DIRECTORY_PATH(stage->store, stage->id, LAYER_MEMORY));
+                          MEMORY_PATH(stage->store, stage->id, NULL));
                 return memory_check_here(stage->store, stage->id);
         }
 

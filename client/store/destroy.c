@@ -6,6 +6,7 @@
 #include "common/closed-stdio.h"
 #include "core/entry.h"
 #include "core/lock-holder.h"
+#include "core/memory-place.h"
 #include "core/mount-entry.h"
 #include "store/attach.h"
 #include "store/open.h"
@@ -35,6 +36,10 @@ static int end_all_mounts(lamina_store *store)
         /* Any that is left lies under a mount that is not the store's, and this says where. */
         for (uint64_t cursor = 0; r >= 0 && entry_next(store, RECORD_LAYER, &cursor, &layer);)
                 r = mount_entry_end_all(store, layer.view.id);
+
+        for (uint64_t cursor = 0; r >= 0 && entry_next(store, RECORD_LAYER, &cursor, &layer);)
+                if (layer.record.flags & RECORD_MEMORY)
+                        r = memory_place_remove(store, layer.view.id);
         return r < 0 ? r : delete_thread_drain(store);
 }
 

@@ -13,6 +13,7 @@
 #include "core/directory.h"
 #include "core/entry.h"
 #include "core/last-use.h"
+#include "core/memory-place.h"
 #include "core/mount-entry.h"
 #include "core/orphans.h"
 #include "records/checksum.h"
@@ -58,6 +59,8 @@ static int install(lamina_store *store, const struct table_row *row, const struc
                    MARK_RECORD | MARK_DIRECTORY | MARK_MOUNTED | (hidden ? 0 : MARK_ANNOUNCED) |
                            (record->flags & RECORD_VOLATILE ? MARK_VOLATILE : 0),
                    0);
+        if (record->flags & RECORD_MEMORY)
+                memory_place_restore(store, row->id);
 
         slot_publish(store->segment, row->id);
         slot_end(store->segment, row->id);

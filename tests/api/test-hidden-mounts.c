@@ -93,6 +93,20 @@ static void test_destroying_takes_a_stack_apart(void **state)
         assert_int_equal(count_mounts_under(scratch->directory), 0);
 }
 
+static void test_destroying_frees_a_layer_in_memory(void **state)
+{
+        const struct lamina_create_options options = { .struct_size = sizeof(options),
+                                                       .flags = LAMINA_CREATE_MEMORY };
+        struct scratch *scratch = *state;
+
+        assert_ok(lamina_create(scratch->store, "work", NULL, &options, NULL));
+        lamina_store_close(scratch->store);
+        scratch->store = NULL;
+
+        assert_ok(lamina_store_destroy(scratch->root));
+        assert_int_equal(access(scratch->root, F_OK), -1);
+}
+
 static void test_a_layer_with_an_open_file_is_not_sealed(void **state)
 {
         struct scratch *scratch = *state;
@@ -128,6 +142,7 @@ int main(void)
                 scratch_test(test_a_covered_mount_is_kept_until_it_is_uncovered),
                 scratch_test(test_dead_mounts_go_once_they_are_uncovered),
                 scratch_test(test_destroying_takes_a_stack_apart),
+                scratch_test(test_destroying_frees_a_layer_in_memory),
                 scratch_test(test_a_layer_with_an_open_file_is_not_sealed),
         };
 

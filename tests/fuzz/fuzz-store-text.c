@@ -36,8 +36,8 @@ static void try_directory(const char *text)
         slot_id id = directory_parse(text, &is_volatile);
         char name[32];
 
-        (void) snprintf(name, sizeof(name), "%s%" PRIx64, is_volatile ? "v" : "", id);
-        if (id != 0 && strcmp(name, text) != 0)
+        (void) snprintf(name, sizeof(name), "%" PRIx64, id);
+        if (id != 0 && (strcmp(name, text + is_volatile) != 0 || (is_volatile && !strchr("vm", text[0]))))
                 abort();
 }
 

@@ -213,6 +213,22 @@ static int fork_web(lamina_store *store)
         return r;
 }
 
+static int create_furnished_in_memory(lamina_store *store)
+{
+        const char *content = content_of("hosts");
+        const struct lamina_create_options options = {
+                .struct_size = sizeof(options),
+                .flags = LAMINA_CREATE_MEMORY,
+                .init_files = &(struct lamina_init_file){ .path = "hosts",
+                                                          .mode = S_IFREG | 0644,
+                                                          .data = content,
+                                                          .size = strlen(content) },
+                .n_init_files = 1,
+        };
+
+        return lamina_create(store, "web", "base", &options, NULL);
+}
+
 static int roll_back(lamina_store *store)
 {
         lamina_layer *layer = NULL;
@@ -404,6 +420,11 @@ static void with_app_and_furnished(struct world *world)
 static void with_app_and_limited(struct world *world)
 {
         with_app_and_web(world, create_limited);
+}
+
+static void with_app_and_memory(struct world *world)
+{
+        with_app_and_web(world, create_furnished_in_memory);
 }
 
 static void with_child_of_app(struct world *world)
@@ -615,6 +636,8 @@ const struct scenario scenarios[] = {
         { "rollback", .prepare = with_app_and_furnished, roll_back, APP " web(base,hosts,notes)#a2000", { 0 },
           APP " web(app,base,hosts)#a2000" },
         { "rollback-limited", .prepare = with_app_and_limited, roll_back, APP " " WEB, { 0 }, APP " web(app,base)" },
+        { "rollback-in-memory", .prepare = with_app_and_memory, roll_back, APP " ~web(base,hosts,notes)", { 0 },
+          APP " ~web(app,base,hosts)" },
 
         { "prune", .prepare = with_spare_app, prune, APP " web(base)", { 0 }, "web(base)" },
         { "setting", .act = change_setting, "", { 0 }, "%5", .unlisted = true },
