@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "job/bundle-config.h"
 #include "job/program.h"
+#include "job/pull.h"
 #include "laminactl.h"
 #include "layers/options.h"
 
@@ -94,7 +95,7 @@ static const struct command command = {
         .min_arguments = 1,
         .max_arguments = ARGUMENTS_ANY,
         .runs_program = true,
-        .options = { options, job_options, create_options, mount_options },
+        .options = { options, job_options, job_pull_options, create_options, mount_options },
         .examples = examples,
         .run = run,
 };

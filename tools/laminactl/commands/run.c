@@ -4,6 +4,7 @@
 #include "job/job.h"
 #include "job/namespace.h"
 #include "job/program.h"
+#include "job/pull.h"
 #include "laminactl.h"
 #include "layers/options.h"
 
@@ -77,6 +78,7 @@ static const struct cli_option options[] = {
 
 static const struct example examples[] = {
         { "Look around in an image", "laminactl run debian -- ls /" },
+        { "Pull an image if the store lacks it", "laminactl run --pull missing debian -- ls /" },
         { "Change an image, and keep the result",
           "laminactl run --commit debian:mine debian -- touch /mine" },
         { "Work in a layer that stays, with a toolchain from another image",
@@ -99,7 +101,7 @@ static const struct command command = {
         .min_arguments = 1,
         .max_arguments = ARGUMENTS_ANY,
         .runs_program = true,
-        .options = { options, job_options, create_options, mount_options },
+        .options = { options, job_options, job_pull_options, create_options, mount_options },
         .examples = examples,
         .run = run,
 };

@@ -14,6 +14,7 @@
 #include "job/lasting-mounts.h"
 #include "job/namespace.h"
 #include "job/processes.h"
+#include "job/pull.h"
 #include "layers/options.h"
 
 const struct cli_option job_options[] = {
@@ -33,6 +34,7 @@ struct plan {
         struct create_request create;
         struct mount_request mount;
         struct labels commit_labels;
+        struct job_pull pull;
         char *spare_directory; /* for a tree that comes without a place; both processes can remove it */
         struct extra_mounts extra_mounts;
         int report_fd; /* negative for none */
@@ -48,6 +50,7 @@ static void plan_free(struct plan *plan)
         mount_request_free(&plan->mount);
         labels_free(&plan->commit_labels);
         extra_mounts_free(&plan->extra_mounts);
+        job_pull_done(&plan->pull);
         closep(&plan->report_fd);
         free(plan->spare_directory);
 }
@@ -57,6 +60,7 @@ static void job_free(struct job *job)
         lamina_release(job->layer);
         image_config_free(&job->config);
         free(job->name);
+        free(job->ref);
 }
 
 int job_exec(char *const *words)
@@ -121,10 +125,9 @@ static int load_config(struct job *job, const struct plan *plan)
 
 static int create_layer(struct job *job, const struct plan *plan)
 {
-        const char *ref = job->cli->arguments[0];
-        int r = lamina_create(job->cli->store, job->name, ref, &plan->create.options, &job->layer);
+        int r = lamina_create(job->cli->store, job->name, job->ref, &plan->create.options, &job->layer);
 
-        return r < 0 ? fail_create(job->cli, ref, r) : load_config(job, plan);
+        return r < 0 ? fail_create(job->cli, job->ref, r) : load_config(job, plan);
 }
 
 static int get_layer(struct job *job, const struct plan *plan)
@@ -373,9 +376,19 @@ static int provide_directories(struct job *job, struct plan *plan)
         return lamina_store_drain(job->cli->store) < 0 ? fail_library() : mount_layer(job, plan);
 }
 
+static int pull_images(struct job *job, struct plan *plan)
+{
+        int r = plan->in_place ? 0 : job_pull(job->cli, &plan->pull, &job->ref);
+
+        for (size_t i = 0; i < plan->extra_mounts.n && r == 0; i++)
+                r = job_pull(job->cli, &plan->pull, &plan->extra_mounts.items[i].ref);
+        return r;
+}
+
 static int keep(struct cli *cli, struct plan *plan)
 {
         _cleanup_(job_free) struct job job = { .cli = cli,
+                                               .ref = format_string("%s", cli->arguments[0]),
                                                .name = layer_name(cli),
                                                .mount_options = &plan->mount.options };
         const size_t n_given = plan->create.n_files;
@@ -383,8 +396,9 @@ static int keep(struct cli *cli, struct plan *plan)
         int status;
 
         /* The store's descriptors must belong to the namespace that the mount is made in. */
-        if (enter_private_mounts() || cli_open_store(cli) || mount_layer(&job, plan) ||
-            (!plan->in_place && provide_directories(&job, plan)) || check_commit(&job, plan)) {
+        if (enter_private_mounts() || cli_open_store(cli) || pull_images(&job, plan) ||
+            mount_layer(&job, plan) || (!plan->in_place && provide_directories(&job, plan)) ||
+            check_commit(&job, plan)) {
                 drop_layer(&job, plan);
                 return EXIT_OWN_FAILURE;
         }
@@ -485,6 +499,8 @@ static int make_plan(const struct cli *cli, struct plan *plan)
                 r = mount_request_parse(cli, &plan->mount);
         if (r == 0)
                 r = check_modes(cli) ?: extra_mounts_parse(cli, &plan->extra_mounts);
+        if (r == 0)
+                r = job_pull_parse(cli, &plan->pull);
         if (r != 0)
                 return r == EXIT_USAGE ? r : EXIT_OWN_FAILURE;
         if (option_check_commit_tag(cli) != 0 || read_commit_labels(cli, &plan->commit_labels) != 0)

@@ -22,6 +22,7 @@
 
 struct job {
         struct cli *cli;
+        char *ref;  /* the first argument, or the digest of the image that was pulled for it */
         char *name; /* of the layer */
         lamina_layer *layer;
         lamina_mountpoint *mountpoint;
