@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "support/load.h"
 #include "support/served.h"
 #include "support/tar.h"
 #include "support/workers.h"
@@ -257,7 +258,7 @@ static void run_cycles(void *store, unsigned index)
         char name[32];
 
         (void) snprintf(name, sizeof(name), "job-%u", index);
-        for (int i = 0; i < 3; i++) {
+        for (unsigned i = 0; i < load_size(3, 1); i++) {
                 assert_ok(lamina_create(store, name, "base", NULL, &layer));
                 assert_fails(lamina_create(store, name, "base", NULL, NULL), -EEXIST, name);
                 assert_ok(lamina_mount(layer, NULL, &mountpoint));

@@ -7,15 +7,17 @@
 #include <stdlib.h>
 
 #include "support/layers.h"
+#include "support/load.h"
 #include "support/workers.h"
 
 #define WORKERS 8
-#define ROUNDS 100
+#define ROUNDS_MAX 100
+#define ROUNDS load_size(ROUNDS_MAX, 32)
 
 struct race {
         const struct scratch *scratch;
         bool threads;
-        atomic_uint wins[ROUNDS];
+        atomic_uint wins[ROUNDS_MAX];
         atomic_uint successes;
         atomic_bool over;
 };
