@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/library.h"
+#include "kernel/ext4-io.h"
 #include "kernel/loop.h"
 #include "records/format.h"
 
@@ -24,8 +25,7 @@
         X(ext2fs_mkdir) \
         X(ext2fs_read_inode_full) \
         X(ext2fs_set_gdt_csum) \
-        X(ext2fs_write_inode_full) \
-        X(unix_io_manager)
+        X(ext2fs_write_inode_full)
 /* clang-format on */
 
 static int ext2fs_load(void);
@@ -51,8 +51,6 @@ int ext4_check(void)
 /* Codes that are no errno are the library's own. */
 static int explain(errcode_t code)
 {
-        if (code == EXT2_ET_SHORT_WRITE)
-                code = ENOSPC;
         if (code == EXT2_ET_NO_MEMORY)
                 return error_oom();
         return code < EXT2_ET_BASE
@@ -86,10 +84,10 @@ static errcode_t lay_out(int fd, uint32_t blocks, uint32_t inodes, ext2_filsys *
                                        EXT4_FEATURE_RO_COMPAT_GDT_CSUM | EXT4_FEATURE_RO_COMPAT_DIR_NLINK |
                                        EXT4_FEATURE_RO_COMPAT_EXTRA_ISIZE,
         };
-        char path[32];
+        char name[16];
 
-        (void) snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-        return sym_ext2fs_initialize(path, EXT2_FLAG_64BITS, &wanted, *sym_unix_io_manager, ret);
+        (void) snprintf(name, sizeof(name), "%d", fd);
+        return sym_ext2fs_initialize(name, EXT2_FLAG_64BITS, &wanted, ext4_io_manager(), ret);
 }
 
 /* Lays it out twice: first to learn how much its tables take. */
@@ -180,6 +178,5 @@ int ext4_write(int fd, const struct ext4_options *format)
                 code = sym_ext2fs_add_journal_inode(fs, journal,
                                                     EXT2_MKJOURNAL_LAZYINIT | EXT2_MKJOURNAL_NO_MNT_CHECK);
         code = code ?: sym_ext2fs_set_gdt_csum(fs) ?: sym_ext2fs_flush2(fs, EXT2_FLAG_FLUSH_NO_SYNC);
-        code = code ?: io_channel_flush(fs->io);
         return code ? explain(code) : 0;
 }

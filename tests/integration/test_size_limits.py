@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import needs_crash_points, tars
+from support import SANITIZED, needs_crash_points, tars
 from support.store import Store
 from support.system import DEADLINE, mount_points, mounted, wait_until
 
@@ -201,6 +201,16 @@ def test_a_killed_job_leaks_no_loop_device(store, base):
         await_no_loop_device(store)
         wait_until(lambda: not list(store.root.glob("layers/*/volume")), "the layer to go")
         wait_until(lambda: store.json("status")["pending"] == 0, "the deletion to end")
+
+
+@pytest.mark.skipif(SANITIZED, reason="LeakSanitizer does not work under strace")
+def test_a_volatile_image_is_neither_flushed_nor_open_to_other_programs(store, scratch):
+    store.run("status")
+    trace = ["strace", "-f", "-o", scratch / "calls", "-e", "trace=openat,fsync,fdatasync"]
+    store.run("create", "--volatile", "--size", "8M", "box", prefix=trace)
+    calls = (scratch / "calls").read_text().splitlines()
+    assert any('"volume"' in call for call in calls)
+    assert [call for call in calls if "sync(" in call or "O_RDWR" in call and "O_CLOEXEC" not in call] == []
 
 
 def test_refusals(store, base):
