@@ -3,10 +3,13 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 
 #include "base/error.h"
@@ -65,12 +68,12 @@ static int format_range(char *at, struct lamina_id_range range)
         return sprintf(at, "%" PRIu32 " %" PRIu32 " %" PRIu32 "\n", range.inside, range.outside, range.count);
 }
 
-static int write_map(pid_t pid, const char *kind, const struct lamina_id_range *map, size_t n,
+static int write_map(int process_fd, const char *kind, const struct lamina_id_range *map, size_t n,
                      uint32_t mounter)
 {
         static const struct lamina_id_range identity = { 0, 0, UINT32_MAX };
         bool has_mounter = false, has_spare = true;
-        char text[MAP_TEXT_SIZE], path[64];
+        char text[MAP_TEXT_SIZE], name[16];
         _cleanup_close_ int fd = -EBADF;
         size_t length = 0;
 
@@ -87,25 +90,23 @@ static int write_map(pid_t pid, const char *kind, const struct lamina_id_range *
         if (!has_mounter)
                 length += format_range(text + length, (struct lamina_id_range){ ID_MAP_MOUNTER, mounter, 1 });
 
-        (void) snprintf(path, sizeof(path), "/proc/%d/%s_map", pid, kind);
-        fd = open(path, O_WRONLY | O_CLOEXEC);
+        (void) snprintf(name, sizeof(name), "%s_map", kind);
+        fd = openat(process_fd, name, O_WRONLY | O_CLOEXEC);
         if (fd < 0 || write(fd, text, length) < 0)
                 return error_errno(-errno, "cannot set up the %s map", kind);
         return 0;
 }
 
-static int open_mapped_namespace(pid_t pid, const struct lamina_mount_options *options)
+static int open_mapped_namespace(int process_fd, const struct lamina_mount_options *options)
 {
-        char path[64];
         int r;
 
-        r = write_map(pid, "uid", options->uid_map, options->n_uid_map, geteuid())
-                    ?: write_map(pid, "gid", options->gid_map, options->n_gid_map, getegid());
+        r = write_map(process_fd, "uid", options->uid_map, options->n_uid_map, geteuid())
+                    ?: write_map(process_fd, "gid", options->gid_map, options->n_gid_map, getegid());
         if (r < 0)
                 return r;
 
-        (void) snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
-        r = open(path, O_RDONLY | O_CLOEXEC);
+        r = openat(process_fd, "ns/user", O_RDONLY | O_CLOEXEC);
         return r < 0 ? error_errno(-errno, "cannot open the id map's user namespace") : r;
 }
 
@@ -116,9 +117,12 @@ int clone_plainly(int (*function)(void *), void *stack, int flags, void *argumen
 #define clone_plainly clone
 #endif
 
-static int exit_at_once(void *argument)
+/* Its pid would name another process, where /proc is that of an outer PID namespace. */
+static int open_self(void *ret)
 {
-        (void) argument;
+        const long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+        *(int *) ret = fd < 0 ? -errno : (int) fd;
         return 0;
 }
 
@@ -127,7 +131,7 @@ static int exit_at_once(void *argument)
  * descriptor, and runs no handler. It has no exit signal, so the program gets no SIGCHLD, and neither its
  * wait() nor SIG_IGN takes the zombie away.
  */
-static pid_t make_zombie(void)
+static pid_t make_zombie(int *ret_process_fd)
 {
         _Alignas(64) char stack[CHILD_STACK_SIZE];
         sigset_t all, before;
@@ -135,8 +139,8 @@ static pid_t make_zombie(void)
 
         sigfillset(&all);
         pthread_sigmask(SIG_SETMASK, &all, &before);
-        pid = clone_plainly(exit_at_once, stack + sizeof(stack),
-                            CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES, NULL);
+        pid = clone_plainly(open_self, stack + sizeof(stack),
+                            CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES, ret_process_fd);
         pid = pid < 0 ? -errno : pid;
         pthread_sigmask(SIG_SETMASK, &before, NULL);
         return pid;
@@ -144,18 +148,20 @@ static pid_t make_zombie(void)
 
 int id_map_open(const struct lamina_mount_options *options)
 {
+        _cleanup_close_ int process_fd = -ESRCH;
         pid_t pid;
         int fd;
 
         if (host_is_rootless())
                 return error_set(-EPERM, "only the host's root can map a mount's ids");
 
-        pid = make_zombie();
+        pid = make_zombie(&process_fd);
         if (pid < 0)
                 return error_errno(pid, "cannot make a user namespace for the id map (see the sysctl "
                                         "user.max_user_namespaces)");
 
-        fd = open_mapped_namespace(pid, options);
+        fd = process_fd < 0 ? error_errno(process_fd, "cannot open /proc/self for the id map")
+                            : open_mapped_namespace(process_fd, options);
         while (waitpid(pid, NULL, __WCLONE) < 0 && errno == EINTR)
                 continue;
         return fd;
@@ -164,10 +170,15 @@ int id_map_open(const struct lamina_mount_options *options)
 int id_map_apply(int mount_fd, int namespace_fd)
 {
         struct mount_attr attributes = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = namespace_fd };
+        struct statfs st;
 
         if (mount_setattr(mount_fd, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) == 0)
                 return 0;
-        return errno == EINVAL
-                       ? error_set(-EOPNOTSUPP, "this kernel cannot map ids on the store's filesystem")
-                       : error_errno(-errno, "cannot map its ids");
+        if (errno != EINVAL)
+                return error_errno(-errno, "cannot map its ids");
+
+        if (fstatfs(mount_fd, &st) == 0 && st.f_type == TMPFS_MAGIC)
+                return error_set(-EOPNOTSUPP, "its files are in memory, and tmpfs takes an id map only from "
+                                              "Linux 6.3 on (upgrade the kernel, or keep it on a disk)");
+        return error_set(-EOPNOTSUPP, "this kernel cannot map ids on the store's filesystem");
 }

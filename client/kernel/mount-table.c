@@ -54,6 +54,10 @@ static int read_table(const char *path, mount_visitor visit, const void *userdat
                 r = visit(userdata, &listed);
         }
 
+        /* A part of the table must not pass for the whole: a mount that is not listed counts as gone. */
+        if (r == 0 && !feof(file))
+                r = error_errno(-errno, "cannot read the kernel's table of mounts");
+
         (void) fclose(file);
         return r;
 }

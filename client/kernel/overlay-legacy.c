@@ -18,6 +18,7 @@ struct job {
         char *options;
         int links_fd; /* where even relative paths are too long, a directory of short names */
         int result;
+        bool has_place; /* so a failure is overlayfs's */
 };
 
 static void job_done(struct job *job)
@@ -91,16 +92,16 @@ static int name_by_links(struct job *job)
         return r;
 }
 
-static int mount_and_detach(const struct job *job)
+static int mount_and_detach(struct job *job)
 {
         const char *scratch = OVERLAY_PATH(job->overlay->home, job->overlay->scratch);
         int r;
 
         /* Relative paths are short, but need a thread with a working directory of its own. */
-        if (unshare(CLONE_FS) < 0 ||
-            (job->links_fd >= 0 ? fchdir(job->links_fd) : chdir(OVERLAY_TREE_PATH(job->overlay, "."))) < 0 ||
-            (mkdir(scratch, 0700) < 0 && errno != EEXIST))
+        if (unshare(CLONE_FS) < 0 || (mkdir(scratch, 0700) < 0 && errno != EEXIST) ||
+            (job->links_fd >= 0 ? fchdir(job->links_fd) : chdir(OVERLAY_TREE_PATH(job->overlay, "."))) < 0)
                 return -errno;
+        job->has_place = true;
 
         /* Whoever died here before has left its mount. */
         while (umount2(scratch, MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
@@ -160,5 +161,7 @@ int overlay_legacy_create(const struct overlay *overlay)
                 return r;
         pthread_join(thread, NULL);
 
+        if (!job.has_place)
+                return error_errno(job.result, "cannot make a directory in the store to mount it on");
         return job.result < 0 ? explain(overlay, job.result) : job.result;
 }

@@ -142,6 +142,14 @@ def test_a_layer_with_no_parent(store):
     assert owner(store.mount("--idmap", FIRST, "box")) == (100000, 100000)
 
 
+def test_in_a_pid_namespace_that_has_the_hosts_proc(store):
+    script = '"$@" create box >&2; stat -c %u "$("$@" mount --idmap 0:1000:10 box)"; "$@" rm -f box >&2'
+    prefix = ["unshare", "--pid", "--fork", "sh", "-ec", script, "sh"]
+
+    # LeakSanitizer itself looks for its threads by the wrong pid.
+    assert store.run(prefix=prefix, env={"LSAN_OPTIONS": "detect_leaks=0"}) == "1000"
+
+
 def test_a_writable_layer_has_one_map_at_a_time(store, base, scratch):
     store.run("create", "box", "base")
     tree = store.mount("--idmap", FIRST, "box")
