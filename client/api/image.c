@@ -64,7 +64,8 @@ int lamina_layer_config(lamina_store *store, uint64_t id, char **ret, size_t *re
         if (r >= 0)
                 r = resolve_id(store, id, true, &layer);
         if (r >= 0 && arriving_is_base(store, id))
-                return store->remote ? remote_layer_config(store, id, ret, ret_size) : base_config_read(store, id, ret, ret_size);
+                return store->remote ? remote_layer_config(store, id, ret, ret_size)
+                                     : base_config_read(store, id, ret, ret_size);
         if (r >= 0)
                 r = base_image_find(store, id, &image, &keeper);
         if (r < 0)

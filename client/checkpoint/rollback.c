@@ -50,6 +50,9 @@ static int hold_target(lamina_store *store, const char *ref, struct target *targ
         if (record->kind != LAMINA_KIND_COMMITTED)
                 return error_set(-EINVAL, "\"%s\" is neither an image nor committed (checkpoint it first)",
                                  record->name);
+        if (record->flags & RECORD_ARRIVING)
+                return error_set(-EINVAL, "\"%s\" is being streamed (name the image, once it is whole)",
+                                 record->name);
         if (record->flags & RECORD_DAMAGED)
                 return error_set(-EBADMSG, "\"%s\" is damaged (import it again)", record->name);
         if (record->depth > LAMINA_DEPTH_MAX)

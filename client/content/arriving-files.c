@@ -27,7 +27,8 @@ static int open_member(const lamina_store *store, slot_id id, const char *member
 int arriving_files_create(const lamina_store *store, slot_id id, const struct chunked_contents *contents)
 {
         _cleanup_close_ int fd = open_member(store, id, ARRIVING_SOURCES, O_WRONLY | O_CREAT | O_EXCL);
-        const int r = fd < 0 ? fd : write_all(fd, contents->files, contents->n_files * sizeof(*contents->files));
+        const int r =
+                fd < 0 ? fd : write_all(fd, contents->files, contents->n_files * sizeof(*contents->files));
 
         return r < 0 ? error_errno(r, "cannot write its list of files") : 0;
 }

@@ -14,7 +14,8 @@
 #define NOTE_BUSY NOTE_PROGRESS
 #define NOTE_MISS NOTE_PROGRESS_TOTAL
 
-/* One that has stopped completing an image says so. Any other that is at it corrects that within this time. */
+/* One that has stopped completing an image says so. Any other that is at it corrects that within this time.
+ */
 #define IDLE_USEC (USEC_PER_SEC / 2)
 #define PAUSE_USEC (10 * USEC_PER_MSEC)
 
@@ -59,8 +60,9 @@ int arriving_read_config(const lamina_store *store, slot_id layer, char **ret, s
 
 static int refuse_refuted(void)
 {
-        return error_set(-EBADMSG, "the files that were streamed do not give the image's DiffID, so its table "
-                                   "of contents is wrong (pull it without streaming)");
+        return error_set(
+                -EILSEQ,
+                "the files that were streamed are not the image's: its table of contents does not give its DiffID (pull it without streaming)");
 }
 
 /* A refuted one only loses its pin, since nobody needs the warning any more. */
@@ -112,7 +114,7 @@ int arriving_settle(lamina_store *store, slot_id top)
 
         if (entry_find(store, SPACE_IMAGE, NULL, DIGEST_TEXT(&digest), &image) < 0 || !entry_shows(&image) ||
             image.record.parent == 0)
-                return entry.record.flags & RECORD_REFUTED ? refuse_refuted() : 0;
+                return arriving_check_refuted(store, top);
 
         r = entry_begin(store, top, OPERATION_UPDATE);
         if (r < 0)
@@ -125,11 +127,20 @@ int arriving_settle(lamina_store *store, slot_id top)
 
 void arriving_refute(lamina_store *store, slot_id top)
 {
+        KEEP_ERROR();
+
         if (entry_begin(store, top, OPERATION_UPDATE) >= 0) {
                 (void) content_set_flags(store, top, RECORD_REFUTED, 0);
                 entry_end(store, top);
         }
-        (void) refuse_refuted();
+}
+
+int arriving_check_refuted(const lamina_store *store, slot_id top)
+{
+        struct entry entry;
+
+        return entry_peek(store, top, &entry) >= 0 && (entry.record.flags & RECORD_REFUTED) ? refuse_refuted()
+                                                                                            : 0;
 }
 
 void arriving_set_busy(lamina_store *store, slot_id top, bool busy)
@@ -169,8 +180,8 @@ int arriving_await(lamina_store *store, slot_id layer, lamina_progress_fn progre
 
                 if (TAKE_VALUE(sign, latest) != latest)
                         since = now;
-                if (now - since > (sign != 0 && hold_any(store->segment, top.view.id) ? store->timeout_usec
-                                                                                      : IDLE_USEC))
+                if (now - since >
+                    (sign != 0 && hold_any(store->segment, top.view.id) ? store->timeout_usec : IDLE_USEC))
                         return refuse_incomplete();
                 if (progress && progress(userdata, &waiting) != 0)
                         return error_set(-ECANCELED, "cancelled");
@@ -184,6 +195,13 @@ void arrival_register(lamina_store *store, struct arrival *arrival)
         LOCKED(&store->mutex);
 
         LIST_INSERT_HEAD(&store->arrivals, arrival, siblings);
+}
+
+void arrival_open(lamina_store *store, struct arrival *arrival, slot_id top)
+{
+        LOCKED(&store->mutex);
+
+        arrival->top = top;
 }
 
 void arrival_unregister(lamina_store *store, struct arrival *arrival)

@@ -5,8 +5,8 @@
  * DiffID, so it has no ChainID. Nothing of it is flushed, so it is volatile, and so must its children be.
  *
  * The real layer is an ordinary import, which shares these files. Once the store has the image, the top one
- * of its arriving layers becomes an alias of the real one, and so all that walks a chain sees the real layers.
- * Only older mounts still use the arriving ones, which go with their last child.
+ * of its arriving layers becomes an alias of the real one, and so all that walks a chain sees the real
+ * layers. Only older mounts still use the arriving ones, which go with their last child.
  */
 #pragma once
 
@@ -14,7 +14,10 @@
 #include "core/directory.h"
 #include "kernel/gate.h"
 
+/* Its name is this prefix and a key in hexadecimal. */
 #define ARRIVING_PREFIX "arriving-"
+#define ARRIVING_KEY_SIZE 16
+#define ARRIVING_NAME_SIZE (sizeof(ARRIVING_PREFIX) + 2 * (size_t) ARRIVING_KEY_SIZE)
 
 static inline bool layer_is_arriving(const struct entry *layer)
 {
@@ -28,11 +31,12 @@ int arriving_make_top(lamina_store *store, slot_id id, struct bytes config);
 bool arriving_is_base(const lamina_store *store, slot_id layer);
 int arriving_read_config(const lamina_store *store, slot_id layer, char **ret, size_t *ret_size);
 
-/* Makes the top one an alias if the store has its image. Returns 1 if it is one, and -EBADMSG if refuted. */
+/* Makes the top one an alias if the store has its image. Returns 1 if it is one, and -EILSEQ if refuted. */
 int arriving_settle(lamina_store *store, slot_id top);
 
 /* For whoever has found that its files do not give a DiffID. It is then of no further use. */
 void arriving_refute(lamina_store *store, slot_id top);
+int arriving_check_refuted(const lamina_store *store, slot_id top);
 
 /* Tells those who wait that someone is, or is no longer, completing the image. */
 void arriving_set_busy(lamina_store *store, slot_id top, bool busy);
@@ -52,7 +56,9 @@ struct arrival {
         void (*close)(struct arrival *arrival);
 };
 
+/* From the first on, closing the store closes it. From the second on, mounts above `top` use its gate. */
 void arrival_register(lamina_store *store, struct arrival *arrival);
+void arrival_open(lamina_store *store, struct arrival *arrival, slot_id top);
 void arrival_unregister(lamina_store *store, struct arrival *arrival);
 void arrivals_close(lamina_store *store);
 

@@ -33,7 +33,8 @@ static int unpack(lamina_store *store, slot_id id)
 
         r = entry_peek(store, id, &layer);
         if (r >= 0 && layer_is_arriving(&layer))
-                return error_set(-ENODATA, "its image is being streamed, and has no directories until it is whole");
+                return error_set(-ENODATA,
+                                 "its image is being streamed, and has no directories until it is whole");
         if (r < 0 || (layer.view.owner == 0 && form_exists(store, id, false)))
                 return r;
 

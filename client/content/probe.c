@@ -26,12 +26,14 @@ static int mount_image(const char *redirect)
         _cleanup_close_ int fd = memfd_create("lamina-probe", MFD_CLOEXEC);
         _cleanup_(erofs_writer_freep) struct erofs_writer *writer = NULL;
         const struct tar_entry file = { .mode = S_IFREG | 0400, .size = sizeof(text) };
-        struct erofs_child children[2 + 2] = { { .name = FILE_NAME, .mode = S_IFREG }, { .name = LOST_NAME, .mode = S_IFREG } };
+        struct erofs_child children[2 + 2] = { { .name = FILE_NAME, .mode = S_IFREG },
+                                               { .name = LOST_NAME, .mode = S_IFREG } };
         int r;
 
         r = fd < 0 ? error_errno(-errno, "cannot make a file in memory") : erofs_writer_new(fd, &writer);
         if (r >= 0)
-                r = erofs_add_inode(writer, &file, redirect, &children[0].nid) ?: erofs_add_inode(writer, &file, "/" LAYER "/2", &children[1].nid);
+                r = erofs_add_inode(writer, &file, redirect, &children[0].nid)
+                            ?: erofs_add_inode(writer, &file, "/" LAYER "/2", &children[1].nid);
         if (r >= 0)
                 r = erofs_add_directory(writer, &(struct tar_entry){ .mode = S_IFDIR | 0700 }, children, 2,
                                         NULL);
@@ -143,13 +145,15 @@ static int try_gate(void)
                         .lowers = (const char *[]){ EROFS_MOUNT_PATH(image_fd) },
                         .n_lowers = 1,
                         .data = EROFS_MOUNT_PATH(data_fd),
-                        .more_data = (const char *[]){ gate_path(gate, "fetch", fetch), EROFS_MOUNT_PATH(late_fd),
-                                                       gate_path(gate, "fail", fail), NULL } });
+                        .more_data =
+                                (const char *[]){ gate_path(gate, "fetch", fetch), EROFS_MOUNT_PATH(late_fd),
+                                                  gate_path(gate, "fail", fail), NULL } });
         if (r < 0)
                 return r;
 
         if (read_stub(fd, FILE_NAME) < 0 || read_stub(fd, LOST_NAME) != -EIO)
-                return error_set(-EOPNOTSUPP, "this kernel's overlayfs does not wait for a file that is missing");
+                return error_set(-EOPNOTSUPP,
+                                 "this kernel's overlayfs does not wait for a file that is missing");
         return 0;
 }
 

@@ -104,6 +104,9 @@ int directory_remove_data(const lamina_store *store, const char *name, uint64_t 
 {
         char path[sizeof(STORE_DONORS "/") + NAME_MAX];
 
+        /* Those of a volatile layer go by its id too, since stubs do. */
+        name += name[0] == 'v';
+
         (void) snprintf(path, sizeof(path), STORE_DONORS "/%s", name);
         (void) unlinkat(store->root_fd, path, 0);
 

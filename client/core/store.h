@@ -27,7 +27,7 @@ enum variable {
         VARIABLE_SWEEP_FAILED,   /* when that was << 32 | a sum of the dead that it left */
 
         VARIABLE_SHARED_MOUNTS = 16, /* set once a client has found that the kernel mounts the shared form */
-        VARIABLE_GATED_MOUNTS, /* the same for files that arrive through a gate */
+        VARIABLE_GATED_MOUNTS,       /* the same for files that arrive through a gate */
 
         VARIABLE_TABLE_CHANGED_NSEC =
                 24,             /* the table's ctime when a client last left; see store/restored.h */

@@ -323,7 +323,8 @@ int data_files_add(struct data_files *files, uint64_t number, const void *bytes,
 
 int data_files_promise(struct data_files *files, uint64_t number, const struct digest *digest, uint64_t size)
 {
-        const struct content content = { files, number, .row = { donor_key(digest), size, roundup(size, DISK_BLOCK) } };
+        const struct content content = { files, number,
+                                         .row = { donor_key(digest), size, roundup(size, DISK_BLOCK) } };
 
         return note(&content, ORIGIN_PROMISED);
 }

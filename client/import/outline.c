@@ -81,8 +81,7 @@ static int link_parent(struct outline *outline)
 static int write_files(struct outline *outline)
 {
         const struct outline_request *request = outline->request;
-        const struct unpack_options options = { .squash_owners = request->flags & LAMINA_IMPORT_SQUASH_OWNERS,
-                                                .max_size = request->max_size };
+        const struct unpack_options options = { .max_size = request->max_size };
         _cleanup_(chunked_contents_freep) struct chunked_contents *contents = NULL;
         _cleanup_(content_writer_freep) struct content_writer *writer = NULL;
         lamina_store *store = outline->store;

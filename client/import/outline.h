@@ -8,7 +8,6 @@
 struct outline_request {
         const char *name;    /* equal only for equal trees and files */
         struct bytes config; /* for an image's top layer, which is then pinned; else empty */
-        uint64_t flags;      /* LAMINA_IMPORT_SQUASH_OWNERS */
         uint64_t max_size;
         struct observer *observer;
 

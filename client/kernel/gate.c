@@ -31,7 +31,10 @@
 #define VALID_SEC (UINT64_C(1) << 31)
 
 /* A layer's directory in "fetch" has the layer's id as its node's, which is never as low as these. */
-enum { NODE_FETCH = FUSE_ROOT_ID + 1, NODE_FAIL };
+enum {
+        NODE_FETCH = FUSE_ROOT_ID + 1,
+        NODE_FAIL
+};
 
 /* A lookup that waits for its file. */
 struct miss {
@@ -40,7 +43,11 @@ struct miss {
         uint64_t layer, number;
         uint32_t tid;
         bool interrupted;
-        enum { MISS_QUEUED, MISS_TAKEN, MISS_DONE } state;
+        enum {
+                MISS_QUEUED,
+                MISS_TAKEN,
+                MISS_DONE
+        } state;
         int result;
 };
 
@@ -234,7 +241,7 @@ static int leave_shared_table(int kept_fd)
 static int mount_gate(struct gate *gate)
 {
         char device[16], thread[32] = "";
-        const char *const options[][2] = { { "source", "lamina" }, { "fd", device },
+        const char *const options[][2] = { { "source", "lamina" },  { "fd", device },
                                            { "rootmode", "40000" }, { "user_id", "0" },
                                            { "group_id", "0" },     { "allow_other", NULL } };
         _cleanup_close_ int fs_fd = -EBADF;

@@ -22,7 +22,8 @@ typedef int (*gate_fetch_fn)(void *userdata, uint64_t layer, uint64_t number);
 
 struct gate;
 
-/* Gives -EOPNOTSUPP where FUSE cannot be used. Overlays on it must be made in the caller's mount namespace. */
+/* Gives -EOPNOTSUPP where FUSE cannot be used. Overlays on it must be made in the caller's mount namespace.
+ */
 int gate_start(gate_fetch_fn fetch, void *userdata, struct gate **ret);
 
 /* Waits for the calls of `fetch` that are under way. */

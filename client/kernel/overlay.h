@@ -23,9 +23,9 @@ struct overlay {
         const char *lower_layers;  /* failing that, one that the lower trees alone may be taken from */
         const char *const *lowers; /* the topmost first */
         size_t n_lowers;
-        const char *data;  /* where the stubs of the lowest tree lead, or NULL. Never taken from `layers`. */
+        const char *data; /* where the stubs of the lowest tree lead, or NULL. Never taken from `layers`. */
         const char *const *more_data; /* NULL, or up to a NULL where to look for what `data` lacks */
-        const char *upper; /* NULL for a read-only overlay */
+        const char *upper;            /* NULL for a read-only overlay */
         const char *work;
         bool is_volatile;
         const char *selinux_label;

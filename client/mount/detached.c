@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/tree.h"
+#include "content/arriving.h"
 #include "content/memory.h"
 #include "content/mountable.h"
 #include "content/upper.h"
@@ -192,13 +193,13 @@ int detached_refuse_live(lamina_store *store, slot_id id)
 
 /* Makes the directories that the overlay needs, and completes its stack. `image_fd` is as for mountable.h. */
 static int prepare_trees(lamina_store *store, const struct entry *layer, enum mountable_use use,
-                         struct stack *lowers, int *image_fd)
+                         struct stack *lowers, struct arriving_trees *arriving, int *image_fd)
 {
         bool active = layer->record.kind == LAMINA_KIND_ACTIVE;
         slot_id id = layer->view.id;
         int r;
 
-        r = stack_of(store, layer, lowers);
+        r = stack_of(store, layer, lowers) ?: arriving_find_trees(store, lowers, arriving);
         if (r >= 0 && active && !layer->record.size_limit)
                 r = upper_prepare(store, id, stack_top(lowers));
         if (r >= 0 && !active)
@@ -219,6 +220,7 @@ static int prepare_trees(lamina_store *store, const struct entry *layer, enum mo
 static int create(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options)
 {
         char source[32], scratch[DIRECTORY_PATH_SIZE], clone[PRIVATE_CLONE_PATH_SIZE];
+        struct arriving_trees arriving;
         struct upper_paths upper;
         _cleanup_(stack_done) struct stack lowers = { 0 };
         _cleanup_(stage_done) struct stage stage = { 0 };
@@ -242,7 +244,7 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
         }
 
         r = prepare_trees(store, layer, id_map_wanted(options) ? MOUNTABLE_MAPPED : MOUNTABLE_HERE, &lowers,
-                          &image_fd)
+                          &arriving, &image_fd)
                     ?: stage_open(store, layer, options, image_fd, &stage);
         if (r < 0)
                 return r;
@@ -250,6 +252,7 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
         overlay.lowers = lowers.paths;
         overlay.n_lowers = lowers.n;
         overlay.data = image_fd >= 0 ? DATA_TREE_PATH : NULL;
+        overlay.more_data = arriving.paths;
         if (stage.layers.fd >= 0)
                 overlay.layers = stage.layers.path;
         else if (lowers.n >= DEEP_STACK)

@@ -43,11 +43,11 @@ static void note_entry(lamina_store *store, const struct entry *entry, uint64_t 
         node->used_usec = slot_note(store->segment, id, NOTE_USED_USEC) ?: entry->record.created_usec;
 
         /* An image's tags and pin go together, so they count as one. */
-        node->is_item =
-                node->is_image || (is_imported && (entry->view.flags & SLOT_PINNED));
+        node->is_item = node->is_image || (is_imported && (entry->view.flags & SLOT_PINNED));
         node->n_keepers = node->is_item;
 
-        if (!node->is_image && entry->record.kind == LAMINA_KIND_COMMITTED && (entry->record.source == 0 || is_imported))
+        if (!node->is_image && entry->record.kind == LAMINA_KIND_COMMITTED &&
+            (entry->record.source == 0 || is_imported))
                 node->amount = (struct amount){ content_disk_size(store, entry), entry->record.inodes };
 }
 
@@ -57,7 +57,8 @@ static int note_shared_files(const lamina_store *store, struct inventory *invent
         struct entry entry;
         int r;
 
-        if (node->id == 0 || entry_peek(store, node->id, &entry) < 0 || !(entry.record.diff_id || form_is_shared(&entry)))
+        if (node->id == 0 || entry_peek(store, node->id, &entry) < 0 ||
+            !(entry.record.diff_id || form_is_shared(&entry)))
                 return 0;
 
         r = sharing_add(inventory->sharing, store, node->id, &node->files);

@@ -46,7 +46,8 @@ enum name_space {
                                   */
 #define RECORD_RESETTING 0x20000 /* an active layer in the middle of a rollback; see content/reset.h */
 #define RECORD_MEMORY 0x40000    /* an active layer whose `size_limit` is that of a tmpfs */
-#define RECORD_ARRIVING 0x100000 /* a committed layer whose files may yet be missing; see content/arriving.h */
+#define RECORD_ARRIVING                                                                                      \
+        0x100000                /* a committed layer whose files may yet be missing; see content/arriving.h */
 #define RECORD_REFUTED 0x200000 /* one of those whose files did not give its DiffID */
 
 struct mount_fields {

@@ -112,8 +112,8 @@ int unpack_run(int dir_fd, struct source *source, const struct unpack_options *o
         return 0;
 }
 
-int unpack_outline(int dir_fd, struct tar_input *input, uint64_t n_files, const struct unpack_options *options,
-                   struct unpack **ret)
+int unpack_outline(int dir_fd, struct tar_input *input, uint64_t n_files,
+                   const struct unpack_options *options, struct unpack **ret)
 {
         _cleanup_(unpack_freep) struct unpack *unpack = NULL;
         int r;

@@ -71,8 +71,8 @@ int unpack_run(int dir_fd, struct source *source, const struct unpack_options *o
  * The same for the shared form of a tar whose `n_files` files have only been promised to the data files:
  * `input` lacks their content. The result has no DiffID, and its record no checksums.
  */
-int unpack_outline(int dir_fd, struct tar_input *input, uint64_t n_files, const struct unpack_options *options,
-                   struct unpack **ret);
+int unpack_outline(int dir_fd, struct tar_input *input, uint64_t n_files,
+                   const struct unpack_options *options, struct unpack **ret);
 
 const struct digest *unpack_diff_id(const struct unpack *unpack);
 
