@@ -2,15 +2,13 @@
 """Id-mapped mounts, and SELinux labels."""
 import io
 import os
-import platform
-import re
 import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
 
-from support import manual, needs_crash_points, tars
+from support import KERNEL, manual, needs_crash_points, tars
 from support.store import Store
 from support.system import mount_points
 
@@ -18,10 +16,7 @@ FIRST = "0:100000:65536"
 SECOND = "0:200000:65536"
 LABEL = "system_u:object_r:container_file_t:s0:c1,c2"
 
-needs_id_maps = pytest.mark.skipif(
-    tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (5, 19),
-    reason="overlayfs takes id-mapped layers since Linux 5.19",
-)
+needs_id_maps = pytest.mark.skipif(KERNEL < (5, 19), reason="overlayfs takes id maps since Linux 5.19")
 pytestmark = [needs_id_maps, pytest.mark.usefixtures("mount_api")]
 
 

@@ -26,6 +26,14 @@ def test_an_id_map_before_linux_5_19(store):
     store.fails("mount", *ID_MAP, "box", cause="overlayfs refuses it", **refused)
 
 
+def test_an_id_map_in_memory_before_linux_6_3(store):
+    """The first mount_setattr() makes a mount of the store private, and the second maps that."""
+    store.run("create", "--memory", "box")
+    refused = ["strace", "-fo", "/dev/null", "-e", "inject=mount_setattr:error=EINVAL:when=3"]
+    store.fails("mount", *ID_MAP, "box", prefix=refused, cause="in memory.* from Linux 6.3 on",
+                env={"LSAN_OPTIONS": "detect_leaks=0"})
+
+
 def test_a_filesystem_without_attributes(scratch):
     store = Store(scratch / "store")
     store.fails("create", "box", cause=r"no trusted\.\* attributes",

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support import KERNEL
 from support.full_disk import use_up_inodes
 from support.jobs import running
 from support.store import Store
@@ -170,6 +171,7 @@ def test_a_layer_in_a_shared_store_takes_one_directory_of_the_disk(store):
     assert list(store.root.glob("layers/*")) == [work.parent] and work.parent.is_mount()
 
 
+@pytest.mark.skipif(KERNEL < (6, 3), reason="tmpfs takes an id map since Linux 6.3")
 def test_with_an_id_map(store, busybox):
     script = 'touch "$LAMINA_ROOTFS/new"; chown 100007 "$LAMINA_ROOTFS/new"'
     store.run("exec", "--memory", "--idmap", "0:100000:65536", "--commit", "made", "busybox", "sh", "-ec",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, SOURCE
+from support import BUILD, EMULATED, SOURCE
 from support.bus import NAME, PATH, Bus
 from support.store import Store
 from support.system import DEADLINE, mount_points, wait_until
@@ -41,7 +41,7 @@ def workload(store):
             stdout=subprocess.PIPE,
             bufsize=0,
         )
-        for i in range(3)
+        for i in range(1 if EMULATED else 3)
     ]
 
     def advance():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import SANITIZED, needs_crash_points, tars
+from support import EMULATED, SANITIZED, needs_crash_points, tars
 from support.store import Store
 from support.system import DEADLINE, mount_points, mounted, wait_until
 
@@ -131,10 +131,11 @@ def test_changes_equal_those_of_a_plain_layer(store, base, unmount):
 def test_a_hundred_creators_at_once(store, base):
     script = 'cd "$LAMINA_ROOTFS"; echo "$LAMINA_LAYER" >name; read -r name <name; echo "$name"; read -r _'
     rest = ["--size", "2M", "base", "sh", "-c", script]
-    jobs = [store.start("exec", f"--name=job-{n}", *rest, stdin=subprocess.PIPE) for n in range(100)]
+    count = 20 if EMULATED else 100
+    jobs = [store.start("exec", f"--name=job-{n}", *rest, stdin=subprocess.PIPE) for n in range(count)]
 
-    assert [job.stdout.readline().decode() for job in jobs] == [f"job-{n}\n" for n in range(100)]
-    assert len(set(loop_devices(store))) == len(loop_devices(store)) == 100
+    assert [job.stdout.readline().decode() for job in jobs] == [f"job-{n}\n" for n in range(count)]
+    assert len(set(loop_devices(store))) == len(loop_devices(store)) == count
 
     for job in jobs:
         job.stdin.write(b"\n")

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <unistd.h>
 
+#include "support/load.h"
 #include "support/scratch.h"
 
 struct served {
@@ -38,7 +39,8 @@ void service_start(struct served *served);
 void service_stop(struct served *served);
 
 /* Waits for what the service does by itself, for a minute at most. */
+#define POLL_USEC load_size(2000, 20000)
 #define eventually(condition)                                                                                \
-        for (int tries_ = 0; !(condition); usleep(2000))                                                     \
-                if (++tries_ > 30000)                                                                        \
+        for (unsigned tries_ = 0; !(condition); usleep(POLL_USEC))                                           \
+                if (++tries_ > 60000000 / POLL_USEC)                                                         \
         test_fail("timed out waiting for %s", #condition)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """What the tests know of the build and the machine. tests/sandbox sets these variables."""
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,10 @@ SOURCE = Path(os.environ["LAMINA_TEST_SOURCE"])
 BUILD = Path(os.environ["LAMINA_TEST_BUILD"])
 SANITIZED = bool(os.environ["LAMINA_TEST_SANITIZE"])
 LONG = bool(os.environ.get("LAMINA_TEST_LONG"))
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+
+# In a guest of tools/check-kernels, a size that is only for load may be smaller.
+EMULATED = bool(os.environ.get("LAMINA_TEST_EMULATED"))
 
 needs_crash_points = pytest.mark.skipif(not os.environ["LAMINA_TEST_CRASH_POINTS"],
                                         reason="needs a build with crash points")

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from support import BUILD
+from support import BUILD, EMULATED
 
 DEADLINE = 120
 
@@ -18,7 +18,7 @@ def wait_until(condition, what="the condition", timeout=DEADLINE):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.01)
+        time.sleep(0.1 if EMULATED else 0.01)
     return value
 
 
