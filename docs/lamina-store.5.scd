@@ -38,6 +38,10 @@ _layers/ID_
 	An entry's directory, or _layers/vID_ for a volatile layer. A writable layer gets it when it first needs it,
 	which is usually at its first mount.
 
+_layers/mID_
+	In a store that may have shared layers: the mount point of the tmpfs of a layer in memory. The tmpfs holds the
+	layer's _fs_, its _work_, and the places where it is mounted inside the store.
+
 _data/ID/N_
 	The content of file number N of a shared layer; see *SHARED LAYERS*.
 
@@ -68,7 +72,7 @@ _work_
 	completely set up.
 
 _mnt-memory_
-	For a layer in memory: the mount point of the tmpfs that holds its _fs_ and _work_.
+	In place of _layers/mID_, in a store that release 1.0 can open, since that would not unmount the other.
 
 _stamps_
 	For a writable layer: a hash of each file's path and status at its last checkpoint. A cache with a checksum, which
