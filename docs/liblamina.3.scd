@@ -291,6 +291,9 @@ int *lamina_push*(lamina_store \*_store_, const char \*_ref_, const char \*_imag
 	destination already has are skipped. _ret_ and _ret_digest_ may be NULL; the
 	latter needs *LAMINA_DIGEST_SIZE* bytes. With *LAMINA_PULL_EPHEMERAL* a pull
 	makes no image and no tag, and its new layers go with the handle in _ret_.
+	Of a zstd:chunked layer it fetches only the files that the store lacks, unless
+	*LAMINA_PULL_WHOLE* is set. Its _progress_ and _loaded_ callbacks get
+	_downloaded_bytes_ and _spared_bytes_.
 	A push sends the manifest that the image came as if it can, and warns if not.
 
 int *lamina_push_index*(lamina_store \*_store_, const char \*const \*_refs_, const char \*_image_, const struct lamina_push_options \*_options_, char \*_ret_digest_)

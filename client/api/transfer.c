@@ -36,8 +36,9 @@ int transfer_import_source(lamina_store *store, struct source *source,
 
 static int await_parent(const struct import_request *request, lamina_layer **ret)
 {
-        const struct lamina_progress waiting = { sizeof(waiting), "wait", DIGEST_TEXT(request->diff_id), 0,
-                                                 0 };
+        const struct lamina_progress waiting = { .struct_size = sizeof(waiting),
+                                                 .step = "wait",
+                                                 .subject = DIGEST_TEXT(request->diff_id) };
         int r;
 
         while ((r = request->get_parent(request->userdata, ret)) == -EAGAIN)
@@ -87,6 +88,12 @@ struct source *transfer_open_local_copy(struct local_copy *copy, lamina_store *s
                                         const struct digest *diff_id)
 {
         return store->remote ? NULL : local_copy_open(copy, store, diff_id);
+}
+
+int transfer_stored_files(const lamina_store *store, struct stored_files **ret)
+{
+        *ret = NULL;
+        return store->remote ? 0 : stored_files_new(store, ret);
 }
 
 int transfer_add_image(lamina_store *store, lamina_layer *top, struct bytes config, uint64_t flags, bool pin,

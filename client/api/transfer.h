@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "content/stored-files.h"
 #include "core/handle.h"
 #include "import/import.h"
 #include "import/local-copy.h"
@@ -27,6 +28,9 @@ int transfer_import_layer(lamina_store *store, const struct import_request *requ
 /* As local_copy_open(). A client of the service finds none. */
 struct source *transfer_open_local_copy(struct local_copy *copy, lamina_store *store,
                                         const struct digest *diff_id);
+
+/* As stored_files_new(). A client of the service gets NULL, since it may not read them. */
+int transfer_stored_files(const lamina_store *store, struct stored_files **ret);
 
 /* An image on its way in. Starts zeroed; release `hold` when its tags are set. */
 struct new_image {

@@ -12,10 +12,13 @@ int observer_relay_progress(void *userdata, const struct lamina_progress *progre
         struct observer *observer = userdata;
 
         if (observer->progress) {
+                struct lamina_progress counted = *progress;
                 KEEP_ERROR(); /* the callback may call the library */
 
                 pthread_mutex_lock(&observer->mutex);
-                if (!atomic_load(&observer->stopped) && observer->progress(observer->userdata, progress) != 0)
+                counted.downloaded_bytes = observer->downloaded;
+                counted.spared_bytes = observer->spared;
+                if (!atomic_load(&observer->stopped) && observer->progress(observer->userdata, &counted) != 0)
                         observer_stop(observer);
                 pthread_mutex_unlock(&observer->mutex);
         }
@@ -36,7 +39,11 @@ void observer_relay_warning(void *userdata, const char *message)
 int observer_progress(struct observer *observer, const char *step, const char *subject, uint64_t done,
                       uint64_t total)
 {
-        const struct lamina_progress progress = { sizeof(progress), step, subject, done, total };
+        const struct lamina_progress progress = { .struct_size = sizeof(progress),
+                                                  .step = step,
+                                                  .subject = subject,
+                                                  .done = done,
+                                                  .total = total };
 
         return observer_relay_progress(observer, &progress) != 0 ? error_set(-ECANCELED, "cancelled") : 0;
 }

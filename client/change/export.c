@@ -22,8 +22,10 @@ static int report(void *userdata)
 {
         struct output *output = userdata;
         const struct lamina_export_layer_options *options = output->options;
-        const struct lamina_progress progress = { sizeof(progress), "export", output->subject,
-                                                  output->fd.written, 0 };
+        const struct lamina_progress progress = { .struct_size = sizeof(progress),
+                                                  .step = "export",
+                                                  .subject = output->subject,
+                                                  .done = output->fd.written };
         const uint64_t now = clock_usec(CLOCK_MONOTONIC);
 
         if (!options->progress || now < output->next_report_usec)

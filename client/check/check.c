@@ -55,7 +55,9 @@ void check_found(struct check *check, const char *type, enum mending mending, co
 
 int check_progress(struct check *check, const char *step, uint64_t done, uint64_t total)
 {
-        const struct lamina_progress progress = { sizeof(progress), step, "", done, total };
+        const struct lamina_progress progress = {
+                .struct_size = sizeof(progress), .step = step, .subject = "", .done = done, .total = total
+        };
         uint64_t now = clock_usec(CLOCK_MONOTONIC);
 
         if (!check->options.progress || now - check->reported_usec < PROGRESS_INTERVAL_USEC)

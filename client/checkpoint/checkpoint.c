@@ -158,8 +158,9 @@ static int search(void *userdata, struct sink *pulse)
 
 static int find_changes(struct checkpoint *checkpoint)
 {
-        const struct lamina_progress progress = { sizeof(progress), "compare", checkpoint->lineage.name, 0,
-                                                  0 };
+        const struct lamina_progress progress = { .struct_size = sizeof(progress),
+                                                  .step = "compare",
+                                                  .subject = checkpoint->lineage.name };
         const struct lamina_checkpoint_options *options = checkpoint->options;
         _cleanup_(producer_freep) struct producer *producer = NULL;
         struct source *source;

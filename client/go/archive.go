@@ -54,6 +54,8 @@ type Loaded struct {
 	ChainID                string // of the top layer
 	Digest, ManifestDigest string // the first is the config's
 	Tags                   []string
+
+	DownloadedBytes, SparedBytes uint64 // as in [Progress]
 }
 
 // LoadOptions are for [Store.Load].

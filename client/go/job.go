@@ -28,6 +28,9 @@ type Progress struct {
 	Subject string // usually a digest; may be empty
 	Done    uint64 // bytes so far
 	Total   uint64 // 0 where unknown
+
+	// Of a pull, so far, over all its layers' blobs: bytes that it received, and that it did not need.
+	DownloadedBytes, SparedBytes uint64
 }
 
 // Reports has the functions that hear from a slow call. They run on any goroutine, but one at a time.
@@ -130,7 +133,10 @@ func callBack(userdata unsafe.Pointer, callback func(*job) error) (cancel C.int)
 func laminaGoProgress(userdata unsafe.Pointer, c *C.struct_lamina_progress) C.int {
 	return callBack(userdata, func(j *job) error {
 		if j.reports.Progress != nil {
-			j.reports.Progress(Progress{C.GoString(c.step), C.GoString(c.subject), uint64(c.done), uint64(c.total)})
+			j.reports.Progress(Progress{
+				C.GoString(c.step), C.GoString(c.subject), uint64(c.done), uint64(c.total),
+				uint64(c.downloaded_bytes), uint64(c.spared_bytes),
+			})
 		}
 		return nil
 	})
@@ -156,6 +162,9 @@ func laminaGoLoaded(userdata unsafe.Pointer, c *C.struct_lamina_loaded) {
 			Digest:         C.GoString(c.digest),
 			ManifestDigest: C.GoString(c.manifest_digest),
 			Tags:           goStrings(c.tags),
+
+			DownloadedBytes: uint64(c.downloaded_bytes),
+			SparedBytes:     uint64(c.spared_bytes),
 		})
 		return nil
 	})

@@ -44,6 +44,7 @@ type PullOptions struct {
 	Labels   map[string]string
 	MaxSize  uint64
 	NoSync   bool
+	Whole    bool // download all of a zstd:chunked layer, not just new files
 }
 
 // Pull downloads what the store lacks of [REGISTRY/]REPOSITORY[:TAG][@DIGEST], and tags the image.
@@ -53,7 +54,7 @@ func (s *Store) Pull(ctx context.Context, image string, options *PullOptions) (L
 	defer j.free()
 	c := C.struct_lamina_pull_options{
 		struct_size: C.sizeof_struct_lamina_pull_options,
-		flags:       flag(o.NoSync, C.LAMINA_PULL_NO_SYNC),
+		flags:       flag(o.NoSync, C.LAMINA_PULL_NO_SYNC) | flag(o.Whole, C.LAMINA_PULL_WHOLE),
 		registry:    j.registry(o.Registry),
 		tag:         j.optional(o.Tag),
 		platform:    j.optional(o.Platform),

@@ -48,16 +48,26 @@ char *blob_path_format(const struct digest *digest, char buffer[static BLOB_PATH
 
 struct blob_reader {
         struct source source;
-        uint64_t size; /* or BLOB_SIZE_UNKNOWN */
+        uint64_t size;   /* or BLOB_SIZE_UNKNOWN */
+        uint64_t spared; /* once it has ended: the bytes of the blob that it did without */
         void (*free)(struct blob_reader *reader);
 };
 
 void blob_reader_freep(struct blob_reader **reader);
 
+struct manifest_layer;
+
 /* Where blobs come from. Any thread may call it. */
 struct origin {
         /* Gives -ENOENT for a blob that is missing. */
         int (*open)(struct origin *origin, const struct blob *blob, struct blob_reader **ret);
+
+        /*
+         * Returns 1 with what claims to be the layer's tar, made with only a part of its blob, or 0 if the
+         * whole blob is the better way. May be NULL.
+         */
+        int (*open_partial)(struct origin *origin, const struct manifest_layer *layer,
+                            struct blob_reader **ret);
 
         /* Whether a blob is there. NULL for an origin where asking costs a round trip. */
         bool (*has)(struct origin *origin, const struct blob *blob);

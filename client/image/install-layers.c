@@ -2,6 +2,7 @@
 /* An image's layers unpack at once. Each needs its parent only to finish, and waits for it then. */
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "api/transfer.h"
 #include "base/error.h"
@@ -26,6 +27,8 @@ struct layer_job {
         atomic_bool verified;
         bool try_local_copy;
         struct local_copy local_copy;
+        bool try_partial, is_partial, read_failed, fetched;
+        uint64_t spared; /* of its blob */
 };
 
 static ssize_t job_read(struct source *source, void *buffer, size_t size)
@@ -33,15 +36,33 @@ static ssize_t job_read(struct source *source, void *buffer, size_t size)
         struct layer_job *job = (struct layer_job *) source;
         ssize_t n = job->reader->source.read(&job->reader->source, buffer, size);
 
-        if (n == 0)
+        /* A partial pull never sees all of the blob, so it cannot vouch for its digest. */
+        if (n == 0 && !job->is_partial)
                 atomic_store(&job->verified, true);
+        if (n < 0 && n != -EAGAIN)
+                job->read_failed = true;
         return n;
+}
+
+/* Returns 0 if the whole blob may help after a partial pull's failure, and else that failure. */
+static int give_up_partial(struct layer_job *job, int cause, const char *message)
+{
+        if (cause == -ECANCELED || cause == -ETIMEDOUT || cause == -ECONNREFUSED || cause == -EHOSTUNREACH ||
+            cause == -ENOSPC || cause == -EDQUOT)
+                return cause;
+
+        observer_warn(job->stacking->install->origin->observer, "layer %zu: downloading all of it: %s",
+                      job->job->index + 1, message);
+        job->try_partial = job->is_partial = false;
+        return 0;
 }
 
 static int job_open(void *userdata, struct source **ret)
 {
         struct layer_job *job = userdata;
+        struct origin *origin = job->stacking->install->origin;
         struct blob blob = job->layer->blob;
+        int r;
 
         *ret = job->try_local_copy ? transfer_open_local_copy(&job->local_copy, job->stacking->install->store,
                                                               &job->layer->diff_id)
@@ -49,11 +70,17 @@ static int job_open(void *userdata, struct source **ret)
         if (*ret)
                 return 0;
 
+        *ret = &job->source;
+        r = job->try_partial ? origin->open_partial(origin, job->layer, &job->reader) : 0;
+        job->is_partial = r > 0;
+        if (r < 0)
+                r = give_up_partial(job, r, lamina_last_error());
+        if (r != 0)
+                return MIN(r, 0);
+
         /* An uncompressed blob's digest is the DiffID, which the import checks. */
         blob.digest_checked_later = digest_equal(&blob.digest, &job->layer->diff_id);
-
-        *ret = &job->source;
-        return blob_open(job->stacking->install->origin, &blob, &job->reader);
+        return blob_open(origin, &blob, &job->reader);
 }
 
 static int job_parent(void *userdata, lamina_layer **ret)
@@ -70,14 +97,25 @@ static int job_progress(void *userdata, const struct lamina_progress *progress)
 {
         const struct layer_job *job = userdata;
         struct origin *origin = job->stacking->install->origin;
-        struct lamina_progress relayed = { sizeof(relayed), progress->step, DIGEST_TEXT(&job->layer->diff_id),
-                                           progress->done, progress->total };
+        struct lamina_progress relayed = { .struct_size = sizeof(relayed),
+                                           .step = progress->step,
+                                           .subject = DIGEST_TEXT(&job->layer->diff_id),
+                                           .done = progress->done,
+                                           .total = progress->total };
 
         if (job->local_copy.producer)
                 relayed.total = 0;
         if (job->reader && strcmp(progress->step, "unpack") == 0) {
                 relayed.step = origin->step;
                 relayed.total = job->reader->size == BLOB_SIZE_UNKNOWN ? 0 : job->reader->size;
+
+                /* It counts bytes of the tar, where a download counts those of the blob. */
+                if (job->is_partial && relayed.total > 0) {
+                        const double part = (double) relayed.done / (double) relayed.total;
+
+                        relayed.total = job->layer->blob.size;
+                        relayed.done = MIN((uint64_t) (part * (double) relayed.total), relayed.total);
+                }
         }
         return observer_relay_progress(origin->observer, &relayed);
 }
@@ -126,8 +164,35 @@ static int feed(struct layer_job *job, const struct import_request *request, lam
                 r = transfer_import_layer(store, request, ret);
         }
 
+        /*
+         * The import's own message may name the digest of a tar with files of the store in it. Whoever wrote
+         * the table could put that in a config, and so get files of which they knew only the digests.
+         */
+        if (r < 0 && job->is_partial) {
+                r = give_up_partial(job, r,
+                                    r == -EBADMSG && !job->read_failed ? "its table does not describe it"
+                                                                       : lamina_last_error());
+                if (r == 0) {
+                        blob_reader_freep(&job->reader);
+                        r = transfer_import_layer(store, request, ret);
+                }
+        }
+
+        job->spared = job->reader ? job->reader->spared : request->total;
+        job->fetched = job->reader;
         blob_reader_freep(&job->reader);
         return r;
+}
+
+static int count_pulled(const struct layer_job *job, uint64_t blob_size)
+{
+        struct observer *observer = job->stacking->install->origin->observer;
+
+        ++*(job->fetched ? &observer->layers_fetched : &observer->layers_found);
+        observer->spared += job->spared;
+        return job->spared > 0 ? observer_progress(observer, "reuse", DIGEST_TEXT(&job->layer->diff_id),
+                                                   job->spared, blob_size)
+                               : 0;
 }
 
 static int install_layer(void *userdata, struct worker_job *worker_job)
@@ -142,6 +207,7 @@ static int install_layer(void *userdata, struct worker_job *worker_job)
                 .job = worker_job,
                 .layer = &stacking->image->layers[index],
                 .try_local_copy = install->repository != NULL,
+                .try_partial = install->origin->open_partial != NULL,
         };
         const struct import_request request = {
                 .flags = install->import_flags | LAMINA_IMPORT_EPHEMERAL,
@@ -168,7 +234,7 @@ static int install_layer(void *userdata, struct worker_job *worker_job)
 
         if (job.verified || install->repository)
                 blob_hints_add(*handle, job.layer, install->repository, job.verified);
-        return 0;
+        return install->repository ? count_pulled(&job, request.total) : 0;
 }
 
 int install_layers(const struct install *install, const struct manifest *image, lamina_layer **ret_top)

@@ -131,6 +131,8 @@ static void announce(const struct install *install, const struct placed *placed)
                 .manifest_digest = DOCUMENT_DIGEST(&image->original),
                 .index_digest = DOCUMENT_DIGEST(&image->index),
                 .platform = config_platform((struct bytes){ image->config, image->config_size }, platform),
+                .downloaded_bytes = install->origin->observer->downloaded,
+                .spared_bytes = install->origin->observer->spared,
                 .tags = image->tags ? (const char *const *) image->tags : (const char *const[]){ NULL },
         };
 

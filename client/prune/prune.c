@@ -34,7 +34,9 @@ static int carry_out(lamina_store *store, const struct inventory *inventory, con
                      const struct lamina_prune_options *options, struct lamina_prune_result *result)
 {
         _cleanup_(description_done) struct description description = { 0 };
-        const struct lamina_progress progress = { sizeof(progress), "prune", "", result->freed_size, 0 };
+        const struct lamina_progress progress = {
+                .struct_size = sizeof(progress), .step = "prune", .subject = "", .done = result->freed_size
+        };
         int r;
 
         if (options->progress && options->progress(options->userdata, &progress) != 0)

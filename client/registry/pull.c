@@ -11,6 +11,7 @@
 #include "image/install.h"
 #include "layer/tag.h"
 #include "registry/download.h"
+#include "registry/partial.h"
 
 struct puller {
         struct origin origin;
@@ -91,6 +92,14 @@ static int puller_open(struct origin *origin, const struct blob *blob, struct bl
         return download_open(puller->endpoints, DIGEST_TEXT(&blob->digest), &copy, ret);
 }
 
+static int puller_open_partial(struct origin *origin, const struct manifest_layer *layer,
+                               struct blob_reader **ret)
+{
+        const struct puller *puller = (struct puller *) origin;
+
+        return partial_open(puller->store, puller->endpoints, layer, ret);
+}
+
 /*
  * Docker Hub counts each GET of a manifest against a quota, and no HEAD. So a tag that the store has, and
  * which has probably not moved, is asked for with HEAD first. Returns 1 if the store has what the name leads
@@ -163,7 +172,11 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
         _cleanup_manifest_ struct manifest *image = NULL;
         _cleanup_layer_ lamina_layer *top = NULL;
         char name[REFERENCE_TEXT_SIZE], repository[REFERENCE_TEXT_SIZE];
-        struct puller puller = { { .open = puller_open, .step = "download", .observer = setup->observer },
+        struct puller puller = { { .open = puller_open,
+                                   .open_partial =
+                                           options->flags & LAMINA_PULL_WHOLE ? NULL : puller_open_partial,
+                                   .step = "download",
+                                   .observer = setup->observer },
                                  store,
                                  NULL };
         const struct install install = {
@@ -223,7 +236,7 @@ int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull
         if (r >= 0)
                 r = options_read(&options, sizeof(options), given,
                                  LAMINA_PULL_NO_SYNC | LAMINA_PULL_SQUASH_OWNERS | LAMINA_PULL_EPHEMERAL |
-                                         LAMINA_PULL_DIRECTORIES);
+                                         LAMINA_PULL_DIRECTORIES | LAMINA_PULL_WHOLE);
         if (r >= 0 && (options.flags & LAMINA_PULL_EPHEMERAL) &&
             (!ret || options.tag || options.n_labels > 0 || options.loaded))
                 r = error_set(-EINVAL,

@@ -44,9 +44,10 @@ static int append_outcome(struct job *job, sd_bus_message *reply, bool finished)
         int r;
 
         if (!finished)
-                return sd_bus_message_append(reply, "a{sv}", 4, "step", "s", PLAIN(now.step), "subject", "s",
+                return sd_bus_message_append(reply, "a{sv}", 6, "step", "s", PLAIN(now.step), "subject", "s",
                                              PLAIN(now.subject), "done", "t", now.done, "total", "t",
-                                             now.total);
+                                             now.total, "downloaded-bytes", "t", now.downloaded_bytes,
+                                             "spared-bytes", "t", now.spared_bytes);
 
         r = sd_bus_message_rewind(job->results, true);
         return r < 0 ? r : sd_bus_message_copy(reply, job->results, true);

@@ -14,6 +14,7 @@ struct job_progress {
         char subject[LAMINA_NAME_MAX + 8];
         uint64_t done;
         uint64_t total;
+        uint64_t downloaded_bytes, spared_bytes;
 };
 
 struct job {

@@ -13,7 +13,10 @@
 int job_progress(void *userdata, const struct lamina_progress *progress)
 {
         struct job *job = ((struct call *) userdata)->job;
-        struct job_progress now = { .done = progress->done, .total = progress->total };
+        struct job_progress now = { .done = progress->done,
+                                    .total = progress->total,
+                                    .downloaded_bytes = progress->downloaded_bytes,
+                                    .spared_bytes = progress->spared_bytes };
 
         (void) snprintf(now.step, sizeof(now.step), "%s", progress->step);
         (void) snprintf(now.subject, sizeof(now.subject), "%s", progress->subject ?: "");

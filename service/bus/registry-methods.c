@@ -25,9 +25,10 @@ static void append_pulled(void *userdata, const struct lamina_loaded *loaded)
 {
         struct call *call = userdata;
 
-        call->list_result = sd_bus_message_append(job_results(call->job), "{sv}{sv}{sv}", "image", "t",
-                                                  loaded->image_id, "digest", "s", loaded->digest,
-                                                  "manifest-digest", "s", loaded->manifest_digest);
+        call->list_result = sd_bus_message_append(
+                job_results(call->job), "{sv}{sv}{sv}{sv}{sv}", "image", "t", loaded->image_id, "digest", "s",
+                loaded->digest, "manifest-digest", "s", loaded->manifest_digest, "downloaded-bytes", "t",
+                loaded->downloaded_bytes, "spared-bytes", "t", loaded->spared_bytes);
 }
 
 static int pull_image(struct call *call)
@@ -47,6 +48,7 @@ static int pull_image(struct call *call)
                 OPTION_SWITCH("hold", hold),
                 OPTION_FLAG("no-sync", options.flags, LAMINA_PULL_NO_SYNC),
                 OPTION_FLAG("squash-owners", options.flags, LAMINA_PULL_SQUASH_OWNERS),
+                OPTION_FLAG("whole", options.flags, LAMINA_PULL_WHOLE),
                 OPTION_TEXT("tag", options.tag),
                 OPTION_TEXT("platform", options.platform),
                 OPTION_LABELS("labels", options.labels, options.n_labels),

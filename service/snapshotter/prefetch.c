@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "prefetch.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -50,6 +51,7 @@ struct pull {
         bool abandoned;      /* and no new waiter joins */
 
         uint64_t reported_usec, backed_off_usec;
+        uint64_t downloaded_bytes, spared_bytes;
 };
 
 static void wait_briefly(struct prefetcher *prefetcher, uint64_t usec)
@@ -76,6 +78,8 @@ static int on_progress(void *userdata, const struct lamina_progress *progress)
         if (strcmp(progress->step, "retry") == 0 && pull->reported_usec != 0)
                 pull->backed_off_usec += now - pull->reported_usec;
         pull->reported_usec = now;
+        pull->downloaded_bytes = progress->downloaded_bytes;
+        pull->spared_bytes = progress->spared_bytes;
 
         return is_abandoned(pull) || pull->backed_off_usec > BACK_OFF_USEC;
 }
@@ -107,7 +111,8 @@ static int download(struct pull *pull, lamina_layer **ret_top)
 
         r = lamina_pull(pull->prefetcher->store, pull->name, &options, ret_top);
         if (r >= 0)
-                log_info("pulled %s for containerd", pull->name);
+                log_info("pulled %s for containerd: %" PRIu64 " bytes downloaded, %" PRIu64 " spared",
+                         pull->name, pull->downloaded_bytes, pull->spared_bytes);
         else if (r != -ECANCELED)
                 log_warning("leaving an image to containerd: %s", lamina_last_error());
         else if (pull->backed_off_usec > BACK_OFF_USEC)

@@ -41,6 +41,10 @@ struct lamina_progress {
         const char *subject; /* what the step works on, usually a digest; may be empty */
         uint64_t done;       /* bytes so far */
         uint64_t total;      /* 0 where unknown */
+
+        /* Of a pull, so far, over all its layers' blobs: bytes that it received, and that it did not need. */
+        uint64_t downloaded_bytes;
+        uint64_t spared_bytes;
 };
 
 /*

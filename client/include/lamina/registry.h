@@ -32,6 +32,7 @@ struct lamina_registry_options {
 #define LAMINA_PULL_SQUASH_OWNERS (UINT64_C(1) << 1) /* as LAMINA_IMPORT_SQUASH_OWNERS */
 #define LAMINA_PULL_EPHEMERAL (UINT64_C(1) << 2)     /* no image or tag: only the handle keeps new layers */
 #define LAMINA_PULL_DIRECTORIES (UINT64_C(1) << 3)   /* as LAMINA_IMPORT_DIRECTORIES */
+#define LAMINA_PULL_WHOLE (UINT64_C(1) << 4) /* download all of a zstd:chunked layer, not just new files */
 
 struct lamina_pull_options {
         uint64_t struct_size;

@@ -18,6 +18,8 @@ struct lamina_loaded {
         const char *const *tags;     /* those that this call set, NULL-terminated */
         const char *index_digest;    /* of the index that led to that manifest */
         const char *platform;        /* as from lamina_image_platform() */
+        uint64_t downloaded_bytes;   /* these two as in struct lamina_progress */
+        uint64_t spared_bytes;
 };
 
 /* Called on the caller's thread once nothing can fail any more, while the top layer is still held. */

@@ -122,12 +122,22 @@ class Request(http.server.BaseHTTPRequestHandler):
     def refuse(self, status, message, **headers):
         return self.reply(status, encode({"errors": [{"code": "REFUSED", "message": message}]}), **headers)
 
-    def reply_range(self, data, **options):
-        start = re.fullmatch(r"bytes=(\d+)-", self.headers["Range"] or "")
-        if not start:
+    def ranges(self, data):
+        """The first and the last byte of each range of `data` that is asked for."""
+        found = re.findall(r"(\d+)-(\d*)", self.headers["Range"] or "")
+        return [(int(first), int(last or len(data) - 1)) for first, last in found]
+
+    def reply_range(self, data, ranges=None, **options):
+        """Sends `ranges`, by default those that are asked for."""
+        parts = [(f"bytes {first}-{last}/{len(data)}", data[first:last + 1])
+                 for first, last in (self.ranges(data) if ranges is None else ranges)]
+        if not parts:
             return self.reply(200, data, **options)
-        return self.reply(206, data[int(start[1]):],
-                          Content_Range=f"bytes {start[1]}-{len(data) - 1}/{len(data)}", **options)
+        if len(parts) == 1:
+            return self.reply(206, parts[0][1], Content_Range=parts[0][0], **options)
+        body = b"".join(f"\r\n--cut\r\nContent-Range: {name}\r\n\r\n".encode() + part for name, part in parts)
+        return self.reply(206, body + b"\r\n--cut--\r\n",
+                          **options | {"Content_Type": "multipart/byteranges; boundary=cut"})
 
 
 Seen = collections.namedtuple("Seen", "method route query headers body")

@@ -53,6 +53,8 @@ void arrival_print(void *userdata, const struct lamina_loaded *loaded)
         if (arrival->status != 0)
                 return;
         if (!arrival->cli->json) {
+                if (arrival->is_pull)
+                        progress_sum_up(loaded->downloaded_bytes, loaded->spared_bytes);
                 puts(*loaded->chain_id ? loaded->chain_id : loaded->digest);
                 return;
         }
@@ -69,6 +71,10 @@ void arrival_print(void *userdata, const struct lamina_loaded *loaded)
         for (size_t cursor = 0; (extra = extra_tags_next(arrival->cli, &cursor));)
                 json_string(&json, NULL, extra);
         json_end_array(&json);
+        if (arrival->is_pull) {
+                json_number(&json, "downloaded_bytes", loaded->downloaded_bytes);
+                json_number(&json, "spared_bytes", loaded->spared_bytes);
+        }
         json_end_object(&json);
 }
 

@@ -12,6 +12,7 @@ struct arrival {
         struct labels labels;
         uint64_t max_size;
         uint64_t jobs;
+        bool is_pull;
         int status; /* of arrival_print() */
 };
 

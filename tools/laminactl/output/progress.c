@@ -28,6 +28,7 @@ static struct {
         size_t n_bars;
         unsigned n_lines; /* on the screen, above the cursor */
         uint64_t drawn_usec;
+        uint64_t downloaded, spared;
 } display;
 
 void progress_begin(void)
@@ -95,6 +96,17 @@ static void draw_bar(FILE *frame, const struct bar *bar)
         fputc('\n', frame);
 }
 
+static void draw_sums(FILE *frame, uint64_t downloaded, uint64_t spared)
+{
+        fprintf(frame, "%s downloaded, %s spared\n", FORMAT_SIZE(downloaded), FORMAT_SIZE(spared));
+}
+
+void progress_sum_up(uint64_t downloaded, uint64_t spared)
+{
+        if (display.enabled)
+                draw_sums(stderr, downloaded, spared);
+}
+
 /* A frame is one write, with line wrapping off so that its lines can be counted. */
 static void draw(void)
 {
@@ -113,6 +125,11 @@ static void draw(void)
         fputs("\033[?7l", frame);
         for (unsigned i = 0; i < display.n_lines; i++)
                 draw_bar(frame, &display.bars[i]);
+        if (display.downloaded + display.spared > 0 && display.n_lines < rows - 1) {
+                fputs("\033[K", frame);
+                draw_sums(frame, display.downloaded, display.spared);
+                display.n_lines++;
+        }
         fputs("\033[?7h\033[J", frame);
 
         if (fclose(frame) == 0)
@@ -130,6 +147,8 @@ int progress_report(void *userdata, const struct lamina_progress *progress)
         now = now_usec(CLOCK_MONOTONIC);
         drop_finished(now);
         update(progress, now);
+        display.downloaded = progress->downloaded_bytes;
+        display.spared = progress->spared_bytes;
         if (now - display.drawn_usec >= REDRAW_USEC) {
                 draw();
                 display.drawn_usec = now;

@@ -18,3 +18,6 @@ void progress_warning(void *userdata, const char *message);
 
 /* Takes the bars off the screen. Messages do this themselves. */
 void progress_clear(void);
+
+/* After that, leaves a line with what a pull took. */
+void progress_sum_up(uint64_t downloaded, uint64_t spared);
