@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Import and export stream, however large the layer. ctest-timeout: 1200"""
+"""Import, export and push stream, however large the layer. ctest-timeout: 1200"""
 import os
 import subprocess
 import tarfile
@@ -7,6 +7,7 @@ import tarfile
 import pytest
 
 from support import LONG, SANITIZED, needs_long
+from support.registries import FakeRegistry
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="sanitizers have memory of their own")
 
@@ -47,5 +48,9 @@ def test_peak_memory(store, scratch, layer, limit):
     importing = peak_megabytes(store, scratch, "import", "--no-sync", "--tag", "big", "-", pieces=layer())
     exporting = peak_megabytes(store, scratch, "export", "big")
     saving = peak_megabytes(store, scratch, "export", "--format", "oci", "--compress", "zstd", "big")
-    print(f"{layer.__name__}: import {importing:.0f} MB, export {exporting:.0f} MB, as OCI {saving:.0f} MB")
-    assert max(importing, exporting, saving) < limit
+    with FakeRegistry() as registry:
+        pushing = peak_megabytes(store, scratch, "push", "--plain-http", "--compress", "zstd:chunked", "big",
+                                 f"{registry.host}/big")
+    print(f"{layer.__name__}: import {importing:.0f} MB, export {exporting:.0f} MB, as OCI {saving:.0f} MB, "
+          f"push {pushing:.0f} MB")
+    assert max(importing, exporting, saving, pushing) < limit

@@ -10,7 +10,7 @@ import urllib.parse
 import pytest
 
 from support.images import Image, encode, layer, refuses, unfold
-from support.registries import FakeRegistry, make_certificate
+from support.registries import FakeRegistry, Tokens, make_certificate
 from support.tars import digest
 
 APP = Image("a", "b", "c")
@@ -38,29 +38,6 @@ def require_password(registry):
     registry.on(
         "", lambda request: request.authorization != f"Basic {PAIR}" and request.refuse(
             401, f"{request.authorization} is wrong", WWW_Authenticate='Basic realm="test"'))
-
-
-class Tokens:
-    """Makes `registry` ask for tokens from `server`. Each is good for `uses` requests."""
-
-    def __init__(self, registry, server, uses=1000, allowed=lambda request: True, **answer):
-        self.left, self.uses, self.allowed, self.answer = {}, uses, allowed, answer
-        self.challenge = (f'Basic realm="x", Bearer realm="{server.url}/token?v=1",'
-                          'service="the, registry",scope="extra:a,b"')
-        server.on(" /token", self.issue)
-        registry.on(" /v2/", self.check)
-
-    def issue(self, request):
-        if not self.allowed(request):
-            return request.reply(401, encode({"details": "incorrect username or password"}))
-        token = f"secret-token-{len(self.left)}"
-        self.left[f"Bearer {token}"] = iter(range(self.uses))
-        return request.reply(200, encode({"access_token" if request.body else "token": token, **self.answer}))
-
-    def check(self, request):
-        expired = next(self.left.get(request.authorization, iter(())), None) is None
-        return expired and request.refuse(401, f"bad token {request.authorization}",
-                                          WWW_Authenticate=self.challenge)
 
 
 def configured(scratch, config, **programs):

@@ -29,8 +29,8 @@ def make_certificate(directory, name="server"):
 
 
 class RealRegistry:
-    def __init__(self, log):
-        self.log = log
+    def __init__(self, process, log):
+        self.process, self.log = process, log
         listening = wait_until(lambda: re.search(r"listening on (127\.0\.0\.1:\d+)", log.read_text()),
                                "the registry")
         self.host = listening[1]
@@ -83,7 +83,7 @@ def real_registry(directory, certificate=None, login=None, port=0):
         server = subprocess.Popen(["docker-registry", "serve", directory / "config.yml"], stdout=log,
                                   stderr=log)
     try:
-        yield RealRegistry(directory / "log")
+        yield RealRegistry(server, directory / "log")
     finally:
         server.kill()
         server.wait()
@@ -216,6 +216,29 @@ class FakeRegistry(http.server.ThreadingHTTPServer):
         data = self.content[route]
         media_type = json.loads(data).get("mediaType", INDEX) if "/manifests/" in route else None
         return request.reply_range(data, Content_Type=media_type, Docker_Content_Digest=digest(data))
+
+
+class Tokens:
+    """Makes `registry` ask for tokens from `server`. Each is good for `uses` requests."""
+
+    def __init__(self, registry, server, uses=1000, allowed=lambda request: True, **answer):
+        self.left, self.uses, self.allowed, self.answer = {}, uses, allowed, answer
+        self.challenge = (f'Basic realm="x", Bearer realm="{server.url}/token?v=1",'
+                          'service="the, registry",scope="extra:a,b"')
+        server.on(" /token", self.issue)
+        registry.on(" /v2/", self.check)
+
+    def issue(self, request):
+        if not self.allowed(request):
+            return request.reply(401, encode({"details": "incorrect username or password"}))
+        token = f"secret-token-{len(self.left)}"
+        self.left[f"Bearer {token}"] = iter(range(self.uses))
+        return request.reply(200, encode({"access_token" if request.body else "token": token, **self.answer}))
+
+    def check(self, request):
+        expired = next(self.left.get(request.authorization, iter(())), None) is None
+        return expired and request.refuse(401, f"bad token {request.authorization}",
+                                          WWW_Authenticate=self.challenge)
 
 
 def closed_port():
