@@ -36,13 +36,33 @@ void base64_format(const void *data, size_t size, char *buffer)
         *buffer = '\0';
 }
 
+/* Takes four digits at a time, for as long as nothing else is among them. Returns how many it took. */
+static size_t parse_groups(const uint8_t *text, size_t length, uint8_t *out)
+{
+        size_t i = 0;
+
+        for (; i + 4 <= length; i += 4, out += 3) {
+                const uint32_t a = values[text[i]] - 1U, b = values[text[i + 1]] - 1U,
+                               c = values[text[i + 2]] - 1U, d = values[text[i + 3]] - 1U;
+                const uint32_t bits = a << 18 | b << 12 | c << 6 | d;
+
+                if ((a | b | c | d) > 63)
+                        break;
+                out[0] = (uint8_t) (bits >> 16);
+                out[1] = (uint8_t) (bits >> 8);
+                out[2] = (uint8_t) bits;
+        }
+        return i;
+}
+
 ssize_t base64_parse(const char *text, size_t length, void *buffer)
 {
-        uint8_t *out = buffer;
+        const size_t grouped = parse_groups((const uint8_t *) text, length, buffer);
+        uint8_t *out = (uint8_t *) buffer + grouped / 4 * 3;
         unsigned n_bits = 0;
         uint32_t bits = 0;
 
-        for (size_t i = 0; i < length; i++) {
+        for (size_t i = grouped; i < length; i++) {
                 const unsigned value = values[(uint8_t) text[i]];
 
                 if (value == IGNORED)

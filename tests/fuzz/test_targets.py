@@ -13,6 +13,7 @@ import tarfile
 import pytest
 
 from support import BUILD, LONG, SOURCE, tars
+from support.chunked import Chunked
 
 TARGETS = sorted(path.stem.removeprefix("fuzz-") for path in (SOURCE / "tests/fuzz").glob("fuzz-*.c"))
 RUNS = {"table": 3000, "import": 400, "decompress": 1500, "image-archive": 1500, "reassembly": 1500,
@@ -136,7 +137,19 @@ def metadata_images(store):
         yield image[1024:1536] + image[17 * 4096:]
 
 
+def chunked_texts(store):
+    """A table, a NUL, and a tar-split."""
+    return (b"\0".join(Chunked(data).texts()) for data in layers(store))
+
+
+def ranges(_):
+    yield b"\r\n--cut\r\nContent-Type: a/b\r\nContent-Range: bytes 2-4/1000\r\n\r\nabc\r\n--cut--\r\n"
+
+
 CORPORA = {
+    "byte-ranges": ranges,
+    "chunked-table": lambda store: (text.partition(b"\0")[0] for text in chunked_texts(store)),
+    "tar-split": chunked_texts,
     "metadata-image": metadata_images,
     "command-line": command_lines,
     "decompress": streams,
