@@ -37,3 +37,5 @@ target_compile_definitions(lamina-rootless INTERFACE APPARMOR_PROFILE="${profile
 
 add_executable(stores-load EXCLUDE_FROM_ALL bench/stores/load.c)
 target_link_libraries(stores-load PRIVATE lamina Threads::Threads)
+add_executable(contention-client EXCLUDE_FROM_ALL bench/contention/client.c)
+target_link_libraries(contention-client PRIVATE lamina)
