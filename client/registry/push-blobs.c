@@ -205,6 +205,11 @@ static int push_new_blob(const struct layer_push *job)
         r = make_blob(job, &hashed);
         if (r >= 0)
                 r = upload_probe(endpoint, &layer->blob);
+
+        /* What a repository has only told us, as in a partial pull, may just have been borne out. */
+        for (const struct blob_hint *hint = job->hints; hint < job->hints + job->n_hints && r == 0; hint++)
+                if (!hint->verified && digest_equal(&hint->blob.digest, &layer->blob.digest))
+                        r = link_from(job->push, &layer->blob, hint->repository);
         if (r == 0)
                 r = upload_blob(endpoint, &layer->blob, NULL, hashed.spool.fd, DIGEST_TEXT(&layer->diff_id));
         if (r >= 0)
@@ -222,6 +227,14 @@ static size_t first_alike(const struct manifest *manifest, size_t index)
                !digest_equal(&layers[first].blob.digest, &layers[index].blob.digest))
                 first++;
         return first;
+}
+
+static bool has_had_table(const struct layer_push *job)
+{
+        for (size_t i = 0; i < job->n_hints; i++)
+                if (chunked_place_is_set(&job->hints[i].chunked))
+                        return true;
+        return false;
 }
 
 static int push_layer(void *userdata, struct worker_job *worker)
@@ -253,6 +266,12 @@ static int push_layer(void *userdata, struct worker_job *worker)
         for (size_t i = 0; i < job.n_hints && r == 0; i++)
                 if (!original_will_do || !digest_equal(&job.hints[i].blob.digest, &original->blob.digest))
                         r = find_hinted(&job, &job.hints[i]);
+
+        /* A committed image has no manifest to say how the layers of its base came. */
+        if (job.encoding == ENCODING_UNKNOWN && !original->blob.has_digest && has_had_table(&job)) {
+                job.encoding = ENCODING_ZSTD;
+                job.chunked = true;
+        }
         if (r == 0)
                 r = push_new_blob(&job);
         return r < 0 ? error_prefix(r, "layer %zu", worker->index + 1) : 0;

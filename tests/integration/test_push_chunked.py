@@ -10,11 +10,13 @@ import tarfile
 
 import pytest
 
-from support.images import Image, layer, pack, tool
+from support.forms import store_of_form
+from support.images import Image, layer, pack, skopeo, tool
 from support.odd_tars import DESCRIBABLE, INDESCRIBABLE
-from support.registries import FakeRegistry
+from support.registries import FakeRegistry, real_registry
 from support.store import Store
-from support.tars import digest
+from support.system import wait_until
+from support.tars import digest, file, make_tar
 
 KEY = "io.github.containers.zstd-chunked."
 CHUNKED = "--compress", "zstd:chunked"
@@ -143,6 +145,24 @@ def test_a_layer_that_came_with_a_table_keeps_one(store, scratch, registry):
     assert (above[0], uploads) == (layers[0], 1)
     with FakeRegistry() as empty:
         assert push(store, empty, "it") == (layers, "", 1)
+
+
+def test_a_base_that_was_pulled_in_part_is_linked_into_another_repository(scratch):
+    source, store = Store(scratch / "source"), store_of_form(scratch / "store", "shared")
+    kept = file("kept", layer("kept", 500000))
+    store.import_tar(make_tar(kept))
+
+    with real_registry(scratch / "registry") as real:
+        names = f"{real.host}/base:1", f"{real.host}/app:1"
+        source.run("push", "--plain-http", *CHUNKED, source.import_tar(make_tar(kept, file("new"))), names[0])
+        assert store.json("pull", "--plain-http", names[0])["spared_bytes"] > 0
+
+        store.run("push", "--plain-http", store.import_tar(layer("b"), "--parent", names[0]), names[1])
+        base, app = (json.loads(skopeo("inspect", "--raw", "--tls-verify=false", f"docker://{name}"))
+                     for name in names)
+        assert app["layers"][0] == base["layers"][0]
+        wait_until(lambda: real.requests("PUT /v2/app/manifests/"), "the log")
+        assert len(real.requests("POST /v2/app/.*mount=.* 201")) == 1
 
 
 @pytest.mark.parametrize("annotations", [None, "false"])
