@@ -21,14 +21,56 @@
 /* The bus is asked after this much, so that a caller who does read seldom has to wait for the answer. */
 #define MEASURE_AFTER (1 << 20)
 
+/* A request up to this size is limited only by the number of calls, so that a caller can always let go. */
+#define REQUEST_FREE 1024
+
+/* One past LAMINA_BUS_MESSAGE_MAX is not measured to its end, and counts as the most that D-Bus allows. */
+#define REQUEST_HUGE (128 << 20)
+
 #define HELD_MAX 1024
 #define HELD_TRUSTED_MAX 65536
 #define REVIEW_USEC (100 * USEC_PER_MSEC)
 
 struct held_call {
         sd_bus_message *message;
+        struct request_size size;
         bool is_large;
 };
+
+/* Refuses a request once the earlier ones have used the budget up, so none is too large by itself. */
+static int charge_request(struct peer *peer, sd_bus_message *message, struct request_size *ret,
+                          sd_bus_error *error)
+{
+        struct budget *budget = &peer->admission.budget;
+        const bool is_full = budget_is_spent(budget, COST_REQUEST_BYTES);
+        struct request_size size;
+        int r;
+
+        r = request_measure(message, is_full ? REQUEST_FREE : LAMINA_BUS_MESSAGE_MAX, &size);
+        if (r < 0)
+                return r == -EBADMSG ? error_set(error, -EINVAL, "an argument is not valid text") : r;
+        if (is_full && size.bytes > REQUEST_FREE)
+                return error_set(
+                        error, -ENOBUFS,
+                        "the calls that are not answered yet take too many bytes (wait for the replies)");
+        if (size.n_fds > 0 && budget_is_spent(budget, COST_REQUEST_FDS))
+                return error_set(
+                        error, -ENOBUFS,
+                        "the calls that are not answered yet have too many descriptors (wait for the replies)");
+
+        if (size.bytes > LAMINA_BUS_MESSAGE_MAX)
+                size.bytes = REQUEST_HUGE;
+        budget_add(budget, COST_REQUEST_BYTES, (int64_t) size.bytes);
+        budget_add(budget, COST_REQUEST_FDS, (int64_t) size.n_fds);
+        *ret = size;
+        return 0;
+}
+
+static void refund_request(struct peer *peer, struct request_size size)
+{
+        budget_add(&peer->admission.budget, COST_REQUEST_BYTES, -(int64_t) size.bytes);
+        budget_add(&peer->admission.budget, COST_REQUEST_FDS, -(int64_t) size.n_fds);
+}
 
 static void set_unread(struct peer *peer, uint64_t size)
 {
@@ -119,7 +161,9 @@ static int hold(struct peer *peer, sd_bus_message *message, bool is_large, sd_bu
 {
         struct admission *admission = &peer->admission;
         struct server *server = peer->server;
+        struct request_size size;
         struct held_call *held;
+        int r;
 
         if (server->stopping)
                 return error_set(error, -ESHUTDOWN, "the service is stopping");
@@ -132,7 +176,11 @@ static int hold(struct peer *peer, sd_bus_message *message, bool is_large, sd_bu
         if (!held)
                 return -ENOMEM;
         admission->held = held;
-        held[admission->n_held++] = (struct held_call){ sd_bus_message_ref(message), is_large };
+
+        r = charge_request(peer, message, &size, error);
+        if (r < 0)
+                return r;
+        held[admission->n_held++] = (struct held_call){ sd_bus_message_ref(message), size, is_large };
 
         if (admission->n_held == 1) {
                 if (!server->waiting)
@@ -165,9 +213,11 @@ int admission_check(struct peer *peer, sd_bus_message *message, sd_bus_error *er
         return 0;
 }
 
-int admission_begin(struct peer *peer, sd_bus_message *message, bool is_large, sd_bus_error *error)
+int admission_begin(struct peer *peer, sd_bus_message *message, bool is_large, struct request_size *ret_size,
+                    sd_bus_error *error)
 {
         struct budget *budget = &peer->admission.budget;
+        int r;
 
         if (budget_is_spent(budget, COST_CALLS))
                 return error_set(error, -ENOBUFS,
@@ -176,13 +226,18 @@ int admission_begin(struct peer *peer, sd_bus_message *message, bool is_large, s
         if (is_large && must_wait(peer, true))
                 return hold(peer, message, true, error);
 
+        r = charge_request(peer, message, ret_size, error);
+        if (r < 0)
+                return r;
+
         budget_add(budget, COST_CALLS, 1);
         budget_add(budget, COST_LARGE_CALLS, is_large);
         return 1;
 }
 
-void admission_end(struct peer *peer, bool is_large)
+void admission_end(struct peer *peer, bool is_large, struct request_size size)
 {
+        refund_request(peer, size);
         budget_add(&peer->admission.budget, COST_CALLS, -1);
         if (!is_large)
                 return;
@@ -212,6 +267,7 @@ static bool release(struct peer *peer)
                 }
 
                 had_large |= call.is_large;
+                refund_request(peer, call.size);
                 r = sd_bus_enqueue_for_read(sd_bus_message_get_bus(call.message), call.message);
                 if (r < 0)
                         (void) sd_bus_reply_method_errno(call.message, r, NULL);
@@ -252,6 +308,7 @@ void admission_drop(struct peer *peer, const sd_bus_error *error)
         for (size_t i = 0; i < peer->admission.n_held; i++) {
                 if (error)
                         (void) sd_bus_reply_method_error(peer->admission.held[i].message, error);
+                refund_request(peer, peer->admission.held[i].size);
                 sd_bus_message_unref(peer->admission.held[i].message);
         }
         free(TAKE_PTR(peer->admission.held));

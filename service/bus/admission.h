@@ -7,6 +7,7 @@
 #pragma once
 
 #include "bus/budget.h"
+#include "bus/request-size.h"
 #include "bus/server.h"
 
 struct peer;
@@ -28,8 +29,9 @@ int admission_start(struct server *server);
 int admission_check(struct peer *peer, sd_bus_message *message, sd_bus_error *error);
 
 /* For a call that runs on a worker. Returns 1 if it may, and then needs admission_end(); 0 if it is held. */
-int admission_begin(struct peer *peer, sd_bus_message *message, bool is_large, sd_bus_error *error);
-void admission_end(struct peer *peer, bool is_large);
+int admission_begin(struct peer *peer, sd_bus_message *message, bool is_large, struct request_size *ret_size,
+                    sd_bus_error *error);
+void admission_end(struct peer *peer, bool is_large, struct request_size size);
 
 /* Counts a reply as unread, once it has been sent or is certain to be before the loop runs again. */
 void admission_charge(struct peer *peer, size_t size);

@@ -10,11 +10,11 @@
  * even if each large call that was let in just under the limit then gives the largest reply.
  */
 /* clang-format off */
-/*                                                  unread    large  calls   connections */
-static const uint64_t trusted_limits[N_COSTS] = {   8 * MIB,  2,     65536,  UINT64_MAX };
-static const uint64_t guest_limits[N_COSTS] = {     8 * MIB,  1,     2048,   UINT64_MAX };
-static const uint64_t user_limits[N_COSTS] = {      24 * MIB, 1,     4096,   4096 };
-static const uint64_t all_guest_limits[N_COSTS] = { 48 * MIB, 2,     16384,  16384 };
+/*                                                  unread    large  calls   connections  requests  fds */
+static const uint64_t trusted_limits[N_COSTS] = {   8 * MIB,  2,     65536,  UINT64_MAX,  32 * MIB, 4096 };
+static const uint64_t guest_limits[N_COSTS] = {     8 * MIB,  1,     2048,   UINT64_MAX,  8 * MIB,  512 };
+static const uint64_t user_limits[N_COSTS] = {      24 * MIB, 1,     4096,   4096,        16 * MIB, 1024 };
+static const uint64_t all_guest_limits[N_COSTS] = { 48 * MIB, 2,     16384,  16384,       32 * MIB, 4096 };
 /* clang-format on */
 
 struct user_budget {
@@ -46,8 +46,10 @@ int budget_open(struct budget *budget, struct guests *guests, uid_t uid)
                                                .uid = uid };
         }
 
-        *budget = (struct budget){ .limits = user ? guest_limits : trusted_limits,
-                                   .parent = user ? &(*user)->budget : NULL };
+        budget->limits = user ? guest_limits : trusted_limits;
+        budget->parent = user ? &(*user)->budget : NULL;
+        for (enum cost cost = 0; cost < N_COSTS; cost++)
+                budget_add(budget->parent, cost, (int64_t) budget->used[cost]);
         budget_add(budget, COST_CONNECTIONS, 1);
         return 0;
 }
@@ -75,7 +77,7 @@ void budget_add(struct budget *budget, enum cost cost, int64_t amount)
 bool budget_is_spent(const struct budget *budget, enum cost cost)
 {
         for (; budget; budget = budget->parent)
-                if (budget->used[cost] >= budget->limits[cost])
+                if (budget->used[cost] >= (budget->limits ?: trusted_limits)[cost])
                         return true;
         return false;
 }

@@ -15,6 +15,8 @@ enum cost {
         COST_LARGE_CALLS, /* calls in progress whose reply may take megabytes */
         COST_CALLS,       /* all calls in progress */
         COST_CONNECTIONS,
+        COST_REQUEST_BYTES, /* of calls that wait or are in progress */
+        COST_REQUEST_FDS,
         N_COSTS,
 };
 
@@ -29,7 +31,8 @@ struct guests {
         struct user_budget *users;
 };
 
-/* For a new connection. `guests` starts zeroed, and is NULL for a trusted user. */
+/* For a new connection. `guests` starts zeroed, and is NULL for a trusted user. A zeroed budget has a
+ * trusted one's limits until then, and keeps what it has used. */
 int budget_open(struct budget *budget, struct guests *guests, uid_t uid);
 
 /* Gives back all that it has used. Accepts a zeroed one. */

@@ -23,7 +23,7 @@ static void call_free(struct call *call)
         sd_bus_error_free(&call->error);
         sd_bus_message_unref(call->reply);
         sd_bus_message_unref(call->message);
-        admission_end(call->peer, call->method->is_large);
+        admission_end(call->peer, call->method->is_large, call->size);
         peer_unref(call->peer);
         free(call);
 }
@@ -109,6 +109,7 @@ int call_start(struct server *server, sd_bus_message *message, const struct meth
                sd_bus_error *error)
 {
         struct peer *peer = server->caller;
+        struct request_size size;
         struct call *call;
         int r;
 
@@ -116,13 +117,13 @@ int call_start(struct server *server, sd_bus_message *message, const struct meth
         if (server->stopping && peer->connection && method->access != ACCESS_OWN)
                 return error_set(error, -ESHUTDOWN, "the service is stopping");
 
-        r = admission_begin(peer, message, method->is_large, error);
+        r = admission_begin(peer, message, method->is_large, &size, error);
         if (r <= 0)
                 return r ?: 1;
 
         call = malloc(sizeof(*call));
         if (!call) {
-                admission_end(peer, method->is_large);
+                admission_end(peer, method->is_large, size);
                 return -ENOMEM;
         }
         *call = (struct call){
@@ -132,6 +133,7 @@ int call_start(struct server *server, sd_bus_message *message, const struct meth
                 .arrived_usec = now_usec(CLOCK_MONOTONIC),
                 .store = server->store,
                 .message = sd_bus_message_ref(message),
+                .size = size,
         };
 
         r = sd_bus_message_new_method_return(message, &call->reply);

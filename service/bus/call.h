@@ -45,6 +45,7 @@ struct call {
         int tied; /* the job is cancelled when the caller disconnects */
 
         sd_bus_message *message;
+        struct request_size size;
         sd_bus_message *reply;
         size_t reply_size; /* for reply_reserve() */
         int list_result;   /* of a library's callback that appends to a message, and can return nothing */

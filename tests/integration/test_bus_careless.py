@@ -12,6 +12,7 @@ import pytest
 
 from support.bus import LAYER, NAME, PATH, Connection, raises
 from support.system import DEADLINE, wait_until
+from test_bus_access import BIN, polkit  # noqa: F401
 
 NOBODY = 65534
 SOCKET = "/run/served/socket"
@@ -114,6 +115,35 @@ def test_too_many_calls_get_a_named_error(connection):
     with careless(f"unix:path={SOCKET}", 4000, PATH, *MANAGED) as caller:
         outcomes = caller.outcomes()
     assert set(outcomes) == {"ok", "LimitsExceeded"} and sum(outcomes.values()) == 4000
+
+
+@pytest.mark.parametrize("what, n_calls, n_kept", [("bytes", 12, 8), ("descriptors", 70, 64)])
+def test_unanswered_calls_may_carry_only_so_much(connection, polkit, what, n_calls, n_kept):  # noqa: F811
+    """They stay unanswered while polkit has not decided."""
+    errors = []
+
+    def send():
+        message = dbus.lowlevel.MethodCallMessage(NAME, PATH, NAME, "Reap")
+        message.append({"unknown": value}, signature="a{sv}")
+        return caller.bus.send_message_with_reply(
+            message, lambda reply: errors.append(reply.get_args_list()[0]), DEADLINE, require_main_loop=False)
+
+    with contextlib.closing(Connection(f"unix:path={SOCKET}", BIN)) as caller, open("/dev/null") as null:
+        value = "x" * (1 << 20) if what == "bytes" else [dbus.types.UnixFd(null)] * 8
+        pending = [send() for _ in range(n_calls)]
+        assert caller.call("GetStatus")["layers"] == 0
+        for call in pending[n_kept:]:
+            call.block()
+        assert len(errors) == n_calls - n_kept and all(f"too many {what}" in error for error in errors)
+
+        # Answers give the room back.
+        with open(polkit, "w"):
+            polkit.unlink()
+            polkit.touch(0o644)
+        for call in pending[:n_kept]:
+            call.block()
+        send().block()
+        assert len(errors) == n_calls + 1 and all('"unknown"' in error for error in errors[-1 - n_kept:])
 
 
 def test_connections_that_say_nothing_are_limited_too(service, connection):
