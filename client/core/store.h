@@ -27,6 +27,7 @@ enum variable {
         VARIABLE_SWEEP_FAILED,   /* when that was << 32 | a sum of the dead that it left */
 
         VARIABLE_SHARED_MOUNTS = 16, /* set once a client has found that the kernel mounts the shared form */
+        VARIABLE_EVENT_LABELS = 20,  /* set once a watcher has asked for labels on events */
         VARIABLE_GATED_MOUNTS,       /* the same for files that arrive through a gate */
 
         VARIABLE_TABLE_CHANGED_NSEC =
@@ -66,6 +67,10 @@ struct lamina_store {
         struct segment *segment; /* mapped read-only where `remote` is set */
         struct remote *remote;   /* set where changes go through the service */
 
+        /* Set with `remote`, since a read-only mapping does not keep the store from getting another segment.
+         */
+        int (*check_segment)(const lamina_store *store);
+
         char *root;
         char *segment_path;
         char id[33];
@@ -97,14 +102,14 @@ static inline _Atomic uint64_t *store_variable(const lamina_store *store, enum v
         return segment_variable(store->segment, variable);
 }
 
-/* Whether the store can be used at all: it is not NULL, and not a copy in a forked child. */
+/* Whether the store can be used at all: it is not NULL, not a copy in a forked child, and not outdated. */
 static inline int store_check(const lamina_store *store)
 {
         if (!store)
                 return error_set(-EINVAL, "the store is NULL");
         if (store->forked)
                 return error_set(-ECHILD, "the store was opened before a fork (open it again in the child)");
-        return 0;
+        return store->check_segment ? store->check_segment(store) : 0;
 }
 
 static inline int store_check_cursor(const lamina_store *store, const uint64_t *cursor)

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "kernel/host.h"
 #include "records/superblock.h"
+#include "remote/rebuilt.h"
 #include "remote/remote.h"
 #include "remote/request.h"
 
@@ -96,6 +97,7 @@ static int attach(lamina_store *store, const char *bus, bool any_store)
         text_copy(store->id, sizeof(store->id), remote->info.store_id);
         remote->keyspace = *store->keyspace ? store->keyspace : NULL;
         store->remote = TAKE_PTR(remote);
+        store->check_segment = rebuilt_check;
         return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "records/checksum.h"
 #include "shm/wait.h"
 
 /* The most that a length, a NUL and padding add to a value. */
@@ -238,6 +239,15 @@ static int error_from_reply(DBusMessage *reply)
         return error_set(code, "%s", text);
 }
 
+static void note_sender(struct remote *remote, DBusMessage *reply)
+{
+        const char *name = sym_dbus_message_get_sender(reply) ?: "";
+        const uint64_t sum = checksum(name, strlen(name));
+
+        if (remote->service_sum != sum && atomic_exchange(&remote->service_sum, sum) != 0)
+                remote->n_successors++;
+}
+
 static int send_once(struct request *request, DBusMessage **ret)
 {
         _cleanup_(message_unrefp) DBusMessage *reply = NULL;
@@ -246,9 +256,12 @@ static int send_once(struct request *request, DBusMessage **ret)
         r = service_call(request->remote, request->message, &reply);
         if (r >= 0)
                 r = error_from_reply(reply);
-        if (r >= 0)
-                *ret = TAKE_PTR(reply);
-        return r;
+        if (r < 0)
+                return r;
+
+        note_sender(request->remote, reply);
+        *ret = TAKE_PTR(reply);
+        return 0;
 }
 
 /* Those two errors mean that the call was not begun, so it is safe to repeat. */

@@ -186,6 +186,7 @@ static void replace_ended(struct remote *remote, struct connection *next)
 {
         pthread_rwlock_wrlock(&remote->lock);
         connection_close(TAKE_VALUE(remote->connection, next));
+        remote->n_successors++;
         pthread_rwlock_unlock(&remote->lock);
 }
 

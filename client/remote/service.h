@@ -27,6 +27,13 @@ struct remote {
         const char *keyspace;
         uint64_t timeout_usec;
 
+        /* For rebuilt.c. */
+        _Atomic uint64_t service_sum; /* of the unique name that last answered */
+        atomic_uint n_successors;     /* rises whenever another service may be answering */
+        atomic_uint n_successors_checked;
+        _Atomic uint32_t checked_msec;
+        atomic_bool is_outdated;
+
         atomic_bool may_have_deleted; /* since the last drain */
         bool may_start;               /* only the first call may, or a busy client would undo each stop */
         bool established;             /* so a missing service is one that restarts, and worth waiting for */
