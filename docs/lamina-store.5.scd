@@ -280,6 +280,8 @@ follows. Fields are sorted by tag. A program that rewrites a record keeps the fi
 :  for an image that is a checkpoint, the id of the layer that it was taken of
 |  14
 :  how often a layer has been rolled back; for a checkpoint, how often its layer had been by then
+|  15
+:  for a mount that the service made, the inode number of its caller's mount namespace, if that is another
 |  254
 :  for an image, what it came as, the latest last: each a manifest's digest and an index's (32 bytes each; zeros for none) and a repository with a NUL. For a tag, the two digests that it came with, which count only if its image lists them.
 |  255

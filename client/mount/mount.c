@@ -68,6 +68,7 @@ static int describe(struct mounting *mounting)
                 .mount.variant =
                         detached_variant(mounting->store, mounting->layer.view.id, &mounting->options),
                 .path = mounting->path,
+                .for_namespace = mounting->options.for_namespace,
         };
 
         mounting->path[0] = '\0';

@@ -223,6 +223,7 @@ static int describe(const lamina_store *store, const struct entry *mount, struct
                 .layer_id = mount->record.parent,
                 .created_usec = mount->record.created_usec,
                 .mount_namespace = mount->record.mount.mount_namespace,
+                .for_namespace = mount->record.for_namespace,
         };
         struct client_view owner;
         uint32_t holder;

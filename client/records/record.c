@@ -35,6 +35,7 @@ enum tag {
         TAG_DISK_SIZE = 12,
         TAG_CHECKPOINT_OF = 13,
         TAG_ROLLBACKS = 14,
+        TAG_FOR_NAMESPACE = 15,
         TAG_PROVENANCE = 254, /* late, since it may be too long for entry_peek() to see what follows it */
         TAG_LABELS = 255,
 };
@@ -113,6 +114,7 @@ int record_encode(const struct record *record, void **ret, size_t *ret_size)
         at = put_number(at, TAG_DISK_SIZE, record->disk_size);
         at = put_number(at, TAG_CHECKPOINT_OF, record->checkpoint_of);
         at = put_number(at, TAG_ROLLBACKS, record->rollbacks);
+        at = put_number(at, TAG_FOR_NAMESPACE, record->for_namespace);
         if (record->unknown.size > 0)
                 at = mempcpy(at, record->unknown.data, record->unknown.size);
         at = put_field(at, TAG_PROVENANCE, record->provenance.data, record->provenance.size);
@@ -195,6 +197,8 @@ static bool decode_field(unsigned tag, const char *data, size_t size, struct rec
                 return get_numbers(data, size, &record->checkpoint_of, 1);
         case TAG_ROLLBACKS:
                 return get_numbers(data, size, &record->rollbacks, 1);
+        case TAG_FOR_NAMESPACE:
+                return get_numbers(data, size, &record->for_namespace, 1);
         case TAG_LABELS:
                 record->labels = (struct bytes){ data, size };
                 return size > 0 && data[size - 1] == '\0';

@@ -86,8 +86,9 @@ struct record {
         const struct digest *diff_id;
         struct mount_fields mount;
         const char *path;
-        slot_id image;      /* that a layer was created from; no link, so it may be gone */
-        slot_id base_image; /* the same for an imported layer, whose `image` would be taken for its own */
+        uint64_t for_namespace; /* of a mount, as in struct lamina_mount_info */
+        slot_id image;          /* that a layer was created from; no link, so it may be gone */
+        slot_id base_image;     /* the same for an imported layer, whose `image` would be taken for its own */
         struct bytes provenance; /* of an image or a tag; see core/provenance.h */
         slot_id checkpoint_of;   /* the layer that an image is a checkpoint of; no link either */
         uint64_t rollbacks;      /* how many a layer has had; for a checkpoint, had had by then */

@@ -70,23 +70,25 @@ static void undo_mount(lamina_mountpoint **mountpoint)
         mountpoint_free(*mountpoint);
 }
 
-/* Of LAMINA_MOUNT_PERSIST and LAMINA_MOUNT_DETACHED, those in `how` count, and not those in `options`. */
-static int ask_mount(lamina_layer *layer, const struct lamina_mount_options *options, uint64_t how,
-                     lamina_mountpoint **ret)
+/* 0 if it is the service's, or unknown. */
+static uint64_t foreign_namespace(const lamina_store *store)
 {
-        const bool detached = how & LAMINA_MOUNT_DETACHED, lasting = how & LAMINA_MOUNT_PERSIST;
+        uint64_t ours;
+
+        return host_namespace("mnt", &ours) >= 0 && ours != store->remote->mount_namespace ? ours : 0;
+}
+
+static int send_mount(lamina_layer *layer, const struct lamina_mount_options *options, uint64_t how,
+                      uint64_t for_namespace, struct reply *reply)
+{
+        const bool detached = how & LAMINA_MOUNT_DETACHED;
         _cleanup_(request_done) struct request request;
-        _cleanup_(reply_done) struct reply reply = { 0 };
-        _cleanup_close_ int fd = -EBADF;
-        const char *path = NULL;
-        uint64_t id;
-        int r;
 
         request_begin_by_id(&request, layer->store, detached ? "OpenMount" : "MountLayerWithId");
         request_options(&request);
         option_number(&request, "id", layer->id);
         option_open(&request, "tied", "b");
-        request_basic(&request, DBUS_TYPE_BOOLEAN, &(dbus_bool_t){ !lasting });
+        request_basic(&request, DBUS_TYPE_BOOLEAN, &(dbus_bool_t){ !(how & LAMINA_MOUNT_PERSIST) });
         option_close(&request);
         option_switch(&request, "read-only", options->flags & LAMINA_MOUNT_READ_ONLY);
         option_switch(&request, "nosuid", options->flags & LAMINA_MOUNT_NOSUID);
@@ -95,9 +97,28 @@ static int ask_mount(lamina_layer *layer, const struct lamina_mount_options *opt
         option_switch(&request, "join", options->flags & LAMINA_MOUNT_JOIN);
         option_switch(&request, "as-is", options->flags & LAMINA_MOUNT_AS_IS);
         option_text(&request, "selinux-label", options->selinux_label);
+        option_number(&request, "for-namespace", for_namespace);
         option_id_map(&request, "uid-map", options->uid_map, options->n_uid_map);
         option_id_map(&request, "gid-map", options->gid_map, options->n_gid_map);
-        r = request_send(&request, detached ? "ht" : "st", &reply);
+        return request_send(&request, detached ? "ht" : "st", reply);
+}
+
+/* Of LAMINA_MOUNT_PERSIST and LAMINA_MOUNT_DETACHED, those in `how` count, and not those in `options`. */
+static int ask_mount(lamina_layer *layer, const struct lamina_mount_options *options, uint64_t how,
+                     lamina_mountpoint **ret)
+{
+        const bool detached = how & LAMINA_MOUNT_DETACHED, lasting = how & LAMINA_MOUNT_PERSIST;
+        const uint64_t for_namespace = options->for_namespace ?: foreign_namespace(layer->store);
+        _cleanup_(reply_done) struct reply reply = { 0 };
+        _cleanup_close_ int fd = -EBADF;
+        const char *path = NULL;
+        uint64_t id;
+        int r;
+
+        /* The service of release 1.0 refuses the option. */
+        r = send_mount(layer, options, how, for_namespace, &reply);
+        if (r == -EINVAL && for_namespace != 0)
+                r = send_mount(layer, options, how, 0, &reply);
         if (r < 0)
                 return r;
 

@@ -25,6 +25,7 @@ static int make_mount(struct call *call, uint64_t flags, int *tied, lamina_mount
                 OPTION_FLAG("join", options.flags, LAMINA_MOUNT_JOIN),
                 OPTION_FLAG("as-is", options.flags, LAMINA_MOUNT_AS_IS),
                 OPTION_TEXT("selinux-label", options.selinux_label),
+                OPTION_NUMBER("for-namespace", options.for_namespace),
                 OPTION_ID_MAP("uid-map", options.uid_map, options.n_uid_map),
                 OPTION_ID_MAP("gid-map", options.gid_map, options.n_gid_map),
                 { 0 },

@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 
+from support.system import mount_points
+
 KERNEL = tuple(int(part) for part in os.uname().release.split("-")[0].split(".")[:2])
 needs_namespace_list = pytest.mark.skipif(KERNEL < (6, 12), reason="the kernel cannot list mount namespaces")
 
@@ -41,6 +43,24 @@ def test_a_lasting_mount_ends_with_its_job(store, busybox, target, place):
     assert store.json("status")["mounts"] == 0
     store.run("check")
     store.run("rm", "busybox")
+
+
+@pytest.mark.parametrize("command", [("exec", "busybox", "--"), ("unshare",)], ids=["exec", "unshare"])
+def test_so_does_one_that_the_service_made_for_it(store, remote, busybox, target, command):
+    store.run("create", "web", "busybox")
+    store.run(*command, *remote.command("mount", "web", target))
+    assert store.json("status")["mounts"] == 0 and mount_points(store.root) == []
+    store.run("check")
+    store.run("rm", "web")
+
+
+def test_a_job_leaves_what_the_service_made_for_others(store, remote, busybox, target):
+    """The kernel is likely to give the job the number of the namespace that has just ended."""
+    remote.run("mount", "busybox", target, prefix=["unshare", "--mount"])
+    with job(remote, script=quietly(remote, "mount", "busybox", target)):
+        remote.run("mount", "busybox", target)
+        assert store.json("status")["mounts"] == 4
+    assert store.json("status")["mounts"] == 2 and (target / "bin").exists()
 
 
 def test_a_job_leaves_the_lasting_mounts_that_it_began_with(store, busybox, target):

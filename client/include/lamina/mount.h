@@ -39,6 +39,7 @@ struct lamina_mount_options {
         size_t n_uid_map;
         const struct lamina_id_range *gid_map;
         size_t n_gid_map;
+        uint64_t for_namespace; /* for a service: the inode number of its caller's mount namespace, to note */
 };
 
 /*
@@ -80,6 +81,8 @@ struct lamina_mount_info {
         uint64_t mount_namespace;    /* its inode number */
         uint64_t pid;                /* of its owner; 0 for a lasting mount */
         char path[LAMINA_PATH_SIZE]; /* empty if detached */
+        uint64_t
+                for_namespace; /* from which it was asked for through the service, if that is another; or 0 */
 };
 
 /* Iterates over one layer's mounts, one item for each count. Start with `*cursor` at 0. */

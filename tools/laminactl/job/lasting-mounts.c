@@ -7,19 +7,27 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "job/namespace.h"
 #include "output/message.h"
 
 /* Before the layer's id, in the source of its overlay. */
 #define SOURCE_PREFIX "lamina:"
 
+static bool is_ours(const struct lamina_mount_info *mount)
+{
+        struct stat ours;
+
+        return stat("/proc/self/ns/mnt", &ours) == 0 &&
+               (mount->mount_namespace == ours.st_ino ||
+                (mount->for_namespace == ours.st_ino && mount->created_usec >= private_mounts_since_usec()));
+}
+
 void lasting_mounts_end(lamina_store *store, uint64_t layer_id)
 {
         struct lamina_mount_info mount = { .struct_size = sizeof(mount) };
-        struct stat ours;
 
         for (uint64_t cursor = 0; lamina_mount_next(store, layer_id, &cursor, &mount) > 0;)
-                if ((mount.flags & LAMINA_MOUNT_PERSIST) && stat("/proc/self/ns/mnt", &ours) == 0 &&
-                    mount.mount_namespace == ours.st_ino &&
+                if ((mount.flags & LAMINA_MOUNT_PERSIST) && is_ours(&mount) &&
                     lamina_unmount_id(store, mount.id, LAMINA_UNMOUNT_LAZY) < 0)
                         warn("%s", lamina_last_error());
 }

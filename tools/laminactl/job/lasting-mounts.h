@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
-/* Lasting mounts that were made in our mount namespace go with it, but the store would go on counting them.
+/*
+ * Lasting mounts that were made in our mount namespace go with it, but the store would go on counting them.
+ * Those that the service made for it would even stay.
  */
 #pragma once
 

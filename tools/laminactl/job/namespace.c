@@ -22,10 +22,18 @@ static const char *const links[][2] = {
         { "/dev/ptmx", "pts/ptmx" },
 };
 
+static uint64_t entered_usec = UINT64_MAX;
+
+uint64_t private_mounts_since_usec(void)
+{
+        return entered_usec;
+}
+
 int enter_private_mounts(void)
 {
         if (unshare(CLONE_NEWNS) < 0)
                 return fail_errno(errno, "cannot make a mount namespace");
+        entered_usec = now_usec(CLOCK_REALTIME);
         if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
                 return fail_errno(errno, "cannot keep mounts from reaching the host");
         return 0;

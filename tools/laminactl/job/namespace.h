@@ -8,6 +8,9 @@
 /* From now on the host's mounts and unmounts still arrive, but this process's do not leave. */
 int enter_private_mounts(void);
 
+/* When that was. Before then, the namespace's number may have been another's. */
+uint64_t private_mounts_since_usec(void);
+
 /* The same if this process may, and in silence. */
 void try_private_mounts(void);
 
