@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * The load behind ./run: service-load fill|cycle|volatile-cycle|properties|calls COUNT [bus]
+ * The load behind ./run: service-load fill|cycle|volatile-cycle|properties|calls|job COUNT [bus]
  * Uses the store $LAMINA_ROOT, its image "base", and the bus $LAMINA_BUS. Prints the seconds that it took.
  * With "bus", it expects to go through the service, as it does from another PID namespace.
+ * "job" is one cycle on a layer named COUNT, which prints a line when mounted, and then waits for its input
+ * to end.
  */
 #include <err.h>
 #include <lamina.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +23,7 @@ struct load {
         lamina_store *store;
         void (*step)(const struct load *load, const char *name);
         uint64_t create_flags;
+        bool pauses;
         const char *prefix;
         unsigned long count;
         atomic_ulong next;
@@ -57,6 +61,9 @@ static void cycle_step(const struct load *load, const char *name)
         file = fopen(path, "we");
         if (!file || fputs(name, file) < 0 || fclose(file) != 0)
                 err(EXIT_FAILURE, "cannot write %s", path);
+
+        if (load->pauses && (puts("mounted") < 0 || fflush(stdout) != 0 || getchar() != EOF))
+                errx(EXIT_FAILURE, "cannot pause");
 
         check(lamina_unmount(mountpoint, 0));
         check(lamina_release(layer));
@@ -123,9 +130,10 @@ int main(int argc, char **argv)
         struct timespec start, end;
 
         if (argc < 3)
-                errx(2, "usage: service-load fill|cycle|volatile-cycle|properties|calls COUNT [bus]");
+                errx(2, "usage: service-load fill|cycle|volatile-cycle|properties|calls|job COUNT [bus]");
 
         load.prefix = argv[1];
+        load.pauses = strcmp(argv[1], "job") == 0;
         load.count = strtoul(argv[2], NULL, 10);
         load.step = strcmp(argv[1], "fill") == 0 ? fill_step : cycle_step;
         load.create_flags = strcmp(argv[1], "cycle") == 0 ? 0 : LAMINA_CREATE_VOLATILE;
@@ -139,6 +147,8 @@ int main(int argc, char **argv)
                 read_properties(&load);
         else if (strcmp(argv[1], "calls") == 0)
                 make_calls(&load);
+        else if (load.pauses)
+                cycle_step(&load, argv[2]);
         else
                 run_threads(&load);
         clock_gettime(CLOCK_MONOTONIC, &end);
