@@ -402,6 +402,10 @@ int *lamina_check*(lamina_store \*_store_, const struct lamina_check_options \*_
 int *lamina_store_status*(lamina_store \*_store_, struct lamina_status \*_status_)
 	Counts of what the store holds, and totals of what was done.
 
+int *lamina_store_count*(lamina_store \*_store_, const struct lamina_counts \*_counts_)
+	Adds to the totals of pulls, for a program that downloads layers by itself.
+	*lamina_pull*() counts its own.
+
 int *lamina_client_next*(lamina_store \*_store_, uint64_t \*_cursor_, struct lamina_client_info \*_info_)++
 int *lamina_holder_next*(lamina_store \*_store_, uint64_t _layer_id_, uint64_t \*_cursor_, struct lamina_client_info \*_info_)++
 int *lamina_lock_next*(lamina_store \*_store_, uint64_t \*_cursor_, struct lamina_lock_info \*_info_)
@@ -418,6 +422,11 @@ int *lamina_watch_next*(lamina_watch \*_watch_, struct lamina_event \*_event_)
 	A descriptor to poll, and the next event. Writers never wait for a watcher,
 	so one that falls too far behind gets *LAMINA_EVENT_LOST*. Skip event types
 	that you do not know.
+
+int *lamina_store_label_events*(lamina_store \*_store_)
+	Has all clients put a layer's labels on its events, until the segment is
+	rebuilt. An event's _labels_ are valid until the watch's next call. Unless
+	it has the flag *LAMINA_EVENT_ALL_LABELS*, some or all may be missing.
 
 const char \**lamina_event_name*(uint32_t _type_)
 	"added", "removed" and so on, or NULL.

@@ -27,6 +27,12 @@ enum counter {
         COUNTER_WAITS,
         COUNTER_WAIT_USEC,
         COUNTER_RECOVERIES,
+        COUNTER_PULLS,
+        COUNTER_DOWNLOADED_BYTES,
+        COUNTER_SPARED_BYTES,
+        COUNTER_CACHE_HITS,
+        COUNTER_CACHE_MISSES,
+        COUNTER_EVICTIONS, /* the last that a client's entry has room for */
 };
 
 struct client_view {

@@ -171,7 +171,7 @@ void ring_forget_readers(struct segment *segment)
 
 /* A reader says that it will sleep and then looks at the head. A writer moves that and then looks for
  * sleepers. */
-void ring_sleep(struct segment *segment, uint64_t position)
+void ring_sleep(struct segment *segment, uint64_t position, uint64_t usec)
 {
         struct header *header = &segment->at->header;
         const uint32_t bell = atomic_load(&header->ring_bell);
@@ -179,7 +179,7 @@ void ring_sleep(struct segment *segment, uint64_t position)
         if (segment->client != 0)
                 atomic_fetch_add(&header->ring_sleeps, 1);
         if (ring_head(segment) == position)
-                futex_sleep(&header->ring_bell, bell, UINT64_MAX);
+                futex_sleep(&header->ring_bell, bell, usec);
 }
 
 void ring_wake(const struct segment *segment)

@@ -35,8 +35,8 @@ int ring_subscribe(struct segment *segment, bool passive);
 /* For upkeep: asks the kernel which kinds of reader have all gone. */
 void ring_forget_readers(struct segment *segment);
 
-/* Sleeps while the head is at `position`, or until ring_wake(). */
-void ring_sleep(struct segment *segment, uint64_t position);
+/* Sleeps while the head is at `position`, for at most `usec`, or until ring_wake(). */
+void ring_sleep(struct segment *segment, uint64_t position, uint64_t usec);
 
 /* Wakes all sleepers, without a change to the segment. */
 void ring_wake(const struct segment *segment);

@@ -4,10 +4,37 @@
 #include <string.h>
 
 #include "core/entry.h"
+#include "records/labels.h"
 #include "shm/ring.h"
 #include "shm/wait.h"
 
-static_assert(sizeof(struct event_head) + KEY_SIZE_MAX <= RING_ENTRY_MAX, "an event must fit in the ring");
+static_assert(sizeof(struct event_head) + KEY_SIZE_MAX < RING_ENTRY_MAX, "an event must fit in the ring");
+
+void event_want_labels(lamina_store *store)
+{
+        atomic_store(store_variable(store, VARIABLE_EVENT_LABELS), true);
+}
+
+/* The other events name a tag, an image or a setting, and the labels of their `id` would be another's. */
+static bool is_about_layer(enum lamina_event_type type, slot_id id)
+{
+        return id != 0 && type >= LAMINA_EVENT_ADDED && type <= LAMINA_EVENT_CHANGED;
+}
+
+/* Not from the caller's record, which may have been read without them. Returns the new end. */
+static char *append_labels(const lamina_store *store, slot_id id, char *end, size_t room)
+{
+        ENTRY(layer);
+        KEEP_ERROR();
+        size_t size;
+
+        if (entry_load(store, id, &layer) < 0)
+                return end;
+
+        size = labels_copy_fitting(layer.record.labels, end + 1, room - 1);
+        *end = size == layer.record.labels.size ? EVENT_LABELS_ALL : EVENT_LABELS_SOME;
+        return end + 1 + size;
+}
 
 void event_emit(lamina_store *store, enum lamina_event_type type, slot_id id, const struct record *record)
 {
@@ -17,6 +44,9 @@ void event_emit(lamina_store *store, enum lamina_event_type type, slot_id id, co
         end = mempcpy(buffer, &head, sizeof(head));
         end = stpcpy(end, record->keyspace ?: "") + 1;
         end = stpcpy(end, record->name ?: "") + 1;
+        if (atomic_load(store_variable(store, VARIABLE_EVENT_LABELS)) && ring_is_watched(store->segment) &&
+            is_about_layer(type, id))
+                end = append_labels(store, id, end, buffer + sizeof(buffer) - end);
         ring_write(store->segment, buffer, end - buffer);
 }
 

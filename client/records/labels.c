@@ -130,6 +130,19 @@ int labels_merge(struct bytes base, const struct lamina_label *changes, size_t n
         return 0;
 }
 
+size_t labels_copy_fitting(struct bytes labels, char *buffer, size_t room)
+{
+        struct lamina_label label;
+        size_t size = 0;
+
+        for (size_t start = 0, at = 0; next_label(labels, &at, &label); start = at)
+                if (at - start <= room - size) {
+                        memcpy(buffer + size, label.key, at - start);
+                        size += at - start;
+                }
+        return size;
+}
+
 int labels_unpack(struct bytes labels, struct lamina_label **ret, size_t *ret_n)
 {
         size_t n = count_labels(labels), at = 0;

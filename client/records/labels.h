@@ -22,5 +22,8 @@ const char *labels_find(struct bytes labels, const char *key);
 const struct lamina_label *labels_last_change(const struct lamina_label *changes, size_t n_changes,
                                               const char *key);
 
+/* Copies each label for which there is still room, and returns their size. */
+size_t labels_copy_fitting(struct bytes labels, char *buffer, size_t room);
+
 /* Gives an array, with the text behind it, in one allocation. */
 int labels_unpack(struct bytes labels, struct lamina_label **ret, size_t *ret_n);

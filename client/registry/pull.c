@@ -221,6 +221,22 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
         return handle_give(&top, ret);
 }
 
+static void count(lamina_store *store, const struct observer *observer, bool succeeded)
+{
+        const struct lamina_counts counts = {
+                .struct_size = sizeof(counts),
+                .pulls = succeeded,
+                .downloaded_bytes = observer->downloaded,
+                .spared_bytes = observer->spared,
+                .cache_hits = observer->layers_found,
+                .cache_misses = observer->layers_fetched,
+        };
+        KEEP_ERROR();
+
+        if (succeeded || counts.downloaded_bytes > 0)
+                (void) lamina_store_count(store, &counts);
+}
+
 int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull_options *given,
                 lamina_layer **ret)
 {
@@ -248,5 +264,6 @@ int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull
 
         observer = (struct observer) OBSERVER_INIT(options);
         r = pull(store, &setup, &options, ret);
+        count(store, &observer, r >= 0);
         return r < 0 ? error_prefix(r, "cannot pull \"%s\"", reference_format(&setup.reference, name)) : 0;
 }

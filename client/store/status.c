@@ -68,6 +68,12 @@ int lamina_store_status(lamina_store *store, struct lamina_status *ret)
         status.waits = client_total(segment, COUNTER_WAITS);
         status.wait_usec = client_total(segment, COUNTER_WAIT_USEC);
         status.recoveries = client_total(segment, COUNTER_RECOVERIES);
+        status.pulls = client_total(segment, COUNTER_PULLS);
+        status.downloaded_bytes = client_total(segment, COUNTER_DOWNLOADED_BYTES);
+        status.spared_bytes = client_total(segment, COUNTER_SPARED_BYTES);
+        status.cache_hits = client_total(segment, COUNTER_CACHE_HITS);
+        status.cache_misses = client_total(segment, COUNTER_CACHE_MISSES);
+        status.evictions = client_total(segment, COUNTER_EVICTIONS);
         text_copy(status.segment, sizeof(status.segment), store->segment_path ?: "");
 
         return result_write(ret, &status, sizeof(status));

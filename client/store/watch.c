@@ -11,6 +11,7 @@
 #include "base/thread.h"
 #include "common/closed-stdio.h"
 #include "core/event.h"
+#include "records/labels.h"
 #include "shm/ring.h"
 #include "shm/wait.h"
 
@@ -19,6 +20,9 @@
 
 /* After a batch the thread lets the next one gather, so that busy writers do not wake it for each event. */
 #define GATHER_USEC 2000
+
+/* Nothing rings in a segment that the store has left, so a remote client looks this often. */
+#define RECHECK_USEC USEC_PER_SEC
 
 struct lamina_watch {
         lamina_store *store;
@@ -33,17 +37,19 @@ struct lamina_watch {
         bool closing;
         bool stuck;
         uint32_t stuck_msec;
+        struct lamina_label *labels; /* of the last event */
 };
 
 static void *relay(void *argument)
 {
         lamina_watch *watch = argument;
         struct segment *segment = watch->store->segment;
+        bool is_outdated = false;
 
         pthread_mutex_lock(&watch->mutex);
         while (!watch->closing) {
                 const uint64_t position = watch->position;
-                const bool pending = ring_head(segment) != position;
+                const bool pending = is_outdated || ring_head(segment) != position;
 
                 if (pending) {
                         watch->signalled = true;
@@ -56,7 +62,8 @@ static void *relay(void *argument)
                 if (pending)
                         usleep(GATHER_USEC);
                 else
-                        ring_sleep(segment, position);
+                        ring_sleep(segment, position, watch->store->remote ? RECHECK_USEC : UINT64_MAX);
+                is_outdated = store_check(watch->store) < 0;
                 pthread_mutex_lock(&watch->mutex);
         }
         pthread_mutex_unlock(&watch->mutex);
@@ -129,6 +136,7 @@ void lamina_watch_close(lamina_watch *watch)
 
         close(watch->fd);
         closep(&watch->subscription_fd);
+        free(watch->labels);
         free(watch);
 }
 
@@ -143,6 +151,18 @@ static bool has_lost_writer(lamina_watch *watch)
                 watch->stuck_msec = clock_msec();
         watch->stuck = true;
         return clock_age_msec(watch->stuck_msec) >= UNFINISHED_MSEC;
+}
+
+/* `rest` follows the name. Without memory, the event says that its labels are missing. */
+static void read_labels(lamina_watch *watch, const char *rest, const char *end, struct lamina_event *event)
+{
+        free(TAKE_PTR(watch->labels));
+        if (rest >= end ||
+            labels_unpack((struct bytes){ rest + 1, end - rest - 1 }, &watch->labels, &event->n_labels) < 0)
+                return;
+
+        event->labels = watch->labels;
+        event->flags = *rest == EVENT_LABELS_ALL ? LAMINA_EVENT_ALL_LABELS : 0;
 }
 
 static bool read_event(lamina_watch *watch, struct lamina_event *event)
@@ -164,6 +184,7 @@ static bool read_event(lamina_watch *watch, struct lamina_event *event)
                 memcpy(&head, buffer, sizeof(head));
                 keyspace = buffer + sizeof(head);
                 name = keyspace + strlen(keyspace) + 1;
+                read_labels(watch, name + strlen(name) + 1, buffer + size, event);
         }
 
         event->usec = head.usec;

@@ -40,6 +40,7 @@ struct announcer {
         bool count_changed;
         uint64_t describe_usec; /* when they are next due, on the monotonic clock */
 
+        atomic_bool labels_wanted;
         atomic_uint n_listings;
         _Atomic uint64_t listed_usec; /* when the last one ended, on the events' clock */
 };
@@ -53,6 +54,9 @@ const sd_bus_vtable announce_vtable[] = {
         LAYER_SIGNAL("LayerMounted"),
         LAYER_SIGNAL("LayerUnmounted"),
         LAYER_SIGNAL("LayerChanged"),
+        SD_BUS_SIGNAL_WITH_ARGS("LayerEvent",
+                                SD_BUS_ARGS("s", event, "s", name, "o", path, "a{ss}", labels, "b", complete),
+                                0),
         LAYER_SIGNAL("TagAdded"),
         LAYER_SIGNAL("TagRemoved"),
         SD_BUS_SIGNAL_WITH_ARGS("ImageEvicted", SD_BUS_ARGS("s", name), 0),
@@ -83,6 +87,12 @@ void announcer_listing_end(struct announcer *announcer)
 
         atomic_store(&announcer->listed_usec, now_usec(CLOCK_REALTIME) + USEC_PER_SEC);
         atomic_fetch_sub(&announcer->n_listings, 1);
+}
+
+void announcer_want_labels(struct announcer *announcer)
+{
+        if (announcer)
+                atomic_store(&announcer->labels_wanted, true);
 }
 
 static int compare(const void *a, const void *b)
@@ -144,6 +154,27 @@ static int retract(struct announcer *announcer, uint64_t id)
 #define emit(announcer, ...)                                                                                 \
         sd_bus_emit_signal((announcer)->server->bus, LAMINA_BUS_PATH, LAMINA_BUS_INTERFACE, __VA_ARGS__)
 
+static int emit_with_labels(struct announcer *announcer, const struct lamina_event *event)
+{
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *signal = NULL;
+        int complete = !!(event->flags & LAMINA_EVENT_ALL_LABELS), r;
+
+        r = sd_bus_message_new_signal(announcer->server->bus, &signal, LAMINA_BUS_PATH, LAMINA_BUS_INTERFACE,
+                                      "LayerEvent");
+        if (r >= 0)
+                r = sd_bus_message_append(signal, "sso", lamina_event_name(event->type), PLAIN(event->name),
+                                          LAYER_PATH(event->id));
+        if (r >= 0)
+                r = sd_bus_message_open_container(signal, 'a', "{ss}");
+        for (size_t i = 0; i < event->n_labels && r >= 0; i++)
+                r = sd_bus_message_append(signal, "{ss}", event->labels[i].key, event->labels[i].value);
+        if (r >= 0)
+                r = sd_bus_message_close_container(signal);
+        if (r >= 0)
+                r = sd_bus_message_append(signal, "b", complete);
+        return r < 0 ? r : sd_bus_send(NULL, signal, NULL);
+}
+
 static int announce(struct announcer *announcer, const struct lamina_event *event)
 {
         int r;
@@ -164,6 +195,10 @@ static int announce(struct announcer *announcer, const struct lamina_event *even
         r = emit(announcer, layer_signals[event->type], "so", PLAIN(event->name), LAYER_PATH(event->id));
         if (r < 0 || event->id == 0)
                 return r;
+
+        if (atomic_load(&announcer->labels_wanted) && event->type <= LAMINA_EVENT_CHANGED &&
+            (r = emit_with_labels(announcer, event)) < 0 && r != -ENOTCONN)
+                log_warning_errno(r, "cannot announce the labels of \"%s\"", event->name);
 
         if (event->type == LAMINA_EVENT_ADDED || event->type == LAMINA_EVENT_REMOVED)
                 announcer->count_changed = true;

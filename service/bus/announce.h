@@ -11,3 +11,6 @@ void announcer_free(struct announcer *announcer);
 /* Around GetManagedObjects(), from any thread: its caller may see layers that were not announced yet. */
 void announcer_listing_begin(struct announcer *announcer);
 void announcer_listing_end(struct announcer *announcer);
+
+/* From any thread: makes it send LayerEvent as well from now on. Like those two, it accepts NULL. */
+void announcer_want_labels(struct announcer *announcer);

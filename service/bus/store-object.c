@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "bus/announce.h"
 #include "bus/objects.h"
 #include "bus/options.h"
 #include "bus/socket.h"
@@ -92,6 +93,12 @@ static int get_status(struct call *call)
                 { "total-waits", &status.waits },
                 { "total-wait-usec", &status.wait_usec },
                 { "total-recoveries", &status.recoveries },
+                { "total-pulls", &status.pulls },
+                { "total-downloaded-bytes", &status.downloaded_bytes },
+                { "total-spared-bytes", &status.spared_bytes },
+                { "total-cache-hits", &status.cache_hits },
+                { "total-cache-misses", &status.cache_misses },
+                { "total-evictions", &status.evictions },
         };
         int r;
 
@@ -138,6 +145,37 @@ static int drain(struct call *call)
 }
 CALL_HANDLER(drain, ACCESS_MANAGE)
 
+static int add_counts(struct call *call)
+{
+        struct lamina_counts counts = { .struct_size = sizeof(counts) };
+        const struct bus_option table[] = {
+                OPTION_NUMBER("pulls", counts.pulls),
+                OPTION_NUMBER("downloaded-bytes", counts.downloaded_bytes),
+                OPTION_NUMBER("spared-bytes", counts.spared_bytes),
+                OPTION_NUMBER("cache-hits", counts.cache_hits),
+                OPTION_NUMBER("cache-misses", counts.cache_misses),
+                { 0 },
+        };
+        int r = call_read_options(call, table);
+
+        return r < 0 ? r : call_library(call, lamina_store_count(call->store, &counts));
+}
+CALL_HANDLER(add_counts, ACCESS_MANAGE)
+
+static int label_events(struct call *call)
+{
+        int no_signal = false, r;
+        const struct bus_option table[] = { OPTION_SWITCH("no-signal", no_signal), { 0 } };
+
+        r = call_read_options(call, table);
+        if (r >= 0)
+                r = call_library(call, lamina_store_label_events(call->store));
+        if (r >= 0 && !no_signal)
+                announcer_want_labels(call->server->announcer);
+        return r;
+}
+CALL_HANDLER(label_events, ACCESS_METADATA)
+
 #define CONSTANT SD_BUS_VTABLE_PROPERTY_CONST
 
 const sd_bus_vtable store_vtable[] = {
@@ -153,6 +191,8 @@ const sd_bus_vtable store_vtable[] = {
                 mount_namespace),
                on_describe),
         METHOD("GetStatus", (NULL), ("a{st}", totals), on_get_status),
+        METHOD("Count", ("a{sv}", options), (NULL), on_add_counts),
+        METHOD("LabelEvents", ("a{sv}", options), (NULL), on_label_events),
         METHOD("OpenSegment", (NULL), ("h", segment), on_open_segment),
         METHOD("Reap", ("a{sv}", options), (NULL), on_reap),
         METHOD("Drain", ("a{sv}", options), (NULL), on_drain),

@@ -20,6 +20,7 @@ BIN = 2
 FOR_ANYONE = {
     "Describe",
     "GetStatus",
+    "LabelEvents",
     "OpenSegment",
     "ListLayers",
     "ListImages",

@@ -29,12 +29,32 @@ struct lamina_status {
         uint64_t wait_usec;
         uint64_t recoveries;
         char segment[LAMINA_PATH_SIZE];
+        /* More totals; see struct lamina_counts. */
+        uint64_t pulls;
+        uint64_t downloaded_bytes;
+        uint64_t spared_bytes;
+        uint64_t cache_hits;
+        uint64_t cache_misses;
+        uint64_t evictions; /* by a prune, or to keep space free */
 };
 
 #define LAMINA_STATUS_BUS (UINT64_C(1) << 0)      /* this client goes through the service */
 #define LAMINA_STATUS_ROOTLESS (UINT64_C(1) << 1) /* the store belongs in a user namespace */
 
 LAMINA_API int lamina_store_status(lamina_store *store, struct lamina_status *status);
+
+struct lamina_counts {
+        uint64_t struct_size;
+        uint64_t flags;
+        uint64_t pulls;            /* that have succeeded */
+        uint64_t downloaded_bytes; /* of layers, by failed pulls too */
+        uint64_t spared_bytes;     /* of layers, that were not downloaded since the store had their files */
+        uint64_t cache_hits;       /* layers that a pull needed, and of which it downloaded nothing */
+        uint64_t cache_misses;     /* the others */
+};
+
+/* Adds to the store's totals. lamina_pull() does so itself: this is for a program with its own downloader. */
+LAMINA_API int lamina_store_count(lamina_store *store, const struct lamina_counts *counts);
 
 struct lamina_client_info {
         uint64_t struct_size;
@@ -83,6 +103,8 @@ enum lamina_event_type {
         LAMINA_EVENT_EVICTED = 9,  /* `name` is an image that was removed to keep space free */
 };
 
+#define LAMINA_EVENT_ALL_LABELS (UINT64_C(1) << 0) /* without it, some or all may be missing */
+
 struct lamina_event {
         uint64_t struct_size;
         uint64_t sequence; /* rises, though not by one */
@@ -92,7 +114,16 @@ struct lamina_event {
         uint32_t kind;
         char keyspace[LAMINA_KEYSPACE_MAX + 1];
         char name[LAMINA_NAME_MAX + 8];
+        uint64_t flags;
+        const struct lamina_label *labels; /* the layer's at that time; valid until the watch's next call */
+        size_t n_labels;
 };
+
+/*
+ * From now until the segment is rebuilt, all clients put a layer's labels on its events, as many as fit. Call
+ * it before lamina_watch_open().
+ */
+LAMINA_API int lamina_store_label_events(lamina_store *store);
 
 /* "added", "removed" and so on; NULL for an unknown type. */
 LAMINA_API const char *lamina_event_name(uint32_t type);

@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include "laminactl.h"
+#include "layers/details.h"
 
 static void close_watch(lamina_watch **watch)
 {
@@ -9,8 +10,21 @@ static void close_watch(lamina_watch **watch)
                 lamina_watch_close(*watch);
 }
 
-static void print_event(const struct lamina_event *event, bool as_json)
+static void print_labels(const struct lamina_event *event)
 {
+        for (size_t i = 0; i < event->n_labels; i++) {
+                fputs("  ", stdout);
+                text_print(stdout, event->labels[i].key);
+                putchar('=');
+                text_print(stdout, event->labels[i].value);
+        }
+        if (!(event->flags & LAMINA_EVENT_ALL_LABELS))
+                fputs(event->n_labels > 0 ? "  (more labels are missing)" : "  (labels are missing)", stdout);
+}
+
+static void print_event(const struct lamina_event *event, bool as_json, bool labels_wanted)
+{
+        const bool with_labels = labels_wanted && event->id != 0 && event->type <= LAMINA_EVENT_CHANGED;
         const char *kind = lamina_kind_name(event->kind);
         struct json json = { .one_line = true };
 
@@ -22,7 +36,10 @@ static void print_event(const struct lamina_event *event, bool as_json)
                         text_print(stdout, event->keyspace);
                         fputs("] ", stdout);
                 }
-                print_line(event->name);
+                text_print(stdout, event->name);
+                if (with_labels)
+                        print_labels(event);
+                putchar('\n');
                 return;
         }
 
@@ -34,6 +51,10 @@ static void print_event(const struct lamina_event *event, bool as_json)
         json_string(&json, "kind", kind);
         json_optional(&json, "keyspace", event->keyspace);
         json_optional(&json, "name", event->name);
+        if (with_labels) {
+                labels_write_json(&json, "labels", event->labels, event->n_labels);
+                json_bool(&json, "labels_complete", event->flags & LAMINA_EVENT_ALL_LABELS);
+        }
         json_end_object(&json);
 }
 
@@ -53,6 +74,7 @@ static int run(struct cli *cli)
 {
         struct lamina_event event = { .struct_size = sizeof(event) };
         _cleanup_(close_watch) lamina_watch *watch = NULL;
+        const bool labels_wanted = option_given(cli, "labels");
         uint64_t left = UINT64_MAX;
 
         if (option_number(cli, "count", 1, UINT32_MAX, &left) != 0)
@@ -60,7 +82,8 @@ static int run(struct cli *cli)
         option_warn_unused(cli, "keyspace", "on events, which come from all keyspaces");
         if (cli_open_store(cli) != 0)
                 return EXIT_FAILURE;
-        if (lamina_watch_open(cli->store, &watch) < 0)
+        if ((labels_wanted && lamina_store_label_events(cli->store) < 0) ||
+            lamina_watch_open(cli->store, &watch) < 0)
                 return fail_library();
 
         while (left > 0 && !ferror(stdout)) {
@@ -71,7 +94,7 @@ static int run(struct cli *cli)
                 if (r == 0 && await_event(watch) != 0)
                         return EXIT_FAILURE;
                 if (r > 0 && lamina_event_name(event.type)) {
-                        print_event(&event, cli->json);
+                        print_event(&event, cli->json, labels_wanted);
                         left--;
                 }
         }
@@ -80,11 +103,14 @@ static int run(struct cli *cli)
 
 static const struct cli_option options[] = {
         { "count", 'n', "N", "Stop after N events" },
+        { "labels", 0, NULL,
+          "Show the labels that each layer had at the time, or say that some are missing" },
         {},
 };
 
 static const struct example examples[] = {
         { "Follow the store, one JSON object a line", "laminactl events --json" },
+        { "See which job each layer belonged to", "laminactl events --labels" },
         {},
 };
 

@@ -9,6 +9,20 @@ static void add_name(struct table *table, const char *name)
         table_style_last(table, STYLE_BOLD);
 }
 
+static void add_totals(struct table *table, const struct lamina_status *status)
+{
+        add_name(table, "pulls");
+        table_addf(table, "%" PRIu64 ", with %s downloaded and %s spared", status->pulls,
+                   FORMAT_SIZE(status->downloaded_bytes), FORMAT_SIZE(status->spared_bytes));
+        add_name(table, "cache hits");
+        table_addf(table, "%" PRIu64 " of %" PRIu64, status->cache_hits,
+                   status->cache_hits + status->cache_misses);
+        add_name(table, "evictions");
+        table_addf(table, "%" PRIu64, status->evictions);
+        add_name(table, "lock waits");
+        table_addf(table, "%" PRIu64 ", for %s in all", status->waits, FORMAT_DURATION(status->wait_usec));
+}
+
 static int run(struct cli *cli)
 {
         _cleanup_(table_free) struct table table = { .titles = { "", "" } };
@@ -19,7 +33,11 @@ static int run(struct cli *cli)
         if (lamina_store_status(cli->store, &status) < 0)
                 return fail_library();
         if (cli->json) {
-                status_print_json(cli->store, &status);
+                struct json json = {};
+
+                json_begin_object(&json, NULL);
+                status_write_json(&json, cli->store, &status);
+                json_end_object(&json);
                 return 0;
         }
 
@@ -38,6 +56,7 @@ static int run(struct cli *cli)
                 add_name(&table, figure->name);
                 table_addf(&table, "%" PRIu64, figure_value(figure, &status));
         }
+        add_totals(&table, &status);
         table_print(&table);
         return 0;
 }
@@ -51,7 +70,8 @@ static const struct command command = {
         .name = "status",
         .topic = TOPIC_QUERIES,
         .summary = "Show where the store is and what it holds",
-        .description = "The clients include this command. Pending counts what is half made or being deleted.",
+        .description = "The clients include this command. Pending counts what is half made or being deleted. "
+                       "The rows after it are totals since the segment was built, as after a reboot.",
         .examples = examples,
         .run = run,
 };

@@ -3,7 +3,7 @@
 
 #include "layers/monitor.h"
 
-#define SUMMARY_ROWS 12
+#define SUMMARY_ROWS 15
 
 struct sample {
         struct lamina_status status;

@@ -28,12 +28,20 @@ const struct figure counters[] = {
         { "waits", "Waits for another client", MEMBER(waits), false },
         { "wait_seconds", "Time spent waiting for other clients", MEMBER(wait_usec), true },
         { "recoveries", "Repairs after dead clients", MEMBER(recoveries), false },
+        { "pulls", "Images pulled", MEMBER(pulls), false },
+        { "downloaded_bytes", "Bytes of layers downloaded", MEMBER(downloaded_bytes), false },
+        { "spared_bytes", "Bytes of layers not downloaded, since the store had their files",
+          MEMBER(spared_bytes), false },
+        { "cache_hits", "Layers of pulls that needed no download", MEMBER(cache_hits), false },
+        { "cache_misses", "Layers of pulls that needed a download", MEMBER(cache_misses), false },
+        { "evictions", "Images and layers evicted, by prune or to keep space free", MEMBER(evictions),
+          false },
         {},
 };
 
-uint64_t figure_value(const struct figure *figure, const struct lamina_status *status)
+uint64_t figure_value(const struct figure *figure, const void *values)
 {
-        return *(const uint64_t *) ((const char *) status + figure->offset);
+        return *(const uint64_t *) ((const char *) values + figure->offset);
 }
 
 static void write_figures(struct json *json, const struct figure *figures, const struct lamina_status *status)
@@ -54,24 +62,20 @@ const char *store_form(lamina_store *store)
         return r < 0 && r != -ENOENT ? "unknown" : form_name(form);
 }
 
-void status_print_json(lamina_store *store, const struct lamina_status *status)
+void status_write_json(struct json *json, lamina_store *store, const struct lamina_status *status)
 {
-        struct json json = {};
-
-        json_begin_object(&json, NULL);
-        json_string(&json, "root", lamina_store_root(store));
-        json_string(&json, "id", lamina_store_id(store));
-        json_string(&json, "version", lamina_version());
-        json_string(&json, "access", status->flags & LAMINA_STATUS_BUS ? "bus" : "direct");
-        json_bool(&json, "rootless", status->flags & LAMINA_STATUS_ROOTLESS);
-        json_string(&json, "layer_form", store_form(store));
-        json_string(&json, "segment", status->segment);
-        json_number(&json, "segment_size", status->segment_size);
-        write_figures(&json, gauges, status);
-        json_begin_object(&json, "totals");
-        write_figures(&json, counters, status);
-        json_end_object(&json);
-        json_end_object(&json);
+        json_string(json, "root", lamina_store_root(store));
+        json_string(json, "id", lamina_store_id(store));
+        json_string(json, "version", lamina_version());
+        json_string(json, "access", status->flags & LAMINA_STATUS_BUS ? "bus" : "direct");
+        json_bool(json, "rootless", status->flags & LAMINA_STATUS_ROOTLESS);
+        json_string(json, "layer_form", store_form(store));
+        json_string(json, "segment", status->segment);
+        json_number(json, "segment_size", status->segment_size);
+        write_figures(json, gauges, status);
+        json_begin_object(json, "totals");
+        write_figures(json, counters, status);
+        json_end_object(json);
 }
 
 static int compare_locks(const void *left, const void *right)

@@ -4,7 +4,7 @@
 
 #include "laminactl.h"
 
-/* One member of struct lamina_status. */
+/* One member of struct lamina_status, or of another struct of numbers. */
 struct figure {
         const char *name;
         const char *help;
@@ -16,12 +16,13 @@ struct figure {
 extern const struct figure gauges[];
 extern const struct figure counters[];
 
-uint64_t figure_value(const struct figure *figure, const struct lamina_status *status);
+uint64_t figure_value(const struct figure *figure, const void *values);
 
 /* The form that new layers get, in a word. */
 const char *store_form(lamina_store *store);
 
-void status_print_json(lamina_store *store, const struct lamina_status *status);
+/* Into an object that is open. */
+void status_write_json(struct json *json, lamina_store *store, const struct lamina_status *status);
 
 struct locks {
         struct lamina_lock_info *items; /* each holder, then those who wait for it */
