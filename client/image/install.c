@@ -103,7 +103,7 @@ static int tag(const struct install *install, const struct placed *placed)
         return r;
 }
 
-/* lamina.keep belongs to the names that it was given with. */
+/* lamina.keep belongs to the names that it was given with. Another client may have removed one already. */
 static int keep_tags(const struct install *install, const struct manifest *image)
 {
         const struct lamina_label *keep = labels_last_change(install->labels, install->n_labels, LABEL_KEEP);
@@ -114,6 +114,8 @@ static int keep_tags(const struct install *install, const struct manifest *image
                 const char *ref = own_tag_ref(install->store, image->tags[i], digest);
 
                 r = ref ? lamina_set_labels_ref(install->store, ref, keep, 1, 0) : 0;
+                if (r == -ENOENT)
+                        r = 0;
         }
         return r;
 }

@@ -101,7 +101,7 @@ static int inherit(lamina_store *store, lamina_layer *layer, const struct parent
         if (options->tag)
                 return image_derive(store, layer, (struct bytes){ parent->config, parent->config_size },
                                     &image)
-                               ?: tag_set(store, image->id, options->tag) ?: label_keep_tag(store, options->tag, options->labels, options->n_labels);
+                               ?: label_keep_image(store, image->id, options->labels, options->n_labels) ?: tag_set(store, image->id, options->tag) ?: label_keep_tag(store, options->tag, options->labels, options->n_labels);
 
         /* This is how the layers of an image with a config of its own come in. */
         if (!parent->is_image && (options->flags & LAMINA_IMPORT_EPHEMERAL))

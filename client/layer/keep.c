@@ -35,6 +35,22 @@ int keep_follow_tag(lamina_store *store, struct record *tag, slot_id next)
         return label_set(store, next, &keep, 1, false);
 }
 
+int keep_confirm(lamina_store *store, slot_id id, const char *value)
+{
+        ENTRY(image);
+        int r;
+
+        r = entry_begin(store, id, OPERATION_UPDATE);
+        if (r < 0)
+                return r == -ENOENT ? 0 : r;
+
+        r = entry_load(store, id, &image);
+        if (r >= 0 && entry_shows(&image) && !labels_find(image.record.labels, LABEL_KEEP))
+                r = label_set_owned(store, id, &(struct lamina_label){ LABEL_KEEP, value }, 1, false);
+        entry_end(store, id);
+        return r;
+}
+
 void keep_release(lamina_store *store, slot_id id)
 {
         struct entry image;

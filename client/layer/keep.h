@@ -17,6 +17,12 @@
  * write. */
 int keep_follow_tag(lamina_store *store, struct record *tag, slot_id next);
 
+/*
+ * For the owner of a tag that has just got RECORD_KEEPS on the image `id`. Until then keep_release() may have
+ * taken the label off, for another tag. This puts it back.
+ */
+int keep_confirm(lamina_store *store, slot_id id, const char *value);
+
 /* After a tag with RECORD_KEEPS has left the image: takes the label off, unless another needs it. */
 void keep_release(lamina_store *store, slot_id id);
 

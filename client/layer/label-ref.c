@@ -108,6 +108,9 @@ static int set_with_keep(lamina_store *store, const struct resolved *found, cons
                                                                changes->n, changes->replace);
         if (r >= 0)
                 r = keep_set_named(store, named, true);
+        if (r >= 0 && found->tag)
+                r = keep_confirm(store, found->image,
+                                 labels_last_change(changes->labels, changes->n, LABEL_KEEP)->value);
 
         entry_end(store, named);
         return r;
@@ -159,8 +162,16 @@ int label_keep_tag(lamina_store *store, const char *tag, const struct lamina_lab
         const struct lamina_label *keep = labels_last_change(labels, n_labels, LABEL_KEEP);
         char digest[LAMINA_DIGEST_SIZE];
         const char *ref = keep ? own_tag_ref(store, tag, digest) : NULL;
+        const int r = ref ? label_set_ref(store, ref, keep, 1, false) : 0;
 
-        return ref ? label_set_ref(store, ref, keep, 1, false) : 0;
+        return r == -ENOENT ? 0 : r;
+}
+
+int label_keep_image(lamina_store *store, slot_id id, const struct lamina_label *labels, size_t n_labels)
+{
+        const struct lamina_label *keep = labels_last_change(labels, n_labels, LABEL_KEEP);
+
+        return keep && keep->value ? label_set(store, id, keep, 1, false) : 0;
 }
 
 int label_leave_out_keep(const struct lamina_label **labels, size_t *n_labels, struct lamina_label **ret)

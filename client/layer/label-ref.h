@@ -12,7 +12,11 @@
 int label_set_ref(lamina_store *store, const char *ref, const struct lamina_label *labels, size_t n_labels,
                   bool replace);
 
-/* Gives lamina.keep, if it is among the labels, to a tag that has just been set. */
+/*
+ * These give lamina.keep, if it is among the labels, to an image before it gets a tag, so that no kill leaves
+ * the tag without it; and then to that tag, unless another client has removed it already.
+ */
+int label_keep_image(lamina_store *store, slot_id id, const struct lamina_label *labels, size_t n_labels);
 int label_keep_tag(lamina_store *store, const char *tag, const struct lamina_label *labels, size_t n_labels);
 
 /*

@@ -128,10 +128,11 @@ static int move_owned(lamina_store *store, slot_id id, const struct target *targ
 
         announce(store, LAMINA_EVENT_UNTAGGED, previous, tag.record.name);
         announce(store, LAMINA_EVENT_TAGGED, image, tag.record.name);
+        r = tag.record.flags & RECORD_KEEPS ? keep_confirm(store, image, "yes") : 0;
         if (kept)
                 keep_release(store, previous);
         entry_unlink(store, id, !spare);
-        return 0;
+        return r;
 }
 
 static int move(lamina_store *store, slot_id id, const struct target *target)
