@@ -14,6 +14,9 @@ foreach(source ${sources})
   endif()
 endforeach()
 
+add_executable(crash-long-mode long-mode.c)
+target_link_libraries(crash-long-mode PRIVATE crash-rig)
+
 if(LAMINA_CRASH_POINTS AND NOT LAMINA_SANITIZE)
   lamina_add_python_tests(crash)
 endif()

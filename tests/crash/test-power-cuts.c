@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Cuts the power during and just after each scenario, and under the mixed workload. */
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "rig/disk.h"
@@ -16,30 +13,9 @@
 static const char *filesystem;
 static atomic_uint *n_cuts;
 
-/* The kernel may write the table back at any time, before all that it refers to. */
-static void write_back_table(const struct world *world)
-{
-        char path[128];
-        int fd;
-
-        (void) snprintf(path, sizeof(path), "%s/records", world->root);
-        fd = open(path, O_WRONLY | O_CLOEXEC);
-        if (fd >= 0) {
-                require_system(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT));
-                close(fd);
-        }
-}
-
-/* A segment that outlives its filesystem's mount must be found stale, so now and then it is left. */
 static void cut(struct world *world, struct disk *disk, unsigned variant)
 {
-        world_close(world);
-        if (variant % 2 == 1)
-                write_back_table(world);
-
-        disk_cut(disk);
-        if (variant % 3 != 2)
-                world_delete_segment(world);
+        disk_cut_world(disk, world, variant);
         ++*n_cuts;
 }
 
@@ -133,19 +109,6 @@ static void cut_sabotaged(void *userdata, unsigned log_fd)
         disk_init(&disk, filesystem, trial.world.disk);
         require_system(dup2((int) log_fd, STDERR_FILENO));
         cut_at(&trial, &disk, arm_sabotage, 0, 0);
-}
-
-static void assert_complains(worker_fn function, const char *argument, const char *expected)
-{
-        int log_fd = memfd_create("complaint", MFD_CLOEXEC), status = 0;
-        char complaint[1024] = "";
-
-        assert_true(waitpid(child_start(function, (void *) argument, log_fd), &status, 0) > 0);
-        assert_true(pread(log_fd, complaint, sizeof(complaint) - 1, 0) > 0);
-        print_message("as it should: %s", complaint);
-        assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
-        assert_non_null(strstr(complaint, expected));
-        close(log_fd);
 }
 
 static void assert_caught(const char *scenario, struct faults skipped)

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -33,20 +34,25 @@ static void attach(struct disk *disk)
         close(control);
 }
 
-void disk_init(struct disk *disk, const char *type, const char *target)
+void disk_init_sized(struct disk *disk, const char *type, const char *target, unsigned megabytes)
 {
         bool is_xfs = strcmp(type, "xfs") == 0;
 
         *disk = (struct disk){ .type = type, .target = target };
         require_system(disk->image_fd = open("/run", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
-        require_system(ftruncate(disk->image_fd, (is_xfs ? 300 : 32) << 20));
+        require_system(ftruncate(disk->image_fd, (off_t) (is_xfs ? MAX(megabytes, 300) : megabytes) << 20));
         attach(disk);
 
         if (is_xfs)
                 run_program("mkfs.xfs", "-qK", disk->device);
         else
-                run_program("mkfs.ext4", "-q", "-b4096", "-m0", "-N4096", "-Enodiscard", disk->device);
+                run_program("mkfs.ext4", "-q", "-b4096", "-m0", "-i8192", "-Enodiscard", disk->device);
         require_system(mount(disk->device, target, type, 0, NULL));
+}
+
+void disk_init(struct disk *disk, const char *type, const char *target)
+{
+        disk_init_sized(disk, type, target, 32);
 }
 
 /* A shutdown of any other filesystem would take the machine with it. */
@@ -90,4 +96,30 @@ void disk_cut(struct disk *disk)
         require_system(umount2(disk->target, MNT_DETACH));
         await_release(disk);
         require_system(mount(disk->device, disk->target, disk->type, 0, NULL));
+}
+
+/* The kernel may write the table back at any time, before all that it refers to. */
+static void write_back_table(const struct world *world)
+{
+        char path[128];
+        int fd;
+
+        (void) snprintf(path, sizeof(path), "%s/records", world->root);
+        fd = open(path, O_WRONLY | O_CLOEXEC);
+        if (fd >= 0) {
+                require_system(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE_AND_WAIT));
+                close(fd);
+        }
+}
+
+/* A segment that outlives its filesystem's mount must be found stale, so now and then it is left. */
+void disk_cut_world(struct disk *disk, struct world *world, unsigned variant)
+{
+        world_close(world);
+        if (variant % 2 == 1)
+                write_back_table(world);
+
+        disk_cut(disk);
+        if (variant % 3 != 2)
+                world_delete_segment(world);
 }

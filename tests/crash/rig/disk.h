@@ -14,6 +14,10 @@ struct disk {
 
 /* Makes and mounts a small "ext4", or the smallest "xfs". */
 void disk_init(struct disk *disk, const char *type, const char *target);
+void disk_init_sized(struct disk *disk, const char *type, const char *target, unsigned megabytes);
 
 /* Loses all that has not reached the device, and mounts what is left. Nothing on it may be open. */
 void disk_cut(struct disk *disk);
+
+/* The same under a store, which it closes. `variant` chooses what else survives the cut. */
+void disk_cut_world(struct disk *disk, struct world *world, unsigned variant);

@@ -263,3 +263,16 @@ pid_t stop_during(struct world *world, int (*act)(lamina_store *store), const ch
                 point);
         return pid;
 }
+
+void assert_complains(worker_fn function, const void *argument, const char *expected)
+{
+        int log_fd = memfd_create("complaint", MFD_CLOEXEC), status = 0;
+        char complaint[1024] = "";
+
+        assert_true(waitpid(child_start(function, (void *) argument, log_fd), &status, 0) > 0);
+        assert_true(pread(log_fd, complaint, sizeof(complaint) - 1, 0) > 0);
+        print_message("as it should: %s", complaint);
+        assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 1);
+        assert_non_null(strstr(complaint, expected));
+        close(log_fd);
+}

@@ -6,6 +6,7 @@
 
 #include "rig/faults.h"
 #include "rig/scenario.h"
+#include "support/workers.h"
 
 /* Shared with the victim. */
 struct outcome {
@@ -74,3 +75,7 @@ void trial_finish(struct trial *trial, bool done, bool rebooted);
 
 /* Runs `act` in a new client, which must stop at `point`. */
 pid_t stop_during(struct world *world, int (*act)(lamina_store *store), const char *point);
+
+/* Runs `function` in a child, with a descriptor for its errors as the index. It must fail, and say
+ * `expected`. */
+void assert_complains(worker_fn function, const void *argument, const char *expected);

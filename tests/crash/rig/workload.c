@@ -40,7 +40,11 @@ struct workload {
         unsigned seed;
         atomic_uint n_acknowledged;
         struct world *world;
+        struct image_workload *images; /* may be NULL */
 };
+
+/* For what a prune of the image workload must leave. */
+static const struct lamina_label keep = { "lamina.keep", "yes" };
 
 /* Sealing renames. */
 static const char *name_of(unsigned worker, unsigned index, enum kind kind)
@@ -116,21 +120,32 @@ static void reconcile(struct workload *workload, unsigned worker, bool rebooted)
                         found.mounted = false;
                 }
 
+                /* Another worker, removing its tag of the same image, may have taken the label off. */
+                if (workload->images && found.kind == TAG && old.kind != TAG) {
+                        int r = lamina_set_labels_ref(workload->world->store, name_of(worker, index, TAG),
+                                                      &keep, 1, 0);
+
+                        require(r >= 0 || r == -ENOENT, "%s", lamina_last_error());
+                        found.kind = r >= 0 ? TAG : ABSENT;
+                }
+
                 found.written = old.written && found.kind != ABSENT;
                 note->intended = found;
                 note->acknowledged = found;
         }
 }
 
-static int add(lamina_store *store, struct note *note, const char *name)
+static int add(lamina_store *store, struct note *note, const char *name, bool prunes)
 {
         enum kind kind = (enum kind[]){ ACTIVE, ACTIVE, VOLATILE, TAG }[random() % 4];
         int r;
 
         note->intended = (struct item){ .kind = kind };
         if (kind == TAG)
-                return import_named(store, random() % 2 ? "app" : "lib", 3,
-                                    (struct lamina_import_options){ .parent = "base", .tag = name });
+                return import_named(
+                        store, random() % 2 ? "app" : "lib", 3,
+                        (struct lamina_import_options){
+                                .parent = "base", .tag = name, .labels = &keep, .n_labels = prunes });
 
         /* On another's sealed layer or image, which may be going just now. */
         for (const char *parent = strdupa(name_of(random() % N_WORKERS, 0, random() % 2 ? SEALED : TAG));;
@@ -196,7 +211,7 @@ static void step(struct workload *workload, unsigned worker)
         require(r >= 0 || r == -ENOENT, "%s", lamina_last_error());
 
         (void) snprintf(name, sizeof(name), "%s", name_of(worker, index, item.kind));
-        r = item.kind == ABSENT ? add(store, note, name)
+        r = item.kind == ABSENT ? add(store, note, name, workload->images)
                                 : change(store, note, name, name_of(worker, index, SEALED));
         require(r >= 0, "%s", lamina_last_error());
         note->acknowledged = note->intended;
@@ -205,14 +220,27 @@ static void step(struct workload *workload, unsigned worker)
         require_ok(lamina_release(held));
 }
 
-static void doom(void)
+/* Kills this process within so many microseconds. */
+static void doom(unsigned usec)
 {
         struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL };
-        struct itimerspec when = { .it_value.tv_nsec = 1 + random() % (LIFE_USEC * 1000L) };
+        const uint64_t nsec = 1 + (uint64_t) (random() % (usec + 1)) * 1000 + random() % 1000;
+        struct itimerspec when = { .it_value = { (time_t) (nsec / 1000000000), (long) (nsec % 1000000000) } };
         timer_t timer;
 
         require_system(timer_create(CLOCK_MONOTONIC, &event, &timer));
         require_system(timer_settime(timer, 0, &when, NULL));
+}
+
+/*
+ * These actions differ a hundredfold in length, so the timer is set for one of them. If that ends first, the
+ * caller goes on until the timer strikes.
+ */
+static void work_on_images(struct workload *workload, unsigned worker)
+{
+        for (unsigned n = random() % 3; n > 0; n--)
+                image_workload_step(workload->images, workload->world->store, worker, NULL);
+        image_workload_step(workload->images, workload->world->store, worker, doom);
 }
 
 static void work(void *userdata, unsigned worker)
@@ -225,15 +253,21 @@ static void work(void *userdata, unsigned worker)
 
         /* Some die while they open the store, and clean up after the last. */
         if (early)
-                doom();
+                doom(LIFE_USEC);
         world_open(workload->world);
         reconcile(workload, worker, false);
+
+        if (workload->images) {
+                image_workload_take_over(workload->images, workload->world->store, worker);
+                if (!early && random() % 4 > 0)
+                        work_on_images(workload, worker);
+        }
 
         /* However slow the machine, most get something acknowledged. */
         if (!early) {
                 for (unsigned n = random() % 8; n > 0; n--)
                         step(workload, worker);
-                doom();
+                doom(LIFE_USEC);
         }
 
         for (;;)
@@ -248,10 +282,18 @@ struct workload *workload_new(void)
         return workload;
 }
 
+void workload_extend(struct workload *workload, unsigned seed, struct image_workload *images)
+{
+        workload->seed = seed << 16;
+        workload->images = images;
+}
+
 void workload_prepare(struct world *world)
 {
         world_open(world);
-        require_ok(import_named(world->store, "base", 0, (struct lamina_import_options){ .tag = "base" }));
+        require_ok(import_named(
+                world->store, "base", 0,
+                (struct lamina_import_options){ .tag = "base", .labels = &keep, .n_labels = 1 }));
 }
 
 void workload_run(struct workload *workload, struct world *world, unsigned n_kills)
@@ -311,6 +353,9 @@ void workload_verify(struct workload *workload, struct world *world, bool reboot
                         n_named += item.kind != ABSENT && item.kind != TAG;
                 }
         }
+
+        if (workload->images)
+                n_named += (int) image_workload_verify(workload->images, world->store, rebooted);
 
         for (uint64_t cursor = 0; lamina_layer_next(world->store, 0, &cursor, &info) > 0;)
                 n_named -= !info.chain_id[0];

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "rig/audit.h"
+#include "rig/image-workload.h"
 
 #define N_WORKERS 4
 
@@ -14,6 +15,10 @@ struct workload;
 
 /* $LAMINA_TEST_SEED chooses other calls and delays. */
 struct workload *workload_new(void);
+
+/* Most workers then work on images instead. */
+void workload_extend(struct workload *workload, unsigned seed, struct image_workload *images);
+
 void workload_prepare(struct world *world);
 
 /* Replaces killed workers until `n_kills` have died. Each newcomer first verifies its predecessor's notes. */
