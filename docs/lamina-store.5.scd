@@ -316,9 +316,10 @@ is the first 8 bytes of the file's SHA-256, read as a big-endian number. For a f
 more than 64 MiB, it is another hash.
 
 Each file in _donors_ is a *run*, named _ID_ after its one layer, or _merged-\*_. A run holds donors of 20 bytes, sorted
-by key: a key, a layer's id, and a file's number (4 bytes). Then come R numbers of 4 bytes, and a trailer: the number of
-donors (4), R (4), and "LAMINA-D". Number I of the R is the position of the first donor for which
-(key >> 32) \* R >> 32 is at least I. Runs are hints: a donor may be gone or wrong, and a run may be lost.
+by key: a key, a layer's id, and a file's number (4 bytes). Then come the lowest 2 bytes of each key, in the same order,
+R numbers of 4 bytes, and a trailer: the number of donors (4), R (4), and "LAMINA-I". Number I of the R is the position
+of the first donor for which (key >> 32) \* R >> 32 is at least I. Runs are hints: a donor may be gone or wrong, and a
+run may be lost. An import holds a *flock*(2) on _data_ while it checks that it has seen every run, and names its own.
 
 # ORDER OF WRITES
 

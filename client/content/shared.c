@@ -8,6 +8,7 @@
 
 #include "base/io.h"
 #include "erofs/image-reader.h"
+#include "unpack/reassembly-record.h"
 #include "unpack/unpack.h"
 
 char *shared_data_path(slot_id id, char buffer[static DIRECTORY_PATH_SIZE])
@@ -41,9 +42,53 @@ static bool layer_exists(const void *userdata, uint64_t id)
         return slot_peek(store->segment, slot_id_index(id), &view) >= 0 && view.id == id;
 }
 
+static int list_files(const void *userdata, uint64_t id, size_t max, struct buffer *files)
+{
+        KEEP_ERROR();
+        const lamina_store *store = userdata;
+        _cleanup_close_ int fd = directory_open_member(store, id, LAYER_SHARED);
+        _cleanup_(reassembly_reader_freep) struct reassembly_reader *reader = NULL;
+        _cleanup_free_ struct file_row *rows = NULL;
+        struct reassembly_item item;
+        uint64_t number = 0;
+        size_t n_rows = 0;
+        struct stat st;
+        int r;
+
+        if (fstatat(fd, SHARED_FILE_TABLE, &st, 0) < 0)
+                return -errno;
+        if ((uint64_t) st.st_size / sizeof(*rows) > max)
+                return -E2BIG;
+
+        r = file_table_read(fd, SHARED_FILE_TABLE, &rows, &n_rows) ?: reassembly_reader_new(fd, &reader);
+        while (r >= 0 && (r = reassembly_read(reader, &item)) >= 0 && item.type != ITEM_TAR_END &&
+               item.type != ITEM_END)
+                if (item.type == ITEM_FILE)
+                        number = item.a;
+                else if (item.type == ITEM_FILE_END && number >= 1 && number <= n_rows) {
+                        const struct known_file file = { rows[number - 1].size,
+                                                         item.a,
+                                                         { rows[number - 1].key, id, number } };
+
+                        r = buffer_append(files, &file, sizeof(file)) ? 0 : -ENOMEM;
+                }
+        return r;
+}
+
 struct donor_index shared_donor_index(const lamina_store *store)
 {
-        return (struct donor_index){ store->root_fd, layer_exists, store };
+        return (struct donor_index){ store->root_fd, layer_exists, list_files, store };
+}
+
+/* Layers do without an index that has been deleted, until a repair makes it again. */
+static int explain_offer(int r)
+{
+        return r < 0 && r != -ENOENT ? error_errno(r, "cannot add its files to the donor index") : 0;
+}
+
+int shared_offer_new(struct data_files *files)
+{
+        return explain_offer(data_files_offer(files));
 }
 
 int shared_offer(const lamina_store *store, slot_id id, bool flush)
@@ -57,9 +102,7 @@ int shared_offer(const lamina_store *store, slot_id id, bool flush)
         if (r < 0 || n_rows == 0)
                 return r;
 
-        /* Layers do without an index that has been deleted, until a repair makes it again. */
-        r = donors_add(&index, id, rows, n_rows, flush);
-        return r < 0 && r != -ENOENT ? error_errno(r, "cannot add its files to the donor index") : 0;
+        return explain_offer(donors_add(&index, id, rows, n_rows, flush, NULL));
 }
 
 void shared_offer_all(const lamina_store *store)

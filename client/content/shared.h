@@ -6,7 +6,7 @@
 #include "base/tree.h"
 #include "core/directory.h"
 #include "core/entry.h"
-#include "dedup/donors.h"
+#include "dedup/data-files.h"
 
 /* The path of a member of LAYER_SHARED, from `layers_fd`. */
 #define SHARED_PATH(store, id, member) DIRECTORY_PATH(store, id, LAYER_SHARED "/" member)
@@ -25,6 +25,9 @@ struct donor_index shared_donor_index(const lamina_store *store);
 
 /* Lets later layers share its files. */
 int shared_offer(const lamina_store *store, slot_id id, bool flush);
+
+/* The same for files that have just been written. They first share what other layers have added meanwhile. */
+int shared_offer_new(struct data_files *files);
 
 /* The same for every shared layer, to fill an index that was lost. A failure only costs sharing. */
 void shared_offer_all(const lamina_store *store);

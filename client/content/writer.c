@@ -165,14 +165,16 @@ int content_writer_finish(struct content_writer *writer, slot_id parent, struct 
 
         lowers = (struct lower_trees){ writer->store->layers_fd, stack.paths, stack.n };
         r = unpack_finish(writer->unpack, &lowers, ret);
-        if (r < 0 || writer->options.shared_as != writer->id)
+        if (r < 0 || writer->options.shared_as == 0)
                 return r;
+        if (writer->options.shared_as != writer->id)
+                return shared_offer_new(writer->options.data_files);
         if (stack.n > 0 && stack.shared[0] == 0 && !ret->opaque_root)
                 return become_directory(writer, &lowers, ret);
 
         if (fstat(writer->dir_fd, &st) == 0)
                 ret->disk_size += (uint64_t) st.st_blocks * 512;
-        return shared_offer(writer->store, writer->id, writer->options.will_flush);
+        return shared_offer_new(writer->options.data_files);
 }
 
 int content_writer_flush(struct content_writer *writer, const struct unpack_result *result)

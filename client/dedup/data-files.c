@@ -13,17 +13,19 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/io.h"
+#include "dedup/relatives.h"
+#include "dedup/same-bytes.h"
 #include "records/format.h"
 #include "shm/crash.h"
 
 #define DISK_BLOCK 4096
-#define COMPARE_SIZE (32 << 10)
 #define WRITEBACK_MIN (64 << 10) /* smaller files are cheaper to leave to the one flush at the end */
 #define ATTEMPTS_MAX 8           /* donors that are tried for one file */
 
 #define READ_AHEAD_FILES 128
 
-/* A larger file is written before its key is known, and dropped again if it has a donor. */
+/* A larger file is compared as it comes with a relative's of its size. Failing that it is written before its
+ * key is known, and dropped again if it has a donor. */
 #define BUFFERED_MAX (2 << 20)
 
 /* So that a file of terabytes of holes costs no time. Its key is then not that of its SHA-256. */
@@ -34,6 +36,8 @@ enum origin {
         ORIGIN_OURS, /* a link to another file of this layer */
         ORIGIN_THEIRS,
         ORIGIN_PROMISED, /* not there yet */
+        ORIGIN_REPEAT,   /* another thread added an equal file at the same time, and was done first */
+        ORIGIN_MOVED,    /* has just become theirs, and our links to it have yet to follow */
 };
 
 /* A file that is not known to have a donor yet. Its bytes are in memory, or else in `fd`. */
@@ -44,11 +48,14 @@ struct content {
         const char *bytes;
         int fd;
         unsigned n_attempts;
+        uint32_t ours;        /* our own file with its key, when that was looked for */
+        uint64_t donor_layer; /* that it was linked to */
 };
 
 struct data_files {
         struct donor_index index;
         struct donors *donors;
+        struct relatives relatives;
         uint64_t layer;
         int data_fd, dir_fd;
         bool will_flush;
@@ -58,6 +65,8 @@ struct data_files {
         struct hasher *hasher;
         uint64_t taken, written, holes;
         char *buffer;
+        struct known_file model; /* a relative's file that it equals so far, */
+        int model_fd;            /* unless this is negative */
 
         pthread_mutex_t mutex; /* guards all below */
         struct buffer rows, origins;
@@ -119,7 +128,13 @@ static int note_locked(struct data_files *files, const struct content *content, 
         if (origin == ORIGIN_OURS)
                 return 0;
 
+        /* Others may be links to the file in the slot, so it stays there unless it has failed as a donor. */
         slot = slot_of(files, content->row.key);
+        if (*slot != content->ours && origin != ORIGIN_PROMISED) {
+                files->origins.data[content->number - 1] = ORIGIN_REPEAT;
+                return 0;
+        }
+
         files->n_keys += *slot == 0;
         *slot = content->number;
         return 0;
@@ -136,41 +151,11 @@ static int note(const struct content *content, enum origin origin)
         return r;
 }
 
-/* The first offset from `offset` on at which the file has data, or `size`. */
-static uint64_t skip_hole(int fd, uint64_t offset, uint64_t size)
-{
-        const off_t start = lseek(fd, (off_t) offset, SEEK_DATA);
-
-        return start >= 0 ? (uint64_t) start : errno == ENXIO ? size : offset;
-}
-
 static bool is_equal(const struct content *content, int fd)
 {
-        char theirs[COMPARE_SIZE], ours[COMPARE_SIZE];
-        bool zeros = false;
-        struct stat st;
-
-        if (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) || (uint64_t) st.st_size != content->row.size)
-                return false;
-
-        for (uint64_t offset = 0; offset < content->row.size; offset += COMPARE_SIZE) {
-                ssize_t n;
-
-                if (zeros) {
-                        const uint64_t start = skip_hole(fd, offset, content->row.size);
-
-                        offset = MIN(skip_hole(content->fd, offset, content->row.size),
-                                     MIN(start, content->row.size));
-                }
-
-                n = MIN(content->row.size - offset, COMPARE_SIZE);
-                if (pread_all(fd, theirs, n, offset) != n ||
-                    (!content->bytes && pread_all(content->fd, ours, n, offset) != n) ||
-                    memcmp(theirs, content->bytes ? content->bytes + offset : ours, n) != 0)
-                        return false;
-                zeros = !content->bytes && is_zeros(ours, n);
-        }
-        return true;
+        return same_size(fd, content->row.size) &&
+               (content->bytes ? same_bytes(fd, 0, content->bytes, content->row.size)
+                               : same_files(fd, content->fd, content->row.size));
 }
 
 static int open_donor(const struct data_files *files, uint64_t layer, uint64_t number)
@@ -246,23 +231,51 @@ static int try_donor(void *userdata, const struct donor *donor)
         read_ahead(content->files, donor, fd);
         if (!is_equal(content, fd))
                 return 0;
+
+        content->donor_layer = donor->layer;
         return (content->bytes ? linkat(fd, "", files->dir_fd, name, AT_EMPTY_PATH)
                                : data_file_replace(fd, files->dir_fd, files->dir_fd, name)) == 0;
 }
 
-static enum origin share(struct content *content, const struct donors *donors)
+static bool share_ours(struct content *content)
 {
         struct data_files *files = content->files;
-        struct donor ours = { .layer = files->layer };
 
         pthread_mutex_lock(&files->mutex);
-        ours.number = *slot_of(files, content->row.key);
+        content->ours = *slot_of(files, content->row.key);
         pthread_mutex_unlock(&files->mutex);
 
-        if (ours.number != 0 && ours.number != content->number && try_donor(content, &ours) > 0)
+        return content->ours != 0 &&
+               try_donor(content, &(struct donor){ .layer = files->layer, .number = content->ours }) > 0;
+}
+
+static enum origin share(struct content *content, const struct digest *digest)
+{
+        struct data_files *files = content->files;
+
+        content->row.key = donor_key(digest);
+        if (share_ours(content))
                 return ORIGIN_OURS;
-        return donors && donors_find(donors, content->row.key, try_donor, content) > 0 ? ORIGIN_THEIRS
-                                                                                       : ORIGIN_WRITTEN;
+        if (donors_find(files->donors, content->row.key, try_donor, content) <= 0)
+                return ORIGIN_WRITTEN;
+
+        relatives_count(&files->relatives, &files->index, content->donor_layer);
+        return ORIGIN_THEIRS;
+}
+
+/* Equal bytes have an equal key. The checksum shows that the donor still has those that its key is of. */
+static enum origin share_unhashed(struct content *content, uint64_t checksum)
+{
+        struct known_file known;
+
+        if (checksum == 0 ||
+            !relatives_find(&content->files->relatives, content->row.size, &checksum, &known))
+                return ORIGIN_WRITTEN;
+
+        content->row.key = known.donor.key;
+        return share_ours(content)                    ? ORIGIN_OURS
+               : try_donor(content, &known.donor) > 0 ? ORIGIN_THEIRS
+                                                      : ORIGIN_WRITTEN;
 }
 
 static int create(const struct content *content)
@@ -295,7 +308,8 @@ static int settle(struct content *content, int fd, enum origin origin)
         return note(content, origin);
 }
 
-int data_files_add(struct data_files *files, uint64_t number, const void *bytes, size_t size)
+int data_files_add(struct data_files *files, uint64_t number, const void *bytes, size_t size,
+                   uint64_t checksum)
 {
         struct content content = { files, number, .row.size = size, .bytes = bytes, .fd = -EBADF };
         _cleanup_close_ int fd = -EBADF;
@@ -304,12 +318,15 @@ int data_files_add(struct data_files *files, uint64_t number, const void *bytes,
         enum origin origin;
         int r;
 
+        origin = share_unhashed(&content, checksum);
+        if (origin != ORIGIN_WRITTEN)
+                return settle(&content, -EBADF, origin);
+
         r = digest_compute(bytes, size, &digest);
         if (r < 0)
                 return r;
 
-        content.row.key = donor_key(&digest);
-        origin = share(&content, files->donors);
+        origin = share(&content, &digest);
         if (origin == ORIGIN_WRITTEN) {
                 fd = create(&content);
                 if (fd < 0)
@@ -329,19 +346,34 @@ int data_files_promise(struct data_files *files, uint64_t number, const struct d
         return note(&content, ORIGIN_PROMISED);
 }
 
+static int begin_writing(struct data_files *files)
+{
+        files->taken = 0;
+        files->piecemeal.fd = create(&files->piecemeal);
+        return files->piecemeal.fd < 0 ? files->piecemeal.fd : hasher_new(&files->hasher);
+}
+
+static bool open_model(struct data_files *files, uint64_t size)
+{
+        _cleanup_close_ int fd = -EBADF;
+
+        if (relatives_find(&files->relatives, size, NULL, &files->model))
+                fd = open_donor(files, files->model.donor.layer, files->model.donor.number);
+        if (fd >= 0 && same_size(fd, size))
+                files->model_fd = TAKE_FD(fd);
+        return files->model_fd >= 0;
+}
+
 int data_files_begin(struct data_files *files, uint64_t number, uint64_t size)
 {
         struct content *content = &files->piecemeal;
 
         closep(&content->fd);
+        closep(&files->model_fd);
         hasher_freep(&files->hasher);
         *content = (struct content){ files, number, .row.size = size, .fd = -EBADF };
         files->taken = files->written = files->holes = 0;
-        if (size <= BUFFERED_MAX)
-                return 0;
-
-        content->fd = create(content);
-        return content->fd < 0 ? content->fd : hasher_new(&files->hasher);
+        return size <= BUFFERED_MAX || open_model(files, size) ? 0 : begin_writing(files);
 }
 
 static void take_hole(struct data_files *files, uint64_t end)
@@ -360,7 +392,7 @@ static void take_hole(struct data_files *files, uint64_t end)
         files->taken = end;
 }
 
-int data_files_write(struct data_files *files, const void *data, size_t size, uint64_t offset)
+static int take_data(struct data_files *files, const void *data, size_t size, uint64_t offset)
 {
         int r;
 
@@ -376,22 +408,68 @@ int data_files_write(struct data_files *files, const void *data, size_t size, ui
         return r < 0 ? error_errno(r, "cannot write it") : 0;
 }
 
-int data_files_end(struct data_files *files)
+/* Writes the file after all. What it has had so far is only in the model. */
+static int leave_model(struct data_files *files)
+{
+        _cleanup_close_ int fd = TAKE_FD(files->model_fd);
+        const uint64_t end = files->taken;
+        int r = begin_writing(files);
+
+        while (r >= 0 && files->taken < end) {
+                const ssize_t wanted = MIN(end - files->taken, BUFFERED_MAX);
+                const ssize_t n = pread_all(fd, files->buffer, wanted, files->taken);
+
+                r = n == wanted ? take_data(files, files->buffer, n, files->taken)
+                                : error_errno(n < 0 ? (int) n : -EIO,
+                                              "cannot copy its start from another layer's file");
+        }
+        return r;
+}
+
+int data_files_write(struct data_files *files, const void *data, size_t size, uint64_t offset)
+{
+        if (files->model_fd < 0)
+                return take_data(files, data, size, offset);
+        if (offset != files->taken || !same_bytes(files->model_fd, offset, data, size))
+                return leave_model(files) ?: take_data(files, data, size, offset);
+
+        files->taken += size;
+        return 0;
+}
+
+static bool link_model(struct data_files *files, uint64_t checksum)
+{
+        struct content *content = &files->piecemeal;
+
+        content->row.key = files->model.donor.key;
+        return files->taken == content->row.size && checksum != 0 && checksum == files->model.checksum &&
+               linkat(files->model_fd, "", files->dir_fd, DATA_NAME(content->number), AT_EMPTY_PATH) == 0;
+}
+
+int data_files_end(struct data_files *files, uint64_t checksum)
 {
         struct content *content = &files->piecemeal;
         struct digest digest;
         int r;
 
+        if (files->model_fd >= 0) {
+                if (link_model(files, checksum))
+                        return settle(content, -EBADF, ORIGIN_THEIRS);
+
+                r = leave_model(files);
+                if (r < 0)
+                        return r;
+        }
+
         take_hole(files, content->row.size);
         if (!files->hasher)
-                return data_files_add(files, content->number, files->buffer, content->row.size);
+                return data_files_add(files, content->number, files->buffer, content->row.size, checksum);
 
         r = complete(content, content->fd, files->written) ?: hasher_finish(files->hasher, &digest);
         if (r < 0)
                 return r;
 
-        content->row.key = donor_key(&digest);
-        r = settle(content, content->fd, share(content, files->donors));
+        r = settle(content, content->fd, share(content, &digest));
         closep(&content->fd);
         return r;
 }
@@ -402,24 +480,46 @@ static int note_any(void *userdata, const struct donor *donor)
         return 1;
 }
 
-/*
- * An image's layers are unpacked at once, and a layer's small files by two threads, so a donor may have come
- * too late. Of our own equal files, the one in the hash table is the donor for the rest.
- */
-static void share_late(struct data_files *files, uint64_t number, const struct donors *news)
+/* Replaces a file that we have by a link: to one of `donors`, or without those to our own with its key. */
+static bool share_late(struct data_files *files, uint64_t number, struct donors *donors)
 {
-        const struct file_row row = *row_of(files, number);
-        struct content content = { files, number, .row = row };
-        enum origin origin;
+        _cleanup_close_ int fd = openat(files->dir_fd, DATA_NAME(number), O_RDONLY | O_CLOEXEC | O_NOATIME);
+        struct content content = { files, number, .row = *row_of(files, number), .fd = fd };
 
-        if (*slot_of(files, row.key) == number && !(news && donors_find(news, row.key, note_any, NULL)))
-                return;
+        return fd >= 0 && (donors ? donors_find(donors, content.row.key, try_donor, &content) > 0
+                                  : share_ours(&content));
+}
 
-        content.fd = openat(files->dir_fd, DATA_NAME(number), O_RDONLY | O_CLOEXEC | O_NOATIME);
-        origin = content.fd < 0 ? ORIGIN_WRITTEN : share(&content, news);
-        if (origin != ORIGIN_WRITTEN)
-                files->origins.data[number - 1] = (char) origin;
-        closep(&content.fd);
+/* Layers are unpacked at once, so a donor may have come too late. */
+static void share_news(void *userdata, struct donors *news)
+{
+        struct data_files *files = userdata;
+        char *origins = files->origins.data;
+
+        for (uint64_t number = 1; number <= files->origins.size; number++) {
+                const uint64_t key = row_of(files, number)->key;
+
+                if (origins[number - 1] == ORIGIN_WRITTEN && *slot_of(files, key) == number &&
+                    donors_find(news, key, note_any, NULL) && share_late(files, number, news))
+                        origins[number - 1] = ORIGIN_MOVED;
+        }
+
+        for (uint64_t number = 1; number <= files->origins.size; number++)
+                if (origins[number - 1] == ORIGIN_OURS &&
+                    origins[*slot_of(files, row_of(files, number)->key) - 1] == ORIGIN_MOVED)
+                        (void) share_late(files, number, NULL);
+
+        for (size_t i = 0; i < files->origins.size; i++)
+                if (origins[i] == ORIGIN_MOVED)
+                        origins[i] = ORIGIN_THEIRS;
+}
+
+int data_files_offer(struct data_files *files)
+{
+        if (files->origins.size == 0)
+                return 0;
+        return donors_add(&files->index, files->layer, row_of(files, 1), files->origins.size,
+                          files->will_flush, &(struct donors_follower){ files->donors, share_news, files });
 }
 
 uint64_t data_files_size(const struct data_files *files, uint64_t number)
@@ -429,32 +529,20 @@ uint64_t data_files_size(const struct data_files *files, uint64_t number)
 
 int data_files_finish(struct data_files *files, int dir_fd, const char *table, uint64_t *ret_bytes)
 {
-        _cleanup_(donors_freep) struct donors *news = NULL;
         const size_t n_files = files->origins.size;
+        char *origins = files->origins.data;
         struct stat st;
 
-        if (donors_open(&files->index, &news) < 0)
-                return error_oom();
-        if (!donors_have_news(news, files->donors))
-                donors_freep(&news);
-
-        /* The donors among our own files go first, so that the rest follow them. */
-        for (uint64_t number = 1; news && number <= n_files; number++)
-                if (files->origins.data[number - 1] == ORIGIN_WRITTEN &&
-                    *slot_of(files, row_of(files, number)->key) == number)
-                        share_late(files, number, news);
-
-        *ret_bytes = fstat(files->dir_fd, &st) == 0 ? (uint64_t) st.st_blocks * 512 : 0;
+        *ret_bytes = 0;
         for (uint64_t number = 1; number <= n_files; number++) {
-                const uint32_t donor = *slot_of(files, row_of(files, number)->key);
-                const char *origins = files->origins.data;
-
-                if (donor != number &&
-                    (origins[number - 1] == ORIGIN_WRITTEN || (news && origins[donor - 1] == ORIGIN_THEIRS)))
-                        share_late(files, number, NULL);
+                if (origins[number - 1] == ORIGIN_REPEAT)
+                        origins[number - 1] = share_late(files, number, NULL) ? ORIGIN_OURS : ORIGIN_WRITTEN;
                 if (origins[number - 1] == ORIGIN_WRITTEN || origins[number - 1] == ORIGIN_THEIRS)
                         *ret_bytes += row_of(files, number)->bytes;
         }
+
+        if (fstat(files->dir_fd, &st) == 0)
+                *ret_bytes += (uint64_t) st.st_blocks * 512;
         return file_table_write(dir_fd, table, (const void *) files->rows.data, n_files);
 }
 
@@ -472,7 +560,9 @@ int data_files_new(const struct donor_index *index, uint64_t layer, bool will_fl
                 .data_fd = directory_open(index->root_fd, STORE_DATA),
                 .dir_fd = -EBADF,
                 .will_flush = will_flush,
+                .relatives.mutex = PTHREAD_MUTEX_INITIALIZER,
                 .piecemeal.fd = -EBADF,
+                .model_fd = -EBADF,
                 .buffer = malloc(BUFFERED_MAX),
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
         };
@@ -501,7 +591,9 @@ void data_files_freep(struct data_files **pointer)
 
         donors_freep(&files->donors);
         hasher_freep(&files->hasher);
+        relatives_done(&files->relatives);
         closep(&files->piecemeal.fd);
+        closep(&files->model_fd);
         closep(&files->dir_fd);
         closep(&files->data_fd);
         buffer_free(&files->rows);

@@ -25,13 +25,17 @@ struct data_files;
 int data_files_new(const struct donor_index *index, uint64_t layer, bool will_flush, struct data_files **ret);
 void data_files_freep(struct data_files **pointer);
 
-/* Adds a file that is in memory. Numbers count from 1. Several threads may call this at once. */
-int data_files_add(struct data_files *files, uint64_t number, const void *bytes, size_t size);
+/*
+ * Adds a file that is in memory. Numbers count from 1. Several threads may call this at once. `checksum` is
+ * the one for the reassembly record, or 0, and only helps to find a donor.
+ */
+int data_files_add(struct data_files *files, uint64_t number, const void *bytes, size_t size,
+                   uint64_t checksum);
 
 /* Adds a file piece by piece, in the order of offsets. What is left out is zeros. For one thread only. */
 int data_files_begin(struct data_files *files, uint64_t number, uint64_t size);
 int data_files_write(struct data_files *files, const void *data, size_t size, uint64_t offset);
-int data_files_end(struct data_files *files);
+int data_files_end(struct data_files *files, uint64_t checksum);
 
 /* Notes a file that someone will add to the directory later, with this SHA-256. */
 int data_files_promise(struct data_files *files, uint64_t number, const struct digest *digest, uint64_t size);
@@ -39,8 +43,11 @@ int data_files_promise(struct data_files *files, uint64_t number, const struct d
 /* The size of a file that has been added, or 0 for the number 0. Not while another thread adds one. */
 uint64_t data_files_size(const struct data_files *files, uint64_t number);
 
-/* Shares what others have added meanwhile, writes the table, and gives the disk that the files take. */
+/* Writes the table, and gives the disk that the files take. */
 int data_files_finish(struct data_files *files, int dir_fd, const char *table, uint64_t *ret_bytes);
+
+/* Then shares what other layers have added meanwhile, and adds the files to the index. Sets no message. */
+int data_files_offer(struct data_files *files);
 
 /* Gives a file a name in the directory `dir_fd`, in one step, in place of what had it. Sets no message. */
 int data_file_replace(int fd, int scratch_fd, int dir_fd, const char *name);

@@ -10,20 +10,39 @@
 #include <sys/random.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "base/walk.h"
 #include "records/format.h"
 #include "shm/crash.h"
+#include "shm/wait.h"
 
 #define RUNS_USUAL 6
 #define RUNS_MAX 64 /* more can only pile up while a merger is stopped, and are then passed over */
 #define MERGE_RATIO 4
 
+#define LISTINGS_MAX 4
+
+/* A turn is one listing and one link. If a client is stopped in its turn, the others go on without. */
+#define TURN_PATIENCE_USEC (100 * USEC_PER_MSEC)
+#define TURN_PAUSE_USEC 200
+#define TURNS_MAX 100
+
 struct donors {
         struct walker walker;
         struct donor_index index;
+        const struct donors *earlier; /* while it is being opened: of the runs in here, only note the names */
+        bool has_news, missed_one;
         size_t n_runs;
         struct run runs[RUNS_MAX]; /* the smallest first */
 };
+
+static bool has_run(const struct donors *donors, const char *name)
+{
+        for (size_t i = 0; donors && i < donors->n_runs; i++)
+                if (strcmp(donors->runs[i].name, name) == 0)
+                        return true;
+        return false;
+}
 
 static int open_run(struct walker *walker, int dir_fd, const char *name, unsigned type)
 {
@@ -31,14 +50,23 @@ static int open_run(struct walker *walker, int dir_fd, const char *name, unsigne
         struct run *run = &donors->runs[donors->n_runs];
         int r;
 
-        if (type != DT_REG || donors->n_runs == RUNS_MAX)
+        if (type != DT_REG || donors->n_runs == RUNS_MAX || has_run(donors, name))
                 return WALK_SKIP;
 
-        r = run_open(dir_fd, name, run);
-        if (r >= 0)
+        if (has_run(donors->earlier, name)) {
+                *run = (struct run){ .fd = -EBADF };
+                text_copy(run->name, sizeof(run->name), name);
                 donors->n_runs++;
-        else
+                return 0;
+        }
+
+        r = run_open(dir_fd, name, run);
+        if (r >= 0) {
+                donors->n_runs++;
+                donors->has_news = true;
+        } else
                 run_close(run);
+        donors->missed_one |= r == -ENOENT;
 
         /* A run has a name only when it is whole, so this one was torn by a power cut. */
         if (r == -EBADMSG)
@@ -53,7 +81,7 @@ static int compare_sizes(const void *a, const void *b)
         return (x->n_donors > y->n_donors) - (x->n_donors < y->n_donors);
 }
 
-int donors_open(const struct donor_index *index, struct donors **ret)
+static int open_since(const struct donor_index *index, const struct donors *earlier, struct donors **ret)
 {
         struct donors *donors = calloc(1, sizeof(*donors));
 
@@ -62,11 +90,22 @@ int donors_open(const struct donor_index *index, struct donors **ret)
 
         donors->walker.visit = open_run;
         donors->index = *index;
-        (void) walk(index->root_fd, STORE_DONORS, &donors->walker);
+        donors->earlier = earlier;
+
+        /* A run that went after it was listed may have been merged into one that was not listed. */
+        donors->missed_one = true;
+        for (unsigned i = 0; i < LISTINGS_MAX && TAKE_VALUE(donors->missed_one, false); i++)
+                (void) walk(index->root_fd, STORE_DONORS, &donors->walker);
         qsort(donors->runs, donors->n_runs, sizeof(*donors->runs), compare_sizes);
 
+        donors->earlier = NULL;
         *ret = donors;
         return 0;
+}
+
+int donors_open(const struct donor_index *index, struct donors **ret)
+{
+        return open_since(index, NULL, ret);
 }
 
 void donors_freep(struct donors **donors)
@@ -89,34 +128,21 @@ bool donors_are_none(const struct donors *donors)
         return donors->n_runs == 0;
 }
 
-static bool has_run(const struct donors *donors, const char *name)
-{
-        for (size_t i = 0; i < donors->n_runs; i++)
-                if (strcmp(donors->runs[i].name, name) == 0)
-                        return true;
-        return false;
-}
-
-bool donors_have_news(const struct donors *donors, const struct donors *earlier)
-{
-        for (size_t i = 0; i < donors->n_runs; i++)
-                if (!has_run(earlier, donors->runs[i].name))
-                        return true;
-        return false;
-}
-
 static bool is_live(const struct donors *donors, const struct donor *donor)
 {
         return donors->index.exists(donors->index.userdata, donor->layer);
 }
 
-int donors_find(const struct donors *donors, uint64_t key,
-                int (*visit)(void *userdata, const struct donor *donor), void *userdata)
+int donors_find(struct donors *donors, uint64_t key, int (*visit)(void *userdata, const struct donor *donor),
+                void *userdata)
 {
         struct run_cursor cursor;
         int r = 0;
 
         for (size_t i = 0; r == 0 && i < donors->n_runs; i++) {
+                if (donors->runs[i].n_donors == 0)
+                        continue;
+
                 run_seek(&donors->runs[i], key, &cursor);
                 for (const struct donor *donor; r == 0 && (donor = run_peek(&cursor)) && donor->key <= key;
                      cursor.used++)
@@ -170,7 +196,7 @@ static int merge(const struct donors *donors, int dir_fd, const struct run *runs
                         r = run_writer_add(&writer, &donor);
                 }
         if (r >= 0)
-                r = run_writer_end(&writer, dir_fd, name, true);
+                r = run_writer_end(&writer, true) ?: run_writer_name(&writer, dir_fd, name);
         CRASH_POINT("donors-merged");
 
         for (size_t i = 0; r >= 0 && i < n; i++)
@@ -225,8 +251,44 @@ static void tidy(const struct donor_index *index, void (*how)(const struct donor
         (void) flock(dir_fd, LOCK_UN);
 }
 
+static void await_turn(int lock_fd)
+{
+        const uint64_t deadline = clock_usec(CLOCK_MONOTONIC) + TURN_PATIENCE_USEC;
+
+        while (flock(lock_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK &&
+               clock_usec(CLOCK_MONOTONIC) < deadline)
+                usleep(TURN_PAUSE_USEC);
+}
+
+/* The lock is on data/, since a merge holds that of the index itself for long. */
+static int name_in_turn(const struct donor_index *index, const struct run_writer *writer, int dir_fd,
+                        const char *name, const struct donors_follower *follower)
+{
+        _cleanup_close_ int lock_fd = directory_open(index->root_fd, STORE_DATA);
+        _cleanup_(donors_freep) struct donors *seen = NULL;
+
+        for (unsigned turn = 1;; turn++) {
+                struct donors *news = NULL;
+                bool is_last;
+                int r;
+
+                await_turn(lock_fd);
+                r = open_since(index, seen ?: follower->seen, &news);
+                is_last = r < 0 || !news->has_news || turn == TURNS_MAX;
+                if (r >= 0 && is_last)
+                        r = run_writer_name(writer, dir_fd, name);
+                (void) flock(lock_fd, LOCK_UN);
+
+                donors_freep(&seen);
+                seen = news;
+                if (is_last)
+                        return r;
+                follower->catch_up(follower->userdata, news);
+        }
+}
+
 int donors_add(const struct donor_index *index, uint64_t layer, const struct file_row *rows, size_t n_rows,
-               bool flush)
+               bool flush, const struct donors_follower *follower)
 {
         _cleanup_close_ int dir_fd = directory_open(index->root_fd, STORE_DONORS);
         _cleanup_(run_writer_free) struct run_writer writer = { .fd = -EBADF };
@@ -249,7 +311,12 @@ int donors_add(const struct donor_index *index, uint64_t layer, const struct fil
 
         (void) snprintf(name, sizeof(name), "%" PRIx64, layer);
         if (r >= 0)
-                r = run_writer_end(&writer, dir_fd, name, flush);
+                r = run_writer_end(&writer, flush);
+        CRASH_POINT("donors-written");
+
+        if (r >= 0)
+                r = follower ? name_in_turn(index, &writer, dir_fd, name, follower)
+                             : run_writer_name(&writer, dir_fd, name);
         CRASH_POINT("donors-added");
 
         tidy(index, merge_smallest);

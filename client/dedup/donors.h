@@ -12,11 +12,21 @@
 #include "dedup/donor-run.h"
 #include "dedup/file-table.h"
 
+/* One of a layer's data files, with the checksum that its reassembly record has for it. */
+struct known_file {
+        uint64_t size;
+        uint64_t checksum;
+        struct donor donor;
+};
+
 struct donor_index {
         int root_fd; /* the store's */
 
         /* Whether a layer still exists. May be called from any thread. */
         bool (*exists)(const void *userdata, uint64_t layer);
+
+        /* Appends a struct known_file for each, unless the layer has over `max`. From any thread too. */
+        int (*list_files)(const void *userdata, uint64_t layer, size_t max, struct buffer *files);
         const void *userdata;
 };
 
@@ -30,15 +40,24 @@ uint64_t donor_key(const struct digest *digest);
 
 bool donors_are_none(const struct donors *donors);
 
-/* Whether `donors` has a run that `earlier` had not. */
-bool donors_have_news(const struct donors *donors, const struct donors *earlier);
-
 /* Calls `visit` with each donor for `key` until it returns other than 0, and returns that. */
-int donors_find(const struct donors *donors, uint64_t key,
-                int (*visit)(void *userdata, const struct donor *donor), void *userdata);
+int donors_find(struct donors *donors, uint64_t key, int (*visit)(void *userdata, const struct donor *donor),
+                void *userdata);
 
+/*
+ * For a layer that was written while others were added. `catch_up` gets an index of only the runs that have
+ * come since `seen` was opened, or since its last call, until there are none as the layer's own run is named.
+ * So of two layers, at least one learns of the other, and never both.
+ */
+struct donors_follower {
+        const struct donors *seen;
+        void (*catch_up)(void *userdata, struct donors *news);
+        void *userdata;
+};
+
+/* `follower` may be NULL. */
 int donors_add(const struct donor_index *index, uint64_t layer, const struct file_row *rows, size_t n_rows,
-               bool flush);
+               bool flush, const struct donors_follower *follower);
 
 /* Drops the donors of layers that are gone, from each run in which they are a good part. */
 void donors_compact(const struct donor_index *index);

@@ -228,20 +228,28 @@ static int share_content(struct extraction *x, const struct node *node, uint64_t
         XXH3_state_t checksum;
         const void *data;
         uint64_t offset;
-        ssize_t n = 0;
+        ssize_t n = tar_read(x->reader, &data, &offset);
         int r;
 
+        /* Most files come in one piece, which then need not be copied. */
+        if (n > 0 && (uint64_t) n == size) {
+                *ret_checksum = XXH3_64bits(data, n);
+                return data_files_add(files, node->number, data, n, *ret_checksum);
+        }
+
         XXH3_64bits_reset(&checksum);
-        r = data_files_begin(files, node->number, size);
-        while (r >= 0 && (n = tar_read(x->reader, &data, &offset)) > 0) {
+        r = n < 0 ? 0 : data_files_begin(files, node->number, size);
+        while (r >= 0 && n > 0) {
                 XXH3_64bits_update(&checksum, data, n);
                 r = data_files_write(files, data, n, offset);
+                if (r >= 0)
+                        n = tar_read(x->reader, &data, &offset);
         }
         if (r < 0 || n < 0)
                 return r < 0 ? r : (int) n;
 
         *ret_checksum = XXH3_64bits_digest(&checksum);
-        return data_files_end(files);
+        return data_files_end(files, *ret_checksum);
 }
 
 static int make_file_now(struct extraction *x, struct node *node, const struct tar_entry *entry,

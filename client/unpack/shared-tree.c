@@ -146,7 +146,7 @@ int shared_tree_copy(struct builder *builder, const struct node *node, int fd, u
                         r = n != (ssize_t) wanted ? error_errno(n < 0 ? (int) n : -EIO, "cannot copy it")
                                                   : data_files_write(files, buffer, n, extent.offset + done);
                 }
-        return r < 0 ? r : data_files_end(files);
+        return r < 0 ? r : data_files_end(files, 0);
 }
 
 static int compare_links(const void *a, const void *b)

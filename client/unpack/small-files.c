@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "dedup/data-files.h"
+#include "records/checksum.h"
 
 #define BATCHES 3
 #define BATCH_FILES 64
@@ -42,7 +43,7 @@ static int write_file(struct builder *builder, struct node *node, const struct t
 
         if (builder->shared)
                 return entry->size > 0 ? data_files_add(builder->options.data_files, node->number, content,
-                                                        entry->size)
+                                                        entry->size, checksum(content, entry->size))
                                        : 0;
 
         fd = builder_create_file(builder, node, entry);

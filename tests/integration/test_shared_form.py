@@ -54,8 +54,6 @@ def test_files_that_differ_in_one_byte_are_not_shared(store):
 
 
 def test_equal_files_of_one_layer_stay_apart_in_a_mount(store):
-    # With no donor, two of an import's threads may each write the content once.
-    import_stack(store, [file("donor", "same")])
     top = import_stack(store, [*(file(f"d/{n}", "same") for n in range(300)), hardlink("link", "d/0")])
     assert len(set(inodes(store, top))) == 1
 

@@ -165,7 +165,8 @@ def fill_donor_index(layer: int) -> None:
         starts += [count] * (n_ranges - len(starts))
         with open(WORK / f"merged-{count}", "wb") as file:
             file.writelines(struct.pack("<QQI", key, layer, 1) for key in keys)
-            file.write(struct.pack(f"<{n_ranges}III8s", *starts, count, n_ranges, b"LAMINA-D"))
+            file.write(struct.pack(f"<{count}H", *(key & 0xffff for key in keys)))
+            file.write(struct.pack(f"<{n_ranges}III8s", *starts, count, n_ranges, b"LAMINA-I"))
 
 
 def large_index(debian: Path, rounds: int) -> Table:
