@@ -127,6 +127,7 @@ static size_t copy(const struct segment *segment, uint32_t index, char *buffer, 
         if (index == 0 || index >= n_cells)
                 return 0;
 
+        __builtin_prefetch(&segment->at->cells[index].words[CELL_WORDS - 1]);
         word = relaxed_load(&segment->at->cells[index].words[0]);
         memcpy(&header, &word, sizeof(header));
         size = le32toh(header.size);

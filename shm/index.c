@@ -163,8 +163,11 @@ static bool has_key(const char *blob, size_t size, const struct key *key)
 static bool read_if_named(const struct segment *segment, uint32_t number, uint32_t hash,
                           const struct key *key, struct slot_view *ret, void *buffer, size_t capacity)
 {
-        slot_id id = word_id(atomic_load(&segment->at->slots[number / 2].word), number / 2);
+        const struct slot *slot = &segment->at->slots[number / 2];
+        slot_id id = word_id(atomic_load(&slot->word), number / 2);
 
+        /* Whoever describes a layer reads this last, and need not wait for it then. */
+        __builtin_prefetch(&slot->used_usec);
         return atomic_load(&node_at(segment, number)->hash) == hash &&
                slot_read(segment, id, ret, buffer, capacity) >= 0 && has_key(buffer, ret->size, key);
 }

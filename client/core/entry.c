@@ -15,7 +15,11 @@
 
 void entry_mark(lamina_store *store, slot_id id, unsigned set, unsigned clear)
 {
-        slot_set_note(store->segment, id, NOTE_MARKS, (entry_marks(store, id) & ~clear) | set);
+        const unsigned marks = entry_marks(store, id), wanted = (marks & ~clear) | set;
+
+        /* So one who is not the owner may set a mark that is set already. */
+        if (wanted != marks)
+                slot_set_note(store->segment, id, NOTE_MARKS, wanted);
 }
 
 /* Volatile entries flush nothing, so without this a power cut could let their ids be used again. */

@@ -22,6 +22,9 @@
 /* A probe walks the kernel's list of all leases, so asking about all of thousands would be slow. */
 #define PROBES_AT_A_TIME 32
 
+/* Among so many clients, an open's few probes cost much and cover little. */
+#define CROWD (8 * PROBES_AT_A_TIME)
+
 void reap_later(lamina_store *store, slot_id id)
 {
         if (id != 0)
@@ -173,8 +176,7 @@ static int reap(lamina_store *store, bool thoroughly)
                 return r;
 
         upkeep = waiter_set_upkeep(true);
-        if (thoroughly || !sweep_is_futile(store, &dead))
-                r = sweep(store, &dead);
+        r = thoroughly ? sweep(store, &dead) : sweep_if_useful(store, &dead);
         waiter_set_upkeep(upkeep);
         free(dead.tokens);
 
@@ -183,7 +185,7 @@ static int reap(lamina_store *store, bool thoroughly)
         return r;
 }
 
-void reap_some(lamina_store *store)
+static void reap_some(lamina_store *store)
 {
         KEEP_ERROR();
 
@@ -202,6 +204,15 @@ void reap_now_and_then(lamina_store *store)
 
         if (now - (uint32_t) seen >= UPKEEP_INTERVAL_MSEC && atomic_compare_exchange_strong(last, &seen, now))
                 reap_some(store);
+}
+
+/* A client takes the lowest free id, so a high one tells of a crowd. */
+void reap_on_opening(lamina_store *store)
+{
+        if (client_self(store->segment) < CROWD)
+                reap_some(store);
+        else
+                reap_now_and_then(store);
 }
 
 int lamina_store_reap(lamina_store *store)

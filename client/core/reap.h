@@ -16,8 +16,8 @@ void reap_entry(lamina_store *store, slot_id id);
 /* Looks for dead clients, among a few at a time. Mostly costs only a look at the clock. */
 void reap_now_and_then(lamina_store *store);
 
-/* The same, without asking the clock. */
-void reap_some(lamina_store *store);
+/* The same, but it asks the clock only among hundreds of clients. */
+void reap_on_opening(lamina_store *store);
 
 /* Gives up an entry that we own and cannot put in order now, or with 0 just asks for a sweep. */
 void reap_later(lamina_store *store, slot_id id);

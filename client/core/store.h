@@ -25,6 +25,7 @@ enum variable {
         VARIABLE_SWEEP_SERVED,   /* how many of those requests came before a sweep that succeeded */
         VARIABLE_SWEEP_OBSTACLE, /* what kept the last sweep from finishing, or 0; see core/sweep.c */
         VARIABLE_SWEEP_FAILED,   /* when that was << 32 | a sum of the dead that it left */
+        VARIABLE_SWEEP_BEGAN,    /* when upkeep began one << 32 | a sum of what for; 0 once it has ended */
 
         VARIABLE_SHARED_MOUNTS = 16, /* set once a client has found that the kernel mounts the shared form */
         VARIABLE_EVENT_LABELS = 20,  /* set once a watcher has asked for labels on events */

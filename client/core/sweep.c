@@ -45,7 +45,8 @@ static uint32_t sum_of(const struct dead_clients *dead)
         return sum;
 }
 
-bool sweep_is_futile(lamina_store *store, const struct dead_clients *dead)
+/* Whether one has just failed, nobody has died since, and what was in its way still is. */
+static bool is_futile(lamina_store *store, const struct dead_clients *dead)
 {
         uint64_t obstacle = atomic_load(store_variable(store, VARIABLE_SWEEP_OBSTACLE));
         uint64_t failed = atomic_load(store_variable(store, VARIABLE_SWEEP_FAILED));
@@ -147,4 +148,22 @@ int sweep(lamina_store *store, struct dead_clients *dead)
         else
                 mark_served(store, requests);
         return pass.result;
+}
+
+/* A sweeper that dies is one more of the dead, and one that is stopped counts only for a while. */
+int sweep_if_useful(lamina_store *store, struct dead_clients *dead)
+{
+        _Atomic uint64_t *began = store_variable(store, VARIABLE_SWEEP_BEGAN);
+        const uint32_t cause = sum_of(dead) + atomic_load(store_variable(store, VARIABLE_SWEEP_WANTED));
+        uint64_t seen = atomic_load(began), ours = (uint64_t) clock_msec() << 32 | cause;
+        int r;
+
+        do
+                if ((uint32_t) seen == cause && clock_age_msec(seen >> 32) < RETRY_MSEC)
+                        return 0;
+        while (!atomic_compare_exchange_weak(began, &seen, ours));
+
+        r = is_futile(store, dead) ? 0 : sweep(store, dead);
+        atomic_compare_exchange_strong(began, &ours, 0);
+        return r;
 }

@@ -17,8 +17,8 @@ struct dead_clients {
 /* Whether there are dead clients, or somebody has asked for a sweep. */
 bool sweep_is_needed(const lamina_store *store, const struct dead_clients *dead);
 
-/* Whether one has just failed, nobody has died since, and what was in its way still is. */
-bool sweep_is_futile(lamina_store *store, const struct dead_clients *dead);
-
 /* Buries each of the dead that no slot names any more, and leaves the others in `dead`. */
 int sweep(lamina_store *store, struct dead_clients *dead);
+
+/* The same for upkeep, which repeats no sweep that is under way or that would fail again. */
+int sweep_if_useful(lamina_store *store, struct dead_clients *dead);

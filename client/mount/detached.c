@@ -297,6 +297,15 @@ static int apply_flags(int fd, uint64_t flags)
         return 0;
 }
 
+/* An id map, and an old kernel, need a place in the layer's directory for a moment. */
+bool detached_needs_owner(const lamina_store *store, const struct entry *layer,
+                          const struct lamina_mount_options *options)
+{
+        return record_kind(&layer->record) != LAMINA_KIND_COMMITTED || layer->record.size_limit != 0 ||
+               !(entry_marks(store, layer->view.id) & MARK_DIRECTORY) || id_map_wanted(options) ||
+               !overlay_has_new_options();
+}
+
 int detached_open(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options)
 {
         const slot_id id = layer->view.id;

@@ -11,7 +11,14 @@
 uint64_t detached_variant(const lamina_store *store, slot_id layer,
                           const struct lamina_mount_options *options);
 
-/* For the layer's owner. Returns a descriptor of a detached mount, with the options' flags applied. */
+/*
+ * Whether only the layer's owner may call detached_open(). A handle is enough where that only reads a
+ * committed layer, as the mount of a child does.
+ */
+bool detached_needs_owner(const lamina_store *store, const struct entry *layer,
+                          const struct lamina_mount_options *options);
+
+/* Returns a descriptor of a detached mount, with the options' flags applied. */
 int detached_open(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options);
 
 /*

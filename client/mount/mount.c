@@ -109,12 +109,27 @@ static int open_own(struct mounting *mounting)
 {
         int r;
 
-        mounting->fd = detached_open(mounting->store, &mounting->layer, &mounting->options);
+        if (mounting->fd < 0)
+                mounting->fd = detached_open(mounting->store, &mounting->layer, &mounting->options);
         if (mounting->fd < 0)
                 return mounting->fd;
 
         r = mount_entry_identify(mounting->fd, "", &mounting->record.mount);
         return r < 0 ? error_errno(r, "cannot examine the new mount") : 0;
+}
+
+/*
+ * Does the slow part before the layer is ours, so that its other mounts need not queue. Those in the store
+ * mostly share one overlay instead. A failure is left for the owner to meet again.
+ */
+static void open_early(struct mounting *mounting)
+{
+        if (detached_needs_owner(mounting->store, &mounting->layer, &mounting->options))
+                return;
+
+        KEEP_ERROR();
+        if (describe(mounting) >= 0 && !mounting->record.mount.in_store && share(mounting) == 0)
+                (void) open_own(mounting);
 }
 
 static int make_place(const struct mounting *mounting)
@@ -209,6 +224,8 @@ static int mount_owned(struct mounting *mounting, lamina_mountpoint **ret)
                 r = describe(mounting);
         if (r >= 0)
                 r = share(mounting);
+        if (r > 0)
+                closep(&mounting->fd);
         if (r == 0)
                 r = open_own(mounting);
         if (r >= 0)
@@ -253,12 +270,14 @@ static int attempt(struct mounting *mounting, lamina_mountpoint **ret)
         if (r < 0)
                 return r;
 
+        open_early(mounting);
         r = entry_begin(store, layer, OPERATION_MOUNT);
         if (r >= 0) {
                 r = mount_owned(mounting, ret);
                 closep(&mounting->fd);
                 entry_end(store, layer);
-        }
+        } else
+                closep(&mounting->fd);
 
         if (r < 0)
                 entry_discard(store, mounting->id);

@@ -101,7 +101,7 @@ static int try_open(lamina_store *store, uint64_t flags)
         if (r >= 0)
                 r = owners_check_user(store, owner) ?: attach(store, !(flags & LAMINA_STORE_EXISTING));
         if (r >= 0) {
-                reap_some(store);
+                reap_on_opening(store);
                 return 0;
         }
 

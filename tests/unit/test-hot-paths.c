@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* What ordinary calls must leave alone, since all clients share it. */
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/entry.h"
-#include "shm/client.h"
-#include "shm/layout.h"
+#include "kernel/overlay.h"
 #include "shm/ring.h"
+#include "shm/slot-word.h"
 #include "shm/wait.h"
 #include "support/layers.h"
 #include "support/stops.h"
@@ -235,6 +237,114 @@ static void test_the_next_writer_rings_for_one_that_died(void **state)
         lamina_watch_close(watch);
 }
 
+static void stop_with_an_overlay(void *userdata, unsigned index)
+{
+        const struct scratch *scratch = userdata;
+        struct lamina_mount_options options = { .struct_size = sizeof(options) };
+        lamina_store *store = scratch_open(scratch);
+        lamina_mountpoint *mountpoint;
+        lamina_layer *layer;
+        char target[128];
+
+        (void) index;
+        (void) snprintf(target, sizeof(target), "%s/target", scratch->directory);
+        options.target = target;
+        assert_ok(lamina_get(store, "base", &layer));
+        stop_at_point("overlay-created");
+        assert_ok(lamina_mount(layer, &options, &mountpoint));
+        (void) raise(SIGSTOP);
+        lamina_store_close(store);
+}
+
+static void test_mounts_of_a_committed_layer_make_their_overlays_at_once(void **state)
+{
+        struct scratch *scratch = *state;
+        char target[128];
+        pid_t mounters[2];
+
+        needs_crash_points();
+        if (!overlay_has_new_options())
+                skip();
+        scratch_import(scratch->store, "base", NULL);
+        (void) snprintf(target, sizeof(target), "%s/target", scratch->directory);
+        assert_int_equal(mkdir(target, 0700), 0);
+
+        for (unsigned i = 0; i < 2; i++)
+                mounters[i] = child_start_stopped(stop_with_an_overlay, scratch);
+
+        /* The second finds the first one's mount at its target after all, and shares it. */
+        for (unsigned i = 0; i < 2; i++) {
+                assert_int_equal(kill(mounters[i], SIGCONT), 0);
+                child_await_stop(mounters[i]);
+        }
+        for (unsigned i = 0; i < 2; i++) {
+                assert_int_equal(count_mounts_under(scratch->directory), 1);
+                child_finish(mounters[i]);
+        }
+        assert_int_equal(count_mounts_under(scratch->directory), 0);
+}
+
+static void stop_with_a_layer(void *userdata, unsigned index)
+{
+        lamina_store *store = scratch_open(userdata);
+        lamina_layer *layer;
+
+        (void) index;
+        assert_ok(layer_create(store, "first", NULL, LAMINA_CREATE_EPHEMERAL, &layer));
+        assert_ok(layer_create(store, "second", NULL, LAMINA_CREATE_EPHEMERAL, &layer));
+        (void) raise(SIGSTOP);
+}
+
+static void stop_in_a_sweep(void *userdata, unsigned index)
+{
+        (void) index;
+        stop_at_point("entry-retired");
+        lamina_store_close(scratch_open(userdata));
+}
+
+static void test_an_opener_repeats_no_sweep_that_is_under_way(void **state)
+{
+        struct scratch *scratch = *state;
+        uint64_t began;
+        pid_t sweeper;
+
+        needs_crash_points();
+        child_kill(child_start_stopped(stop_with_a_layer, scratch));
+        began = clock_usec(CLOCK_MONOTONIC_COARSE);
+        sweeper = child_start_stopped(stop_in_a_sweep, scratch);
+
+        lamina_store_close(scratch_open(scratch));
+        assert_true(layer_exists(scratch->store, "second") ||
+                    clock_usec(CLOCK_MONOTONIC_COARSE) - began >= 990 * USEC_PER_MSEC);
+
+        child_kill(sweeper);
+        lamina_store_close(scratch_open(scratch));
+        assert_false(layer_exists(scratch->store, "second"));
+}
+
+static void stop_as_owner(void *userdata, unsigned index)
+{
+        lamina_store *store = scratch_open(userdata);
+
+        (void) index;
+        assert_ok(entry_begin(store, layer_stat(store, "job").id, OPERATION_UPDATE));
+        (void) raise(SIGSTOP);
+}
+
+static void test_a_waiter_sleeps_before_it_probes_and_probes_before_it_gives_up(void **state)
+{
+        struct scratch *scratch = *state;
+        struct segment *segment = scratch->store->segment;
+        slot_id id;
+
+        assert_ok(lamina_create(scratch->store, "job", NULL, NULL, NULL));
+        id = layer_stat(scratch->store, "job").id;
+        child_kill(child_start_stopped(stop_as_owner, scratch));
+
+        assert_int_equal(slot_wait(segment, id, 0, NULL, NULL), -EOWNERDEAD);
+        assert_true(word_load(segment, id) & WORD_WAITERS);
+}
+
 int main(void)
 {
         const struct CMUnitTest tests[] = {
@@ -247,6 +357,9 @@ int main(void)
                 scratch_test(test_writers_leave_a_late_leader_one_at_a_time),
                 scratch_test(test_all_follow_once_a_scout_has_overtaken_the_leader),
                 scratch_test(test_the_next_writer_rings_for_one_that_died),
+                scratch_test(test_mounts_of_a_committed_layer_make_their_overlays_at_once),
+                scratch_test(test_an_opener_repeats_no_sweep_that_is_under_way),
+                scratch_test(test_a_waiter_sleeps_before_it_probes_and_probes_before_it_gives_up),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);

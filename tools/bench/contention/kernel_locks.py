@@ -14,6 +14,7 @@ SLEEPING = ["mutex_lock", "mutex_lock_interruptible", "mutex_lock_killable", "mu
             "down_write", "down_write_killable", "down_write_trylock"]
 SPINNING = ["_raw_spin_trylock", *(f"_raw_{kind}_lock{suffix}" for kind in ("spin", "read", "write")
                                    for suffix in ("", "_bh", "_irq", "_irqsave"))]
+TRACER_PREFIX = "trace_"
 ALLOCATIONS = ["kmem/kmalloc", "kmem/kmem_cache_alloc"]
 
 # The third flag is a dot unless the event is of an interrupt.
@@ -71,7 +72,7 @@ class Tracer:
         allocation_of: dict[int, int] = {}
         for number, (pid, event, rest) in enumerate(EVENT.findall(text), 1):
             fields = dict(re.findall(r"(\w+)=(\S+)", rest))
-            if "lock" in fields:
+            if "lock" in fields and not fields["caller"].startswith(TRACER_PREFIX):
                 address = int(fields["lock"], 16)
                 lock = Lock(address, allocation_of.get(address, 0), event in SLEEPING)
                 yield int(pid), lock, re.split(r"[+.]", fields["caller"])[0]
