@@ -133,15 +133,18 @@ enum stamp_state stamps_find(const struct stamps *stamps, struct stamp stamp)
 
 /* In place, so that a kill leaves no other file. What it, or a second writer, has mixed fails the checksum.
  */
-void stamps_save(const lamina_store *store, const struct entry *layer, slot_id top, const struct stamp *list,
+void stamps_save(lamina_store *store, const struct entry *layer, slot_id top, const struct stamp *list,
                  size_t n)
 {
         _cleanup_close_ int fd = -EBADF;
         struct header header;
 
-        /* It may have no directory yet, but its deletion looks for one. */
-        if (layer->record.flags & RECORD_MEMORY)
-                (void) mkdirat(store->layers_fd, DIRECTORY_PATH(store, layer->view.id, NULL), 0700);
+        /* A layer in memory may have no directory yet. */
+        if ((layer->record.flags & RECORD_MEMORY) &&
+            entry_begin(store, layer->view.id, OPERATION_UPDATE) >= 0) {
+                (void) directory_make(store, layer->view.id);
+                entry_end(store, layer->view.id);
+        }
 
         fd = openat(store->layers_fd, DIRECTORY_PATH(store, layer->view.id, LAYER_STAMPS),
                     O_WRONLY | O_CREAT | O_CLOEXEC, 0600);

@@ -51,5 +51,5 @@ void stamps_done(struct stamps *stamps);
 enum stamp_state stamps_find(const struct stamps *stamps, struct stamp stamp);
 
 /* A failure only costs the next checkpoint time, so none is reported. */
-void stamps_save(const lamina_store *store, const struct entry *layer, slot_id top, const struct stamp *list,
+void stamps_save(lamina_store *store, const struct entry *layer, slot_id top, const struct stamp *list,
                  size_t n);

@@ -36,25 +36,16 @@ int memory_choose_limit(uint64_t *size_limit)
         return 0;
 }
 
-static int set_number(int fs_fd, const char *key, uint64_t number)
+/* One call of the old kind takes less than the new ones, which set up a namespace for the detached mount. */
+static int mount_tmpfs(const lamina_store *store, slot_id id, uint64_t size)
 {
-        char text[24];
+        char options[80];
 
-        (void) snprintf(text, sizeof(text), "%" PRIu64, number);
-        return fsconfig(fs_fd, FSCONFIG_SET_STRING, key, text, 0);
-}
-
-static int make_tmpfs(uint64_t size)
-{
-        _cleanup_close_ int fs_fd = fsopen("tmpfs", FSOPEN_CLOEXEC);
-        int fd = -1;
-
-        if (fs_fd >= 0 && set_number(fs_fd, "size", size) == 0 &&
-            set_number(fs_fd, "nr_inodes", size / BYTES_PER_INODE) == 0 &&
-            fsconfig(fs_fd, FSCONFIG_SET_STRING, "mode", "0700", 0) == 0 &&
-            fsconfig(fs_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-                fd = fsmount(fs_fd, FSMOUNT_CLOEXEC, 0);
-        return fd < 0 ? error_errno(-errno, "cannot mount a tmpfs for it") : fd;
+        (void) snprintf(options, sizeof(options), "size=%" PRIu64 ",nr_inodes=%" PRIu64 ",mode=700", size,
+                        size / BYTES_PER_INODE);
+        return mount("tmpfs", MOUNT_PATH(store, MEMORY_PATH(store, id, NULL)), "tmpfs", 0, options) < 0
+                       ? -errno
+                       : 0;
 }
 
 static int fill(const lamina_store *store, int root_fd, slot_id parent)
@@ -83,21 +74,23 @@ static int fill(const lamina_store *store, int root_fd, slot_id parent)
 
 int memory_create(lamina_store *store, slot_id id, const struct record *record)
 {
-        _cleanup_close_ int fd = make_tmpfs(record->size_limit);
+        _cleanup_close_ int fd = -EBADF;
         int r;
 
         /* The first release cannot open a store that may have shared layers. */
-        r = fd < 0 ? fd : fill(store, fd, record->parent) ?: form_may_be_shared(store);
+        r = form_may_be_shared(store);
         if (r >= 0)
                 r = memory_place_make(store, id, r > 0);
         if (r < 0)
                 return r;
 
-        if (move_mount(fd, "", AT_FDCWD, MOUNT_PATH(store, MEMORY_PATH(store, id, NULL)),
-                       MOVE_MOUNT_F_EMPTY_PATH) < 0)
-                return error_errno(-errno, "cannot attach its tmpfs");
+        r = mount_tmpfs(store, id, record->size_limit);
+        if (r < 0)
+                return error_errno(r, "cannot mount a tmpfs for it");
         CRASH_POINT("memory-attached");
-        return 0;
+
+        fd = openat(store->layers_fd, MEMORY_PATH(store, id, NULL), O_PATH | O_DIRECTORY | O_CLOEXEC);
+        return fd < 0 ? error_errno(-errno, "cannot open its tmpfs") : fill(store, fd, record->parent);
 }
 
 /* What the place holds says nothing: a copy of the store may have the tmpfs's files there. */
@@ -202,7 +195,9 @@ void memory_lend_inodes(const lamina_store *store, const struct entry *layer, bo
         const uint64_t n = layer->record.size_limit / BYTES_PER_INODE + (lend ? INODES_TO_MOUNT : 0);
         _cleanup_close_ int fd =
                 fspick(AT_FDCWD, MOUNT_PATH(store, MEMORY_PATH(store, layer->view.id, NULL)), FSPICK_CLOEXEC);
+        char text[24];
 
-        if (fd >= 0 && set_number(fd, "nr_inodes", n) == 0)
+        (void) snprintf(text, sizeof(text), "%" PRIu64, n);
+        if (fd >= 0 && fsconfig(fd, FSCONFIG_SET_STRING, "nr_inodes", text, 0) == 0)
                 (void) fsconfig(fd, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0);
 }

@@ -84,7 +84,7 @@ static int delete_one(lamina_store *store, slot_id id, enum delete_pace pace, ui
         CRASH_POINT("entry-retired");
         kept_mount_expire(store, id);
 
-        if (r >= 0 && (entry_marks(store, id) & MARK_DIRECTORY)) {
+        if (r >= 0 && (entry_marks(store, id) & (MARK_DIRECTORY | MARK_MEMORY))) {
                 r = pace == DELETE_LATER
                             ? -EAGAIN
                             : directory_remove(store, id, pace == DELETE_FULLY ? UINT64_MAX : QUICK_ENTRIES);

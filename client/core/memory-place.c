@@ -23,7 +23,7 @@ char *memory_place_path(const lamina_store *store, slot_id id, const char *membe
 
 int memory_place_make(lamina_store *store, slot_id id, bool apart)
 {
-        entry_mark(store, id, MARK_DIRECTORY | MARK_MEMORY | (apart ? MARK_MEMORY_APART : 0), 0);
+        entry_mark(store, id, MARK_MEMORY | (apart ? MARK_MEMORY_APART : 0), 0);
         return (apart ? 0 : directory_make(store, id))
                        ?: directory_make_member(store, MEMORY_PATH(store, id, NULL), 0700);
 }
@@ -49,6 +49,6 @@ int memory_place_remove(const lamina_store *store, slot_id id)
                         return r;
         }
 
-        return unlinkat(store->layers_fd, DIRECTORY_PATH(store, id, NULL), AT_REMOVEDIR) == 0 ||
-               errno == ENOENT;
+        return !(entry_marks(store, id) & MARK_DIRECTORY) ||
+               unlinkat(store->layers_fd, DIRECTORY_PATH(store, id, NULL), AT_REMOVEDIR) == 0;
 }
