@@ -16,6 +16,9 @@
 #define PART_GAP 1024
 #define REQUEST_GAP (128 << 10)
 
+/* On a fast link to a distant server, more requests than this would take longer than the whole blob. */
+#define REQUESTS_MAX(blob_size) (64 + ((blob_size) >> 21))
+
 struct ranged_blob {
         char name[LAMINA_DIGEST_SIZE];
         uint64_t size;
@@ -31,6 +34,7 @@ struct range_reader {
         struct ranged_blob *blob;
         struct endpoint *endpoint;
         uint64_t failures; /* since the last new byte */
+        uint64_t request_gap;
 
         struct http_response *response; /* NULL between requests */
         size_t n_asked;
@@ -143,7 +147,7 @@ static int request(struct range_reader *reader)
 
         reader->asked_from = reader->position;
         reader->n_asked = byte_ranges_format(reader->ranges + reader->next, reader->n_ranges - reader->next,
-                                             reader->position, single ? REQUEST_GAP : PART_GAP,
+                                             reader->position, single ? reader->request_gap : PART_GAP,
                                              single ? 1 : RANGES_MAX, &range, &reader->asked_end);
         r = range.failed ? error_oom() : ask(reader, range.data, &reader->response);
         if (r < 0)
@@ -307,6 +311,18 @@ static void ranges_free(struct blob_reader *reader)
         free(reader);
 }
 
+static uint64_t choose_request_gap(const struct byte_range *ranges, size_t n_ranges, uint64_t blob_size)
+{
+        for (uint64_t gap = REQUEST_GAP;; gap *= 2) {
+                uint64_t n_requests = 1;
+
+                for (size_t i = 1; i < n_ranges; i++)
+                        n_requests += ranges[i].start - ranges[i - 1].end > gap;
+                if (n_requests <= REQUESTS_MAX(blob_size))
+                        return gap;
+        }
+}
+
 int ranged_blob_open(struct ranged_blob *blob, const struct byte_range *ranges, size_t n_ranges,
                      struct blob_reader **ret)
 {
@@ -321,6 +337,7 @@ int ranged_blob_open(struct ranged_blob *blob, const struct byte_range *ranges, 
         reader->endpoint = blob->endpoint;
         reader->position = n_ranges > 0 ? ranges[0].start : 0;
         reader->n_ranges = n_ranges;
+        reader->request_gap = choose_request_gap(ranges, n_ranges, blob->size);
         for (size_t i = 0; i < n_ranges; i++) {
                 reader->ranges[i] = ranges[i];
                 reader->reader.size += ranges[i].end - ranges[i].start;

@@ -3,6 +3,7 @@
 # ctest-labels: threads
 import base64
 import json
+import re
 import threading
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 import rpc
 from snapshotter import REF, Service, entries, option, refused
 from support import images, tars
+from support.chunked import chunked_image
 from support.forms import store_of_form
 from support.registries import FakeRegistry, closed_port
 from support.system import DEADLINE, wait_until
@@ -106,6 +108,20 @@ def test_layers_of_the_store_are_not_downloaded(client, registry, store):
     store.import_tar(IMAGE.layers[0])
     assert prepare(client, registry.name, 0) and not registry.seen()
     assert prepare(client, registry.name, 1) and not registry.seen(tars.digest(IMAGE.packed[0]))
+
+
+def test_shared_files_are_copied_and_not_downloaded(store, scratch, registry, capfd):
+    old = images.layer("old", 100000)
+    store_of_form(store.root, "shared").import_tar(old)
+    image = chunked_image(images.pack({**images.unpack(old), "new": b"new"}))
+    labels = {REF: image.chain_id, MANIFEST: tars.digest(image.manifest)}
+
+    with Service(store, scratch / "socket", f",plain-http={registry.host},pull") as service:
+        assert prepare(service.client, registry.add(image, "rebuild"), 0, **labels)
+        lower = Path(service.client.view("view", key(0)).source)
+        assert {path.name: path.read_bytes() for path in lower.iterdir()} == images.unpack(image.layers[0])
+    counts = re.search(r"(\d+) bytes downloaded, (\d+) spared", capfd.readouterr().err)
+    assert int(counts[1]) < 1000 and int(counts[1]) + int(counts[2]) == len(image.packed[0])
 
 
 @pytest.mark.parametrize(

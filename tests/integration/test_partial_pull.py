@@ -2,17 +2,21 @@
 """Pulls of zstd:chunked layers, which fetch only the files that the store lacks."""
 # ctest-labels: threads
 import base64
+import functools
 import json
 import random
 import re
+import threading
 
 import pytest
 
 from support import LONG, tars
-from support.chunked import PREFIX, Chunked, chunked_image, segment
+from support.bus import JOB, raises
+from support.chunked import PREFIX, Chunked, chunked_image, segment, skippable
 from support.forms import data_files, layer_directory, store_of_form
-from support.images import Image, pack, refuses, skopeo, unfold
+from support.images import Image, pack, refuses, skopeo, state_of, unfold
 from support.registries import FakeRegistry, real_registry
+from support.system import DEADLINE, wait_until
 from support.tars import digest
 from support.terminal import on_terminal
 
@@ -103,6 +107,26 @@ def test_many_ranges_take_few_requests(store, registry):
     assert ranges_asked(registry, "blobs") == [0, 1, 200, 200, 50]
 
 
+def test_a_server_of_single_ranges_is_not_asked_too_often(store, registry):
+    def spaced(version):
+        old = [content(0, size=size) for size in (300000, 132000, 132000, 132000)] * 20
+        return pack({f"{n}{k}": data for n, gap in enumerate(old)
+                     for k, data in (("old", gap), ("new", content(n, version, 9)))})
+
+    store.import_tar(spaced(0))
+    image = chunked_image(spaced(1))
+    registry.on("", lambda request: "," in (request.headers["Range"] or "") and request.refuse(416, "one"))
+    pull(store, registry.add(image, "far"), tar=image.layers[0])
+    assert ranges_asked(registry, digest(image.packed[0])) == [1, 80, *[1] * 20]
+
+
+def test_a_file_in_chunks(store, registry):
+    """skopeo cuts a large file into several frames, each with an entry."""
+    chunked = Chunked(NEW, chunk_size=2500)
+    assert sum(entry["type"] == "chunk" for entry in chunked.table["entries"]) == 120
+    assert pull(store, registry.add(chunked_image(chunked), "chunks"))["spared_bytes"] > len(BLOB) * 0.9
+
+
 @pytest.mark.parametrize("seed", range(40 if LONG else 3))
 def test_any_mix_of_old_and_new_files(store, registry, seed):
     rng, big = random.Random(seed), content(0, size=204800)
@@ -146,6 +170,23 @@ def test_through_the_service(store, registry, remote, connection):
         pulled = connection.wait(connection.start("PullImage", "sa{sv}", registry.add(image, "bus"), options))
         assert pulled["chain-id"] == image.chain_id and (pulled["spared-bytes"] == 0) == whole
         assert pulled["downloaded-bytes"] + pulled["spared-bytes"] == len(image.packed[0])
+
+
+def test_a_job_shows_its_bytes_and_can_be_cancelled(store, registry, connection):
+    before, release = state_of(store), threading.Event()
+    registry.on(GET_BLOB, several(lambda *_: release.wait(DEADLINE)))
+    job = connection.start("PullImage", "sa{sv}", registry.name, {"plain-http": True})
+    wait_until(lambda: len(registry.seen(GET_BLOB)) == 2, "the request for the files")
+
+    table = len(BLOB) - len(Chunked(NEW).frames) - 8
+    look = functools.partial(connection.call, "Wait", "t", 1000, path=job, interface=JOB)
+    wait_until(lambda: look()[2]["downloaded-bytes"] == table, "the table to be counted")
+    connection.call("Cancel", path=job, interface=JOB)
+    with raises("Cancelled"):
+        connection.wait(job)
+    release.set()
+    assert ranges_asked(registry) == [1, 3]
+    wait_until(lambda: state_of(store) == before, "the layer to go")
 
 
 @pytest.mark.parametrize("damaged, requests", [([10], [1, 3, 1]), (range(5, 60), [1, 3, *[1] * 33])])
@@ -312,6 +353,19 @@ def test_a_table_that_lies_changes_nothing(store, registry, lie):
     name = registry.add(chunked_image(chunked), "lie")
     pull(store, name, warning=f"downloading all of it: .*{LIES[lie][1]}")
     store.run("check", "--deep")
+
+
+@pytest.mark.skipif(not LONG, reason="long")
+@pytest.mark.parametrize("limit", ["more than 1000000 files", "more than 128 MiB of headers"])
+def test_limits_on_memory(store, registry, limit):
+    chunked = Chunked(NEW)
+    chunked.frames += skippable(bytes(16 << 20))
+    if "files" in limit:
+        file = {"type": "reg", "size": 1, "digest": digest(b"a")}
+        chunked.table["entries"] = [file | {"offset": n, "endOffset": n + 1} for n in range(1000001)]
+    else:
+        chunked.split += [segment(b"x" * (1 << 20))] * 129
+    pull(store, registry.add(chunked_image(chunked), "large"), warning=limit)
 
 
 @pytest.mark.parametrize("name, change, warning", [

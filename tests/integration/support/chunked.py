@@ -21,6 +21,10 @@ def frame(data):
     return room.raw[:size]
 
 
+def skippable(data):
+    return struct.pack("<II", 0x184d2a50, len(data)) + data
+
+
 def segment(data):
     return {"type": 2, "payload": base64.b64encode(data).decode()}
 
@@ -28,7 +32,7 @@ def segment(data):
 class Chunked:
     """Change `table`, `split` (its lines) or `frames` (the blob before them) at will, before finish()."""
 
-    def __init__(self, tar):
+    def __init__(self, tar, chunk_size=1 << 30):
         self.tar, self.frames, self.split, self.files = tar, bytearray(), [], {}
         self.table = {"version": 1, "entries": []}
         done = 0
@@ -36,12 +40,16 @@ class Chunked:
             self.add_segment(tar[done:member.offset_data])
             done = member.offset_data + member.size
             entry = {"type": "reg" if member.isreg() else "other", "name": member.name}
+            self.table["entries"].append(entry)
             if content := tar[member.offset_data:done]:
                 entry |= {"size": member.size, "digest": digest(content), "offset": len(self.frames)}
-                self.frames += frame(content)
+                for start in range(0, member.size, chunk_size):
+                    if start:
+                        self.table["entries"].append({"type": "chunk", "name": member.name,
+                                                      "offset": len(self.frames), "chunkOffset": start})
+                    self.frames += frame(content[start:start + chunk_size])
                 entry["endOffset"] = len(self.frames)
                 self.files[member.name] = entry
-            self.table["entries"].append(entry)
             self.split.append({"type": 1, "name": member.name, "size": member.size, "payload": None})
         self.add_segment(tar[done:])
 
@@ -61,7 +69,7 @@ class Chunked:
         for text in texts:
             packed = frame(text)
             places.append(f"{len(blob) + 8}:{len(packed)}:{len(text)}")
-            blob += struct.pack("<II", 0x184d2a50, len(packed)) + packed
+            blob += skippable(packed)
         return blob, {PREFIX + "manifest-checksum": digest(frame(texts[0])),
                       PREFIX + "manifest-position": places[0] + ":1", PREFIX + "tarsplit-position": places[1]}
 
