@@ -14,6 +14,7 @@
 struct stored_files {
         struct donors *donors;
         int data_fd;
+        const atomic_bool *stopped; /* may be NULL */
 };
 
 struct search {
@@ -50,6 +51,11 @@ void stored_files_freep(struct stored_files **files)
         free(TAKE_PTR(*files));
 }
 
+void stored_files_stop_on(struct stored_files *files, const atomic_bool *stopped)
+{
+        files->stopped = stopped;
+}
+
 static int take_any(void *userdata, const struct donor *donor)
 {
         (void) userdata, (void) donor;
@@ -61,8 +67,10 @@ bool stored_files_may_have(const struct stored_files *files, const struct digest
         return donors_find(files->donors, donor_key(digest), take_any, NULL) > 0;
 }
 
-static bool has_content(int fd, const struct digest *digest, uint64_t size)
+static bool has_content(int fd, const struct search *search)
 {
+        const atomic_bool *stopped = search->files->stopped;
+        const uint64_t size = search->size;
         _cleanup_(hasher_freep) struct hasher *hasher = NULL;
         char buffer[32 << 10];
         struct digest found;
@@ -75,11 +83,11 @@ static bool has_content(int fd, const struct digest *digest, uint64_t size)
         for (uint64_t offset = 0; offset < size; offset += sizeof(buffer)) {
                 const ssize_t n = MIN(size - offset, sizeof(buffer));
 
-                if (pread_all(fd, buffer, n, offset) != n)
+                if ((stopped && *stopped) || pread_all(fd, buffer, n, offset) != n)
                         return false;
                 hasher_update(hasher, buffer, n);
         }
-        return hasher_finish(hasher, &found) >= 0 && digest_equal(&found, digest);
+        return hasher_finish(hasher, &found) >= 0 && digest_equal(&found, search->digest);
 }
 
 static int try_file(void *userdata, const struct donor *donor)
@@ -92,7 +100,7 @@ static int try_file(void *userdata, const struct donor *donor)
 
         fd = openat(search->files->data_fd, DATA_PATH(donor->layer, donor->number) + 1,
                     O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOATIME);
-        if (fd < 0 || !has_content(fd, search->digest, search->size))
+        if (fd < 0 || !has_content(fd, search))
                 return 0;
 
         search->fd = TAKE_FD(fd);

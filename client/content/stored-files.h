@@ -11,6 +11,9 @@ struct stored_files;
 int stored_files_new(const lamina_store *store, struct stored_files **ret);
 void stored_files_freep(struct stored_files **files);
 
+/* From now on, reading a file ends as soon as `*stopped` is set, and finds nothing. */
+void stored_files_stop_on(struct stored_files *files, const atomic_bool *stopped);
+
 /* Whether the donor index knows of such a file. Reads none, so it is only a hint. */
 bool stored_files_may_have(const struct stored_files *files, const struct digest *digest);
 

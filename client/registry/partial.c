@@ -198,6 +198,8 @@ static int prepare(struct partial *partial, lamina_store *store, struct endpoint
         if (r < 0 || !partial->stored)
                 return r;
 
+        stored_files_stop_on(partial->stored, &observer->stopped);
+
         r = ranged_blob_new(endpoints, &layer->blob, &partial->blob);
         if (r >= 0)
                 r = file_fetch_contents(partial->blob, &layer->chunked, observer, &partial->contents);
