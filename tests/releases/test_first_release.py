@@ -3,6 +3,7 @@
 # ctest-labels: crash
 # ctest-timeout: 900
 import concurrent.futures
+import itertools
 import os
 import random
 import re
@@ -158,6 +159,24 @@ def test_both_share_a_live_store_under_kills(programs, store, busybox_tar):
     store.run("rm", "--force", *(name for worker in workers for name in worker.labels), "box")
     old.run("check")
     assert os.listdir(store.root / "layers") == mount_points(store.root) == []
+
+
+@pytest.mark.parametrize("watching", ["first", "this"])
+def test_a_watcher_hears_both_releases(programs, store, scratch, watching):
+    old, heard = OldStore(store.root, programs), scratch / "heard"
+    old.run("create", "work")
+    signs = (f"sign-{number}" for number in itertools.count())
+
+    with open(heard, "wb") as output:
+        watcher = (old if watching == "first" else store).start("events", stdout=output)
+    with watcher:
+        try:
+            wait_until(lambda: (old.run("create", next(signs)), heard.read_text())[1], "the watcher to begin")
+            for number, release in enumerate([store, old, store, store]):
+                release.run("create", f"news-{number}")
+                wait_until(lambda: f"news-{number}" in heard.read_text(), "the event")
+        finally:
+            watcher.terminate()
 
 
 def test_a_job_commits_through_its_service(programs, bus, store, busybox_tar):
