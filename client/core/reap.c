@@ -202,6 +202,7 @@ void reap_now_and_then(lamina_store *store)
         uint64_t seen = atomic_load(last);
         uint32_t now = clock_msec();
 
+        kept_mount_expire(store, 0);
         if (now - (uint32_t) seen >= UPKEEP_INTERVAL_MSEC && atomic_compare_exchange_strong(last, &seen, now))
                 reap_some(store);
 }
