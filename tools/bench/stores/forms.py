@@ -186,21 +186,22 @@ def large_index(debian: Path, rounds: int) -> Table:
     return table
 
 
-def compare(peers: Path, names: list[str], rounds: int) -> list[Table]:
+def compare(peers: Path, names: list[str], rounds: int) -> Iterator[Table]:
     debian, packages = peers / "debian.tar.gz", make_packages(WORK / "packages.tar.gz")
-    tables = []
     for title, first in ("Debian", debian), ("a tree of packages", packages):
         second = make_rebuild(first, WORK / "rebuild.tar.gz")
-        tables.append(Table(f"A rebuild of {title}"))
+        table = Table(f"A rebuild of {title}")
         for _ in range(rounds):
             for form in FORMS:
-                rebuild_in_lamina(tables[-1], form, first, second)
+                rebuild_in_lamina(table, form, first, second)
         for name in names:
-            rebuild_in_peer(tables[-1], name, peers / PEERS[name], first, second)
+            rebuild_in_peer(table, name, peers / PEERS[name], first, second)
+        yield table
 
     for title, measure in ("Using an image", use_image), ("The workload in each form", phases):
-        tables.append(Table(title))
+        table = Table(title)
         for _ in range(rounds):
             for form in FORMS:
-                measure(tables[-1], form, debian)
-    return [*tables, large_index(debian, rounds)]
+                measure(table, form, debian)
+        yield table
+    yield large_index(debian, rounds)

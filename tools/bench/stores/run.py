@@ -9,7 +9,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import alone
@@ -70,7 +70,7 @@ def main() -> None:
         PATH=f"{BUILD}/bin:/usr/bin:/usr/sbin", LAMINA_ROOT=str(machine.STORE), LAMINA_BUS="none"
     )
 
-    parts: dict[str, Callable[[], list[report.Table]]] = {
+    parts: dict[str, Callable[[], Iterable[report.Table]]] = {
         "ext4": lambda: beside_peers.workload(output, peers, "ext4", rounds),
         "xfs": lambda: beside_peers.workload(output, peers, "xfs", rounds),
         "import": lambda: beside_peers.imports(output, rounds),
@@ -89,12 +89,11 @@ def main() -> None:
     print(note, flush=True)
 
     for part in options.parts or PARTS:
-        tables = parts[part]()
-        for table in tables:
+        for number, table in enumerate(parts[part]()):
             table.show()
             results[table.title] = table.to_json()
-        if part == "ext4":
-            (output / "chart.svg").write_text(report.chart(tables[0], note))
+            if part == "ext4" and number == 0:
+                (output / "chart.svg").write_text(report.chart(table, note))
         (output / "results.json").write_text(json.dumps({"method": note, "tables": results}, indent=1))
 
 
