@@ -296,6 +296,29 @@ int *lamina_push*(lamina_store \*_store_, const char \*_ref_, const char \*_imag
 	_downloaded_bytes_ and _spared_bytes_.
 	A push sends the manifest that the image came as if it can, and warns if not.
 
+int *lamina_stream_open*(lamina_store \*_store_, const char \*_image_, const struct lamina_pull_options \*_options_, lamina_stream \*\*_ret_)++
+void *lamina_stream_close*(lamina_stream \*_stream_)
+	Begin a pull that goes on in threads of this process, and stop it without
+	waiting. The first returns once the image's metadata is there, and from then
+	on files that are opened are fetched first. An image that cannot be streamed,
+	as for a client of the service, is pulled before it returns, with a warning.
+	All that _options_ points to is used until the stream is closed, which closing
+	the store also does. What has arrived by then stays for a later pull.
+
+const char \**lamina_stream_parent*(lamina_stream \*_stream_)++
+const char \**lamina_stream_digest*(const lamina_stream \*_stream_)
+	The _parent_ to give to *lamina_create*(), and the image's digest. Until the
+	image is whole, the new layer must be volatile, and only a process that streams
+	the image can mount it, in the mount namespace that it opened the stream in;
+	others get *-ENODATA*. A commit, a checkpoint, a diff and an export wait for the
+	image, and give *-ENODATA* if nobody is streaming it.
+
+int *lamina_stream_wait*(lamina_stream \*_stream_, uint64_t _timeout_usec_)
+	Gives 0 once the image is whole and tagged, *-EINPROGRESS* if it is not within
+	the time, or why the pull has failed. With a timeout other than 0 it first
+	starts a failed pull anew. *-EILSEQ* is final: the files that were shown do not
+	give the image's DiffID.
+
 int *lamina_push_index*(lamina_store \*_store_, const char \*const \*_refs_, const char \*_image_, const struct lamina_push_options \*_options_, char \*_ret_digest_)
 	Pushes the NULL-terminated _refs_, each for another platform, and an index of
 	them as _image_. _ret_digest_ gets the index's digest.

@@ -9,6 +9,7 @@
 #include "change/lineage.h"
 #include "checkpoint/delta.h"
 #include "checkpoint/merge.h"
+#include "content/arriving.h"
 #include "content/reset.h"
 #include "core/handle.h"
 #include "core/resolve.h"
@@ -267,6 +268,9 @@ static int begin(struct checkpoint *checkpoint, lamina_layer *layer)
                 return error_set(-EINVAL, "it is not a writable layer");
         if (r >= 0 && checkpoint->options->tag)
                 r = tag_check(store, checkpoint->options->tag, NULL);
+        if (r >= 0)
+                r = arriving_await(store, layer->id, checkpoint->options->progress,
+                                   checkpoint->options->userdata);
         if (r >= 0)
                 r = lineage_load(layer, NULL, &checkpoint->lineage);
         if (r < 0)

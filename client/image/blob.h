@@ -69,6 +69,9 @@ struct origin {
         int (*open_partial)(struct origin *origin, const struct manifest_layer *layer,
                             struct blob_reader **ret);
 
+        /* Is told that such a tar was not the layer's, before the whole blob is tried. May be NULL. */
+        void (*partial_refuted)(struct origin *origin);
+
         /* Whether a blob is there. NULL for an origin where asking costs a round trip. */
         bool (*has)(struct origin *origin, const struct blob *blob);
 

@@ -169,9 +169,12 @@ static int feed(struct layer_job *job, const struct import_request *request, lam
          * the table could put that in a config, and so get files of which they knew only the digests.
          */
         if (r < 0 && job->is_partial) {
-                r = give_up_partial(job, r,
-                                    r == -EBADMSG && !job->read_failed ? "its table does not describe it"
-                                                                       : lamina_last_error());
+                struct origin *origin = job->stacking->install->origin;
+                const bool refuted = r == -EBADMSG && !job->read_failed;
+
+                if (refuted && origin->partial_refuted)
+                        origin->partial_refuted(origin);
+                r = give_up_partial(job, r, refuted ? "its table does not describe it" : lamina_last_error());
                 if (r == 0) {
                         blob_reader_freep(&job->reader);
                         r = transfer_import_layer(store, request, ret);

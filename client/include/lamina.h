@@ -26,4 +26,5 @@
 #include <lamina/registry.h>
 #include <lamina/snapshot.h>
 #include <lamina/store.h>
+#include <lamina/stream.h>
 #include <lamina/transfer.h>

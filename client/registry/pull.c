@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* A registry as the origin of an image's blobs. Unpacking them is the same as for an archive. */
+#include "registry/pull.h"
+
 #include <string.h>
 #include <sys/param.h>
 
@@ -12,12 +14,8 @@
 #include "layer/tag.h"
 #include "registry/download.h"
 #include "registry/partial.h"
-
-struct puller {
-        struct origin origin;
-        lamina_store *store;
-        struct endpoint *endpoints;
-};
+#include "registry/streaming.h"
+#include "shm/crash.h"
 
 struct memory_reader {
         struct blob_reader reader;
@@ -152,37 +150,75 @@ static int read_root(struct puller *puller, const struct reference *reference, s
         return r < 0 ? error_prefix(r, "its manifest") : 0;
 }
 
-static int resolve(struct puller *puller, const struct reference *reference, const char *platform,
-                   struct manifest **ret)
+int puller_init(struct puller *puller, lamina_store *store, const struct endpoint_setup *setup,
+                const struct lamina_pull_options *options)
 {
+        *puller = (struct puller){
+                .origin = { .open = puller_open,
+                            .open_partial = options->flags & LAMINA_PULL_WHOLE ? NULL : puller_open_partial,
+                            .step = "download",
+                            .observer = setup->observer },
+                .store = store,
+                .setup = setup,
+                .options = options,
+        };
+        return (options->tag ? tag_check_usable(store, options->tag) : 0)
+                       ?: endpoints_new(setup, &puller->endpoints);
+}
+
+void puller_done(struct puller *puller, bool succeeded)
+{
+        const struct observer *observer = puller->origin.observer;
+        const struct lamina_counts counts = {
+                .struct_size = sizeof(counts),
+                .pulls = succeeded,
+                .downloaded_bytes = observer->downloaded,
+                .spared_bytes = observer->spared,
+                .cache_hits = observer->layers_found,
+                .cache_misses = observer->layers_fetched,
+        };
+        KEEP_ERROR();
+
+        endpoints_freep(&puller->endpoints);
+        if (succeeded || counts.downloaded_bytes > 0)
+                (void) lamina_store_count(puller->store, &counts);
+}
+
+int puller_resolve(struct puller *puller, struct manifest **ret)
+{
+        const struct lamina_pull_options *options = puller->options;
+        const struct reference *reference = &puller->setup->reference;
         _cleanup_document_ struct document root = { 0 };
+        _cleanup_manifest_ struct manifest *image = NULL;
+        char name[REFERENCE_TEXT_SIZE];
         struct chooser chooser;
         int r;
 
-        r = chooser_init(&chooser, &puller->origin, platform);
+        r = chooser_init(&chooser, &puller->origin, options->platform);
         if (r >= 0)
                 r = read_root(puller, reference, &root);
-        return r < 0 ? r : chooser_resolve(&chooser, &root, ret);
+        if (r >= 0)
+                r = chooser_resolve(&chooser, &root, &image);
+        if (r >= 0 && !(options->flags & LAMINA_PULL_EPHEMERAL))
+                r = manifest_add_tag(image, reference_format(reference, name));
+        if (r >= 0 && options->tag)
+                r = manifest_add_tag(image, options->tag);
+        if (r < 0)
+                return r;
+
+        *ret = TAKE_PTR(image);
+        return 0;
 }
 
-static int pull(lamina_store *store, const struct endpoint_setup *setup,
-                const struct lamina_pull_options *options, lamina_layer **ret)
+int puller_install(struct puller *puller, const struct manifest *image, lamina_layer **ret)
 {
-        _cleanup_(endpoints_freep) struct endpoint *endpoints = NULL;
-        _cleanup_manifest_ struct manifest *image = NULL;
+        const struct lamina_pull_options *options = puller->options;
         _cleanup_layer_ lamina_layer *top = NULL;
-        char name[REFERENCE_TEXT_SIZE], repository[REFERENCE_TEXT_SIZE];
-        struct puller puller = { { .open = puller_open,
-                                   .open_partial =
-                                           options->flags & LAMINA_PULL_WHOLE ? NULL : puller_open_partial,
-                                   .step = "download",
-                                   .observer = setup->observer },
-                                 store,
-                                 NULL };
+        char repository[REFERENCE_TEXT_SIZE];
         const struct install install = {
-                .store = store,
-                .origin = &puller.origin,
-                .repository = reference_format_name(&setup->reference, repository),
+                .store = puller->store,
+                .origin = &puller->origin,
+                .repository = reference_format_name(&puller->setup->reference, repository),
                 .import_flags =
                         (options->flags & LAMINA_PULL_NO_SYNC ? LAMINA_IMPORT_NO_SYNC : 0) |
                         (options->flags & LAMINA_PULL_SQUASH_OWNERS ? LAMINA_IMPORT_SQUASH_OWNERS : 0) |
@@ -196,24 +232,14 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
         };
         int r;
 
-        r = options->tag ? tag_check_usable(store, options->tag) : 0;
-        if (r >= 0)
-                r = endpoints_new(setup, &endpoints);
-        if (r < 0)
-                return r;
-
-        puller.endpoints = endpoints;
-        r = resolve(&puller, &setup->reference, options->platform, &image);
-        if (r >= 0 && (options->flags & LAMINA_PULL_EPHEMERAL))
+        if (options->flags & LAMINA_PULL_EPHEMERAL)
                 return install_layers(&install, image, ret);
-        if (r >= 0)
-                r = manifest_add_tag(image, reference_format(&setup->reference, name));
-        if (r >= 0 && options->tag)
-                r = manifest_add_tag(image, options->tag);
-        if (r >= 0)
-                r = install_images(&install, image, &top);
+
+        r = install_images(&install, image, &top);
         if (r < 0)
                 return r;
+        CRASH_POINT("arriving-image-whole");
+        stream_retire(puller->store, image);
 
         /* Whoever pulls is about to create, and a full disk must not take the image away in between. */
         if (top)
@@ -221,26 +247,12 @@ static int pull(lamina_store *store, const struct endpoint_setup *setup,
         return handle_give(&top, ret);
 }
 
-static void count(lamina_store *store, const struct observer *observer, bool succeeded)
-{
-        const struct lamina_counts counts = {
-                .struct_size = sizeof(counts),
-                .pulls = succeeded,
-                .downloaded_bytes = observer->downloaded,
-                .spared_bytes = observer->spared,
-                .cache_hits = observer->layers_found,
-                .cache_misses = observer->layers_fetched,
-        };
-        KEEP_ERROR();
-
-        if (succeeded || counts.downloaded_bytes > 0)
-                (void) lamina_store_count(store, &counts);
-}
-
 int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull_options *given,
                 lamina_layer **ret)
 {
         struct lamina_pull_options options;
+        _cleanup_manifest_ struct manifest *manifest = NULL;
+        struct puller puller;
         struct observer observer;
         struct endpoint_setup setup = { .observer = &observer };
         char name[REFERENCE_TEXT_SIZE];
@@ -263,7 +275,9 @@ int lamina_pull(lamina_store *store, const char *image, const struct lamina_pull
                 return error_prefix(r, "cannot pull");
 
         observer = (struct observer) OBSERVER_INIT(options);
-        r = pull(store, &setup, &options, ret);
-        count(store, &observer, r >= 0);
+        r = puller_init(&puller, store, &setup, &options) ?: puller_resolve(&puller, &manifest);
+        if (r >= 0)
+                r = puller_install(&puller, manifest, ret);
+        puller_done(&puller, r >= 0);
         return r < 0 ? error_prefix(r, "cannot pull \"%s\"", reference_format(&setup.reference, name)) : 0;
 }

@@ -157,13 +157,15 @@ static void drop_layer(struct job *job, const struct plan *plan)
         lamina_release(TAKE_PTR(job->layer));
 }
 
-static void note_image(struct job *job)
+static void note_image(struct job *job, const struct plan *plan)
 {
         struct lamina_image_info image = { .struct_size = sizeof(image) };
         struct lamina_info info = { .struct_size = sizeof(info) };
 
-        if (lamina_stat_id(job->cli->store, lamina_layer_id(job->layer), &info) >= 0 &&
-            lamina_image_stat_id(job->cli->store, info.image_id, &image) >= 0)
+        if (plan->pull.stream)
+                snprintf(job->image, sizeof(job->image), "%s", lamina_stream_digest(plan->pull.stream));
+        else if (lamina_stat_id(job->cli->store, lamina_layer_id(job->layer), &info) >= 0 &&
+                 lamina_image_stat_id(job->cli->store, info.image_id, &image) >= 0)
                 memcpy(job->image, image.digest, sizeof(job->image));
 }
 
@@ -273,7 +275,7 @@ static int report_commit(const struct job *job, const struct plan *plan, const l
         return fail_errno(errno, "cannot write \"%s\"", option_value(job->cli, "commit-report"));
 }
 
-static int commit(const struct job *job, const struct plan *plan)
+static int commit(const struct job *job, struct plan *plan)
 {
         struct lamina_commit_options options = commit_options(job, plan);
         _cleanup_(lamina_releasep) lamina_layer *top = NULL;
@@ -287,7 +289,7 @@ static int commit(const struct job *job, const struct plan *plan)
         if (!follow_parent(plan->front, SIGTERM))
                 return EXIT_OWN_FAILURE;
 
-        r = lamina_commit(job->layer, &options, &top, &image_id);
+        r = job_stream_wait(&plan->pull) ?: lamina_commit(job->layer, &options, &top, &image_id);
         progress_clear();
         if (r >= 0)
                 return plan->report_fd >= 0 && report_commit(job, plan, top, image_id) != 0 ? EXIT_OWN_FAILURE
@@ -378,11 +380,11 @@ static int provide_directories(struct job *job, struct plan *plan)
 
 static int pull_images(struct job *job, struct plan *plan)
 {
-        int r = plan->in_place ? 0 : job_pull(job->cli, &plan->pull, &job->ref);
+        int r = 0;
 
         for (size_t i = 0; i < plan->extra_mounts.n && r == 0; i++)
                 r = job_pull(job->cli, &plan->pull, &plan->extra_mounts.items[i].ref);
-        return r;
+        return r != 0 || plan->in_place ? r : job_pull_own(job->cli, &plan->pull, &job->ref);
 }
 
 static int keep(struct cli *cli, struct plan *plan)
@@ -404,7 +406,7 @@ static int keep(struct cli *cli, struct plan *plan)
         }
 
         hidden_files_warn(&job, plan->create.files, n_given, plan->kind->covered, &plan->extra_mounts);
-        note_image(&job);
+        note_image(&job, plan);
         job.store_root = lamina_store_root(cli->store);
         status = run_in_tree(&job, plan);
         started = status >= 0;
@@ -417,6 +419,8 @@ static int keep(struct cli *cli, struct plan *plan)
         /* Lazily, which takes along whatever the program mounted inside. */
         if (lamina_unmount(job.mountpoint, LAMINA_UNMOUNT_LAZY) < 0)
                 warn("%s", lamina_last_error());
+        if (job_stream_check(&plan->pull) != 0)
+                status = EXIT_OWN_FAILURE;
         if (status == 0 && option_given(cli, "commit"))
                 status = commit(&job, plan);
 

@@ -3,6 +3,8 @@
 
 const struct cli_option job_pull_options[] = {
         { "pull", 0, "missing|always|never", "When to pull REF, and the images of --mount, first (never)" },
+        { "stream", 0, NULL,
+          "Start before REF has arrived, and fetch first what the command opens; implies --pull missing" },
         REGISTRY_OPTIONS(0),
         MIRROR_OPTION,
         {},
@@ -10,10 +12,15 @@ const struct cli_option job_pull_options[] = {
 
 int job_pull_parse(const struct cli *cli, struct job_pull *ret)
 {
-        unsigned policy = PULL_NEVER;
+        unsigned policy = option_given(cli, "stream") ? PULL_MISSING : PULL_NEVER;
 
         if (option_choice(cli, "pull", &policy) != 0)
                 return EXIT_USAGE;
+
+        if (option_given(cli, "stream") && policy == PULL_NEVER)
+                return fail_usage(cli, "--stream is a way to pull, and so cannot go with --pull never");
+        if (option_given(cli, "stream") && option_given(cli, "in-place"))
+                return fail_usage(cli, "--in-place takes a layer, and so has no image to --stream");
 
         ret->policy = policy;
         ret->front = getpid();
@@ -27,6 +34,7 @@ int job_pull_parse(const struct cli *cli, struct job_pull *ret)
 
 void job_pull_done(struct job_pull *pull)
 {
+        lamina_stream_close(TAKE_PTR(pull->stream));
         registry_access_done(&pull->access);
 }
 
@@ -44,11 +52,30 @@ bool job_pull_wanted(const struct cli *cli, const struct job_pull *pull, const c
                                 lamina_image_stat(cli->store, ref, &image) >= 0);
 }
 
+/* A stream's threads report while the keeper goes on. */
+static pthread_mutex_t display_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void set_quiet(struct job_pull *pull, bool quiet)
+{
+        LOCKED(&display_mutex);
+
+        pull->quiet = quiet;
+        progress_clear();
+}
+
+static void on_warning(void *userdata, const char *message)
+{
+        LOCKED(&display_mutex);
+
+        progress_warning(userdata, message);
+}
+
 static int on_progress(void *userdata, const struct lamina_progress *progress)
 {
         const struct job_pull *pull = userdata;
+        LOCKED(&display_mutex);
 
-        return getppid() != pull->front || progress_report(NULL, progress);
+        return !pull->quiet && (getppid() != pull->front || progress_report(NULL, progress));
 }
 
 static void on_loaded(void *userdata, const struct lamina_loaded *loaded)
@@ -65,7 +92,7 @@ struct lamina_pull_options job_pull_library_options(struct job_pull *pull)
                 .registry = &pull->access.options,
                 .loaded = on_loaded,
                 .progress = on_progress,
-                .warning = progress_warning,
+                .warning = on_warning,
                 .userdata = pull,
         };
 }
@@ -99,4 +126,42 @@ int job_pull(const struct cli *cli, struct job_pull *pull, char **ref)
         free(*ref);
         *ref = format_string("%s", pull->image);
         return 0;
+}
+
+int job_pull_own(const struct cli *cli, struct job_pull *pull, char **ref)
+{
+        struct lamina_pull_options options = job_pull_library_options(pull);
+        int r;
+
+        if (!option_given(cli, "stream") || !job_pull_wanted(cli, pull, *ref))
+                return job_pull(cli, pull, ref);
+
+        options.loaded = NULL;
+        progress_show();
+        r = lamina_stream_open(cli->store, *ref, &options, &pull->stream);
+        set_quiet(pull, true);
+        if (r < 0)
+                return getppid() == pull->front ? fail_library() : EXIT_FAILURE;
+
+        free(*ref);
+        *ref = format_string("%s", lamina_stream_parent(pull->stream));
+        return 0;
+}
+
+int job_stream_wait(struct job_pull *pull)
+{
+        int r;
+
+        if (!pull->stream)
+                return 0;
+
+        set_quiet(pull, false);
+        r = lamina_stream_wait(pull->stream, LAMINA_STREAM_FOREVER);
+        set_quiet(pull, true);
+        return r;
+}
+
+int job_stream_check(const struct job_pull *pull)
+{
+        return pull->stream && lamina_stream_wait(pull->stream, 0) == -EILSEQ ? fail_library() : 0;
 }

@@ -17,6 +17,9 @@ struct job_pull {
         struct registry_access access;
         pid_t front;                    /* a pull ends when this process does */
         char image[LAMINA_DIGEST_SIZE]; /* that was pulled last */
+
+        lamina_stream *stream;
+        bool quiet; /* the terminal is the program's */
 };
 
 /* In the front. */
@@ -31,3 +34,12 @@ struct lamina_pull_options job_pull_library_options(struct job_pull *pull);
 
 /* Pulls `*ref` if that is wanted, and then replaces it with the image's digest. */
 int job_pull(const struct cli *cli, struct job_pull *pull, char **ref);
+
+/* The same for the job's own image, which with --stream goes on arriving until job_pull_done(). */
+int job_pull_own(const struct cli *cli, struct job_pull *pull, char **ref);
+
+/* Waits for the rest of it, with progress. The caller reports a failure, which is the library's. */
+int job_stream_wait(struct job_pull *pull);
+
+/* Fails if the program may have been shown files that are not the image's. */
+int job_stream_check(const struct job_pull *pull);

@@ -48,8 +48,7 @@ void progress_show(void)
 void progress_clear(void)
 {
         if (display.n_lines > 0)
-                fprintf(stderr, "\r\033[%uA\033[J", display.n_lines);
-        display.n_lines = 0;
+                fprintf(stderr, "\r\033[%uA\033[J", TAKE_VALUE(display.n_lines, 0));
 }
 
 static void drop_finished(uint64_t now)
