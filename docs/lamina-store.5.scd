@@ -103,6 +103,9 @@ _blobs_
 	The registry blobs that the layer was pulled, imported or pushed as, so that a push can skip an upload. It is
 	only a hint, and may be lost or half written.
 
+_sources_, _claims_, _late_
+	See *ARRIVING LAYERS*.
+
 _config_
 	An image's config.
 
@@ -245,7 +248,7 @@ The fixed part:
 |  2
 :  the depth, which is 1 for a layer without a parent
 |  4
-:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer, 0x40 it has the shared form, 0x80 its stack was handed out as directories, 0x1000 committed and not yet pushed, 0x2000 pulled or pushed, 0x4000 this tag or image was named when lamina.keep was set, 0x100 its parent was the top of several images, 0x200 of none, 0x10000 a checkpoint made this layer, 0x20000 a writable layer, recorded as a view, whose rollback has yet to empty its directory, 0x40000 in memory
+:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer, 0x40 it has the shared form, 0x80 its stack was handed out as directories, 0x1000 committed and not yet pushed, 0x2000 pulled or pushed, 0x4000 this tag or image was named when lamina.keep was set, 0x100 its parent was the top of several images, 0x200 of none, 0x10000 a checkpoint made this layer, 0x20000 a writable layer, recorded as a view, whose rollback has yet to empty its directory, 0x40000 in memory, 0x100000 arriving, 0x200000 arriving, and found not to give its DiffID
 |  8
 :  the parent's id: for an image its top layer, for a tag its image, for a mount its layer
 |  8
@@ -320,6 +323,28 @@ by key: a key, a layer's id, and a file's number (4 bytes). Then come the lowest
 R numbers of 4 bytes, and a trailer: the number of donors (4), R (4), and "LAMINA-I". Number I of the R is the position
 of the first donor for which (key >> 32) \* R >> 32 is at least I. Runs are hints: a donor may be gone or wrong, and a
 run may be lost. An import holds a *flock*(2) on _data_ while it checks that it has seen every run, and names its own.
+
+# ARRIVING LAYERS
+
+A layer of an image that is being streamed is committed, volatile and shared, with the flag 0x100000. It has no DiffID.
+Its name is _arriving-_ and 32 hexadecimal digits of a hash of the DiffIDs and the tables' digests of its chain, and for
+an image's top layer also of the config's digest. Only that top one is pinned, and it has the image's _config_.
+
+It is as other shared layers, with its files in _data/ID_, but any data file may be missing, the reassembly record has 0
+for each checksum, and its size on the disk leaves out the data files. Any client that holds it may add a data file, by
+linking one that it has compared with its SHA-256.
+
+_sources_
+	For each data file, its SHA-256 and four 64-bit numbers in the machine's byte order: its size, its place in the
+	tar, and the start and the end of its frames in the blob.
+
+_claims_
+	Who is fetching which file just now. Only a hint.
+
+_late/ID/N_
+	In the top one: a hard link to each data file of the chain that a reader has waited for.
+
+Once the store has the image, the top one loses its pin, and gets the image's top layer as the one whose files it uses.
 
 # ORDER OF WRITES
 

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """run and exec with --stream."""
+# ctest-labels: threads
 import contextlib
 import os
 import signal
@@ -13,7 +14,7 @@ from support.chunked import Chunked
 from support.forms import store_of_form, stored_copies
 from support.images import Image, chain_id, tags_of
 from support.jobs import running
-from support.streams import BALLAST, STREAM, HoldingRegistry, content, held_layer
+from support.streams import BALLAST, STREAM, HoldingRegistry, content, held_layer, streaming_store
 from support.system import DEADLINE, wait_until
 
 NAMES = [f"file-{n}" for n in range(6)]
@@ -21,12 +22,7 @@ NAMES = [f"file-{n}" for n in range(6)]
 
 @pytest.fixture
 def store(scratch):
-    made = store_of_form(scratch / "store", "shared")
-    if not os.path.exists("/dev/fuse"):
-        pytest.skip("there is no /dev/fuse")
-    yield made
-    made.run("check", "--deep")
-    made.assert_settled()
+    yield from streaming_store(scratch)
 
 
 @pytest.fixture
@@ -329,6 +325,22 @@ def test_an_image_that_cannot_be_streamed_is_pulled_first(store, scratch, regist
     note = result.stderr.decode().splitlines()[0]
     assert "pulling the image first, as it cannot be streamed" in note and reason in note
     assert tags_of(store) == [name] and not arriving(store)
+
+
+def test_a_client_of_the_service_pulls_first(store, remote, registry, name):
+    registry.release()
+    result = remote.attempt("run", *STREAM, name, "cat", "/file-1")
+    assert (result.returncode, result.stdout.decode()) == (0, content("file-1")), result.stderr
+    assert b"cannot be streamed: cannot stream through the service" in result.stderr
+
+
+def test_a_hard_link_to_a_file_that_is_missing_is_pulled_first(store, registry, base):
+    registry.release()
+    top = Chunked(tars.make_tar(tars.hardlink("again", "file-2")))
+    name, _ = registry.publish(base, top)
+    result = store.attempt("run", *STREAM, name, "cat", "/again")
+    assert result.stdout.decode() == content("file-2") and b"cannot be streamed: layer 2" in result.stderr
+    assert_ordinary(store, name, base, top)
 
 
 @pytest.mark.parametrize("options", [["--view"], ["--memory"], ["--size", "32M"], ["--idmap", "0:1000:1000"],

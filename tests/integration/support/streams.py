@@ -1,11 +1,15 @@
 # SPDX-License-Identifier: Apache-2.0
 """A registry that serves a streamed job's own files, and holds back the rest until the test lets it go."""
 import collections
+import os
 import random
 import threading
 
+import pytest
+
 from support import tars
 from support.chunked import Chunked, chunked_image
+from support.forms import store_of_form
 from support.registries import FakeRegistry
 from support.system import DEADLINE
 
@@ -16,6 +20,16 @@ BALLAST = "ballast"
 def content(name, size=3000):
     """Text that does not compress."""
     return random.Random(name).randbytes(size // 2).hex()
+
+
+def streaming_store(scratch):
+    """For a fixture. In the end the store must be sound."""
+    store = store_of_form(scratch / "store", "shared")
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("there is no /dev/fuse")
+    yield store
+    store.run("check", "--deep")
+    store.assert_settled()
 
 
 def held_layer(*entries):

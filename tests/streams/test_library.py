@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: Apache-2.0
+"""<lamina/stream.h>, in a program that reads its own mount."""
+# ctest-labels: threads
+import errno
+import os
+import subprocess
+
+import pytest
+
+from support import tars
+from support.images import tags_of
+from support.streams import BALLAST, HoldingRegistry, content, held_layer, streaming_store
+from support.system import DEADLINE, wait_until
+
+LAYER = held_layer(*(tars.file(name, content(name)) for name in ("one", "two")))
+FOREVER = 2 ** 64 - 1
+
+
+class Client(subprocess.Popen):
+    def send(self, line):
+        print(line, file=self.stdin, flush=True)
+
+    def attempt(self, line):
+        self.send(line)
+        code, _, text = self.stdout.readline().rstrip("\n").partition(" ")
+        return int(code), text
+
+    def call(self, line):
+        code, text = self.attempt(line)
+        assert code == 0, f"{line}: {text}"
+        return text
+
+    def mount(self):
+        for line in "open", "create-ephemeral job", "mount":
+            self.call(line)
+
+
+@pytest.fixture
+def store(scratch):
+    yield from streaming_store(scratch)
+
+
+@pytest.fixture
+def registry():
+    with HoldingRegistry() as started:
+        yield started
+
+
+@pytest.fixture
+def client(store, registry):
+    name, _ = registry.publish(LAYER)
+    with Client(["stream-client", name], env=os.environ | {"LAMINA_ROOT": str(store.root)},
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as started:
+        yield started
+        started.stdin.close()
+        assert started.wait(DEADLINE) in (0, -9)
+
+
+def test_from_the_start_to_a_whole_image(store, registry, client):
+    assert client.attempt("open 4")[0] == errno.EINVAL
+    client.mount()
+    assert client.call("read two") == content("two")
+    assert [client.attempt(f"wait {usec}")[0] for usec in (0, 1000)] == [errno.EINPROGRESS] * 2
+    assert client.attempt("create lasting")[0] == errno.EINVAL
+
+    registry.release()
+    client.call(f"wait {FOREVER}")
+    assert "short" in tags_of(store) and store.json("images")[0]["digest"] == client.call("digest")
+    client.call("create lasting")
+    assert store.inspect("lasting")["parent_id"] == store.inspect("short")["id"]
+
+    client.call("close")
+    assert client.call("read one") == content("one")
+
+
+def test_a_failed_pull_is_reported_and_a_wait_starts_it_anew(registry, client):
+    client.mount()
+    registry.on("/blobs/", lambda request: request.refuse(404, "blob unknown"))
+    registry.release()
+    code, message = client.attempt(f"wait {FOREVER}")
+    assert code == errno.ENOENT and "blob unknown" in message
+    assert client.attempt("wait 0")[0] == errno.ENOENT
+    assert client.attempt("read one")[0] == errno.EIO
+    assert client.attempt("commit")[0] == errno.ENODATA
+
+    registry.hooks.pop()
+    client.call(f"wait {FOREVER}")
+    assert client.call("read one") == content("one")
+    client.call("commit")
+
+
+def test_a_mount_that_outlives_its_stream_fails_closed(store, client):
+    client.mount()
+    client.call("read one")
+    store.fails("mount", "--read-only", "--idmap", "0:1000:10", "job", cause="not whole")
+    client.call("close")
+    assert client.call("read one") == content("one")
+    assert client.attempt("read two")[0] == errno.ENOTCONN
+
+
+def test_closing_the_store_ends_the_stream(store, registry, client):
+    client.mount()
+    wait_until(lambda: registry.waiting[BALLAST], "the background")
+    client.stdin.close()
+    assert client.wait(DEADLINE) == 0
+    assert store.json("status")["handles"] == 0
+
+
+def test_an_owner_that_waits_at_its_own_gate_can_be_killed(registry, client):
+    client.mount()
+    wait_until(lambda: registry.waiting[BALLAST], "the background")
+    registry.held.add("one")
+    client.send("read one")
+    wait_until(lambda: registry.waiting["one"] == 2, "the miss")
+    client.kill()
+    assert client.wait(DEADLINE) == -9
