@@ -106,11 +106,15 @@ static inline _Atomic uint64_t *store_variable(const lamina_store *store, enum v
 /* Whether the store can be used at all: it is not NULL, not a copy in a forked child, and not outdated. */
 static inline int store_check(const lamina_store *store)
 {
+        int r;
+
         if (!store)
                 return error_set(-EINVAL, "the store is NULL");
         if (store->forked)
                 return error_set(-ECHILD, "the store was opened before a fork (open it again in the child)");
-        return store->check_segment ? store->check_segment(store) : 0;
+
+        r = store->check_segment ? store->check_segment(store) : 0;
+        return r < 0 ? r : 0;
 }
 
 static inline int store_check_cursor(const lamina_store *store, const uint64_t *cursor)
