@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from machine import new_disk, run, timed
+from machine import new_disk, run, run_json, timed
 from report import Table
 
 CLIENTS_A_PROCESS = 100
@@ -105,19 +105,25 @@ def fill(library: ctypes.CDLL, count: int) -> None:
     os.sync()
 
 
-def images(library: Path, rounds: int) -> list[Table]:
+def images_in(library: Path, form: str, rounds: int) -> Table:
     """A prune empties the store, and filling it takes long, so that row is a single run."""
-    tables = {form: Table(f"Many images, in the {form} form") for form in ("shared", "directory")}
-    for form, table in tables.items():
-        for count in (1000, 10000):
-            case = f"{count:,} images"
-            with new_disk():
-                run("laminactl", "config", "--layer-form", form)
-                fill(ctypes.CDLL(str(library)), count)
-                for _ in range(rounds):
-                    table.add("du", case, timed("laminactl", "du"))
-                    table.add("prune --dry-run", case, timed("laminactl", "prune", "-n", "--keep-bytes=0"))
-                table.add("prune", case, timed("laminactl", "prune", "--keep-bytes=0"))
-                if run("laminactl", "ls", "--quiet"):
-                    raise SystemExit("prune has left layers")
-    return list(tables.values())
+    table = Table(f"Many images, in the {form} form")
+    for count in (1000, 10000):
+        case = f"{count:,} images"
+        with new_disk():
+            run("laminactl", "config", "--layer-form", form)
+            fill(ctypes.CDLL(str(library)), count)
+            for _ in range(rounds):
+                table.add("du", case, timed("laminactl", "du"))
+                table.add("prune --dry-run", case, timed("laminactl", "prune", "-n", "--keep-bytes=0"))
+
+            before = os.times()
+            table.add("prune", case, timed("laminactl", "prune", "--keep-bytes=0"))
+            table.add("prune, CPU time", case, 1000 * (sum(os.times()[2:4]) - sum(before[2:4])))
+            if run_json("laminactl", "status", "--json")["layers"]:
+                raise SystemExit("prune has left layers")
+    return table
+
+
+def images(library: Path, rounds: int) -> list[Table]:
+    return [images_in(library, form, rounds) for form in ("shared", "directory")]
