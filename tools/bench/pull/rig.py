@@ -73,6 +73,16 @@ def count_files() -> int:
     return sum(len(directories) + len(files) for _, directories, files in os.walk(TREE))
 
 
+def pack(patterns: list[str], tar: Path) -> Path:
+    """Makes a layer of installed packages' files."""
+    listed = subprocess.check_output(["dpkg-query", "-W", "-f", "${db-fsys:Files}", *patterns], text=True)
+    paths = [Path(line.strip()) for line in listed.splitlines()]
+    names = {path.parent.resolve() / path.name for path in paths if os.path.lexists(path)}
+    subprocess.run(["tar", "-cPf", tar, "--no-recursion", "--transform=flags=rh;s,^/,./,", "-T-"], check=True,
+                   input="\n".join(map(str, sorted(names))), text=True)
+    return tar
+
+
 def publish(layers: list[Path]) -> None:
     image = f"{WORK}/layout:bench"
     run("umoci", "init", "--layout", WORK / "layout")
@@ -98,13 +108,19 @@ def isolate() -> None:
 
 
 @contextlib.contextmanager
-def registry(layers: list[Path]) -> Iterator[None]:
-    """Serves an image of these layers as IMAGE."""
+def registry_on(directory: Path) -> Iterator[None]:
     (WORK / "registry.yml").write_text(json.dumps({
         "version": 0.1,
-        "storage": {"filesystem": {"rootdirectory": str(WORK / "registry")}},
+        "storage": {"filesystem": {"rootdirectory": str(directory)}},
         "http": {"addr": f"127.0.0.1:{PORT}"},
     }))
     with server(("127.0.0.1", PORT), "docker-registry", "serve", WORK / "registry.yml"):
+        yield
+
+
+@contextlib.contextmanager
+def registry(layers: list[Path]) -> Iterator[None]:
+    """Serves an image of these layers as IMAGE."""
+    with registry_on(WORK / "registry"):
         publish(layers)
         yield

@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Layers to measure sharing with: a tree of packages, a night's rebuild of a layer, and small images."""
+"""Layers to measure sharing with: a tree of packages, a night's rebuild of a layer, and small images.
+
+As a program, with two paths of gzipped tars, it writes the rebuild of the first to the second.
+"""
 import io
 import random
+import sys
 import tarfile
 from pathlib import Path
 
@@ -52,3 +56,7 @@ def make_application(path: Path, number: int) -> Path:
         for index in range(10):
             add_file(tar, f"opt/application-{number}/{index}", generator.randbytes(10000))
     return path
+
+
+if __name__ == "__main__":
+    make_rebuild(*map(Path, sys.argv[1:]))
