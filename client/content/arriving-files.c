@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "content/shared.h"
 #include "dedup/data-files.h"
+#include "shm/client.h"
 #include "shm/crash.h"
 #include "shm/wait.h"
 
@@ -133,17 +134,34 @@ int arriving_link_late(const struct arriving_files *files, uint64_t number, slot
         return 0;
 }
 
-bool arriving_is_claimed(const struct arriving_files *files, uint64_t number)
-{
-        uint64_t since = 0;
+struct claim {
+        uint64_t since_usec; /* 0 for none */
+        client_token holder;
+};
 
-        (void) pread_all(files->claims_fd, &since, sizeof(since), number * sizeof(since));
-        return since != 0 && clock_usec(CLOCK_MONOTONIC) - since < CLAIM_USEC;
+static bool is_alive(struct segment *segment, client_token token)
+{
+        const client_id id = client_of_token(token);
+
+        return id < client_limit(segment) && client_current_token(segment, id) == token &&
+               !client_probe(segment, id);
 }
 
-static void write_claim(const struct arriving_files *files, uint64_t number, uint64_t since)
+bool arriving_is_claimed(const struct arriving_files *files, uint64_t number)
 {
-        (void) pwrite_all(files->claims_fd, &since, sizeof(since), number * sizeof(since));
+        struct claim claim = { 0 };
+
+        (void) pread_all(files->claims_fd, &claim, sizeof(claim), number * sizeof(claim));
+        return claim.since_usec != 0 && clock_usec(CLOCK_MONOTONIC) - claim.since_usec < CLAIM_USEC &&
+               is_alive(files->store->segment, claim.holder);
+}
+
+static void write_claim(const struct arriving_files *files, uint64_t number, uint64_t since_usec)
+{
+        const struct segment *segment = files->store->segment;
+        const struct claim claim = { since_usec, client_current_token(segment, client_self(segment)) };
+
+        (void) pwrite_all(files->claims_fd, &claim, sizeof(claim), number * sizeof(claim));
 }
 
 void arriving_claim(const struct arriving_files *files, uint64_t number)

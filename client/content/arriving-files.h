@@ -36,7 +36,7 @@ int arriving_link_late(const struct arriving_files *files, uint64_t number, slot
 
 /*
  * A claim says that someone is fetching a file, or with the number 0 all that are missing. It only spares
- * downloads: two may both get one, and it lapses unless it is renewed, as when its process dies or stops.
+ * downloads: two may both get one, and it lapses when its process dies, or stops and so does not renew it.
  */
 bool arriving_is_claimed(const struct arriving_files *files, uint64_t number);
 void arriving_claim(const struct arriving_files *files, uint64_t number);
