@@ -169,8 +169,8 @@ static void print_totals(const struct series_totals *totals)
         for (enum action action = 0; action < N_ACTIONS; action++)
                 printf("%-12s %9u %9u\n", action_name(action), actions->done[action],
                        actions->killed[action]);
-        printf("%-12s %9u\n\n%u pulls were partial, and prunes took %u images.\n", "others",
-               totals->n_changes, actions->n_partial, actions->n_evicted);
+        printf("%-12s %9u\n\n%u pulls were partial, %u streams were mounted before they were whole, and prunes took %u images.\n",
+               "others", totals->n_changes, actions->n_partial, actions->n_early, actions->n_evicted);
 
         require_system(getrusage(RUSAGE_CHILDREN, &used));
         seconds = (double) (used.ru_utime.tv_sec + used.ru_stime.tv_sec) +
@@ -190,6 +190,12 @@ static unsigned count_untried(const struct plan *plan)
                         warnx("no %s was both finished and interrupted", action_name(action));
                         n++;
                 }
+
+        if (plan->n_series > 1 && (!plan->form || strcmp(plan->form, "shared") == 0) &&
+            (plan->totals->actions.n_partial == 0 || plan->totals->actions.n_early == 0)) {
+                warnx("no pull was partial, or no stream was mounted before it was whole");
+                n++;
+        }
         return n;
 }
 

@@ -101,22 +101,87 @@ static int forget_remote(lamina_store *store, unsigned number)
         return r == -ENOENT ? 0 : r;
 }
 
-static int pull(const struct step *step)
+static struct lamina_pull_options intend_pull(const struct step *step, unsigned number)
 {
-        const unsigned number = random() % N_REMOTE_IMAGES;
         const struct lamina_pull_options options = {
                 .struct_size = sizeof(options),
                 .registry = &remote_options,
                 .tag = step->image->text,
                 .labels = &keep,
                 .n_labels = random() % 2,
-                .loaded = count_partial,
-                .userdata = step->workload->counts,
         };
 
         intend(step, step->image, IMAGE, remote_image_files(number), options.n_labels > 0);
+        return options;
+}
+
+static int pull(const struct step *step)
+{
+        const unsigned number = random() % N_REMOTE_IMAGES;
+        struct lamina_pull_options options = intend_pull(step, number);
+
+        options.loaded = count_partial;
+        options.userdata = step->workload->counts;
         return lamina_pull(step->store, remote_image_name(number), &options, NULL)
                        ?: forget_remote(step->store, number);
+}
+
+static bool is_arriving(const char *name)
+{
+        return strncmp(name, "arriving-", strlen("arriving-")) == 0;
+}
+
+/* As a job would, while the image is still on its way. */
+static void read_streamed(const struct step *step, lamina_stream *stream, file_set expected)
+{
+        const struct lamina_create_options options = { .struct_size = sizeof(options),
+                                                       .flags = LAMINA_CREATE_EPHEMERAL };
+        lamina_mountpoint *mountpoint;
+        lamina_layer *layer;
+        file_set found;
+        char name[32];
+
+        (void) snprintf(name, sizeof(name), "job-of-%s", step->image->text);
+        require_ok(lamina_create(step->store, name, lamina_stream_parent(stream), &options, &layer));
+        require_ok(lamina_mount(layer, NULL, &mountpoint));
+        step->workload->counts->n_early += lamina_stream_wait(stream, 0) == -EINPROGRESS;
+
+        found = file_set_read(mountpoint);
+        require(found == expected, "a stream shows the files 0x%x, not 0x%x", found, expected);
+        require_ok(lamina_unmount(mountpoint, 0));
+        require_ok(lamina_release(layer));
+}
+
+static void reconcile(const struct image_workload *workload, lamina_store *store, struct name *name,
+                      bool rebooted);
+
+static int stream(const struct step *step)
+{
+        struct lamina_pull_options options;
+        unsigned number;
+        lamina_stream *stream;
+        bool gives_up;
+        int r;
+
+        do
+                number = random() % N_REMOTE_IMAGES;
+        while (!remote_image_is_chunked(number));
+
+        options = intend_pull(step, number);
+        r = lamina_stream_open(step->store, remote_image_name(number), &options, &stream);
+        if (r < 0)
+                return r;
+
+        read_streamed(step, stream, remote_image_files(number));
+        gives_up = random() % 4 == 0;
+        if (!gives_up)
+                require_ok(lamina_stream_wait(stream, LAMINA_STREAM_FOREVER));
+        lamina_stream_close(stream);
+
+        /* The image may have been finished all the same. */
+        if (gives_up)
+                reconcile(step->workload, step->store, step->image, false);
+        return forget_remote(step->store, number);
 }
 
 static int create(const struct step *step)
@@ -225,6 +290,7 @@ static const struct {
         unsigned weight;
 } actions[N_ACTIONS] = {
         [ACTION_PULL] = { "pull", pull, 2 },
+        [ACTION_STREAM] = { "stream", stream, 2 },
         [ACTION_CREATE] = { "create", create, 12 },
         [ACTION_WRITE] = { "write", change_file, 8 },
         [ACTION_COMMIT] = { "commit", commit, 3 },
@@ -413,10 +479,31 @@ static void require_all_needed(lamina_store *store)
         }
 }
 
+/* They stay for the next stream of their image. */
+static unsigned count_arriving(lamina_store *store)
+{
+        struct lamina_info layer = { .struct_size = sizeof(layer) };
+        unsigned n = 0;
+
+        for (uint64_t cursor = 0; lamina_layer_next(store, 0, &cursor, &layer) > 0;)
+                n += is_arriving(layer.name);
+        return n;
+}
+
+void image_workload_finish(lamina_store *store)
+{
+        const struct lamina_prune_options options = { .struct_size = sizeof(options),
+                                                      .flags = LAMINA_PRUNE_KEEP_BYTES };
+
+        require_ok(lamina_prune(store, &options, NULL));
+        require(count_arriving(store) == 0, "a prune has left arriving layers");
+}
+
 unsigned image_workload_verify(struct image_workload *workload, lamina_store *store, bool rebooted)
 {
-        unsigned n_layers = 0;
+        unsigned n_layers = count_arriving(store);
 
+        require(n_layers == 0 || !rebooted, "arriving layers have outlasted a power cut");
         for (struct desk *desk = workload->desks; desk < workload->desks + N_WORKERS; desk++) {
                 count_kill(workload, desk);
                 for (unsigned i = 0; i < N_NAMES; i++) {

@@ -98,6 +98,7 @@ void series_run(const struct series *series)
                 workload_verify(run.workload, &run.world, false);
         }
 
+        image_workload_finish(run.world.store);
         require_nothing_leaked(&run.world);
         series->totals->n_changes += workload_acknowledged(run.workload);
 }
