@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import KERNEL
+from support.forms import store_of_form
 from support.full_disk import use_up_inodes
 from support.jobs import running
 from support.store import Store
@@ -172,6 +173,18 @@ def test_a_layer_in_a_shared_store_takes_one_directory_of_the_disk(store):
 
 
 @pytest.mark.skipif(KERNEL < (6, 3), reason="tmpfs takes an id map since Linux 6.3")
+def test_it_outlasts_a_change_of_the_stores_form(store, scratch):
+    store_of_form(scratch / "probe", "shared")
+    store.run("create", "--memory", "work")
+    (store.mount("work") / "note").touch()
+    store.run("config", "--layer-form", "shared")
+    Path(store.json("status")["segment"]).unlink()
+
+    assert store.run("diff", "work") == "A /note"
+    store.run("rm", "--force", "work")
+    assert left_of_layers(store) == []
+
+
 def test_with_an_id_map(store, busybox):
     script = 'touch "$LAMINA_ROOTFS/new"; chown 100007 "$LAMINA_ROOTFS/new"'
     store.run("exec", "--memory", "--idmap", "0:100000:65536", "--commit", "made", "busybox", "sh", "-ec",

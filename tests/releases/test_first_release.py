@@ -211,6 +211,17 @@ def test_no_rollback_spoils_its_export(programs, store, busybox_tar):
     store.run("rollback", "--wait", "work", "box")
 
 
+def test_it_frees_a_layer_in_memory(programs, scratch):
+    store = store_of_form(scratch / "plain", "directory")
+    store.run("create", "--memory", "work")
+    (store.mount("work") / "note").touch()
+
+    old = OldStore(store.root, programs)
+    old.run("rm", "--force", "work")
+    old.assert_settled()
+    assert mount_points(store.root) == [] and not list(store.root.glob("layers/*"))
+
+
 def test_it_refuses_a_store_with_shared_layers(programs, scratch):
     store = store_of_form(scratch / "shared", "shared")
     before = store.contents()
