@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from support.arrivals import EIO, MODES, NEW, NEW_BYTES, Client, Tripwire
+from support.arrivals import EIO, FILES, MODES, NEW, NEW_BYTES, Client, Tripwire
 from support.arrivals import assert_sound, is_for_layer, registry_with_image, seeds, send_signal
 from support.arrivals import store_with_old_image
 from support.images import pack
@@ -150,6 +150,17 @@ def zeroed(request, rng):
     return request.reply_range(bytes(len(request.server.content[request.route])))
 
 
+def swapped(request, rng):
+    """Each file becomes another of its size, with the checksum after it, so that zstd finds nothing wrong."""
+    data = request.server.content[request.route]
+    changed = bytearray(data)
+    for size in {len(content) for content in FILES.values()} - {1}:
+        places = sorted({data.find(content) for content in FILES.values() if len(content) == size} - {-1})
+        for to, source in zip(places, places[1:] + places[:1]):
+            changed[to:to + size + 4] = data[source:source + size + 4]
+    return request.reply_range(bytes(changed))
+
+
 def cut_off(request, rng):
     return request.reply_range(request.server.content[request.route], cut_after=rng.randrange(2000))
 
@@ -205,8 +216,8 @@ def test_a_login_is_withdrawn(store, registry, rng, mode):
     assert_sound(store, registry.name, rng)
 
 
-@pytest.mark.parametrize("faults", [[flipped], [shifted, zeroed], [refusing_ranges]],
-                         ids=["flipped", "replaced", "refused"])
+@pytest.mark.parametrize("faults", [[flipped, shifted, zeroed], [swapped], [refusing_ranges]],
+                         ids=["damaged", "swapped", "refused"])
 @pytest.mark.parametrize("mode", MODES)
 def test_wrong_answers_from_some_request_on(store, registry, rng, mode, faults):
     used = misbehave(registry, rng, faults, range(rng.randrange(2, 4), 10**6))

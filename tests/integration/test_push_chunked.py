@@ -4,6 +4,7 @@
 import base64
 import io
 import json
+import os
 import re
 import struct
 import tarfile
@@ -95,6 +96,17 @@ def test_the_table_and_the_tar_split_give_the_tar(store, registry, case):
              *(it.get(key, 0) for key in numbers)) for it in entries] == \
         [(TYPES[it.type], "a" if case == "gnu-times" else it.name, it.linkname,
           it.devmajor, *(getattr(it, key) for key in numbers)) for it in members]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="there is no /dev/fuse")
+def test_lamina_can_use_each_table(scratch, registry):
+    """Only a stream has to, and it warns if it cannot."""
+    source, store = Store(scratch / "source"), store_of_form(scratch / "store", "shared")
+    source.run("import", "--tag", "it", "-", input=pack(Image(*DESCRIBABLE.values()).layout()))
+    push(source, registry, "it", *CHUNKED)
+    result = store.attempt("exec", "--plain-http", "--stream", "--commit", "whole", f"{registry.host}/app",
+                           "true")
+    assert (result.returncode, result.stderr) == (0, b"")
 
 
 def test_times_and_attributes_are_those_that_go_reads(store, registry):
