@@ -335,8 +335,8 @@ for each checksum, and its size on the disk leaves out the data files. Any clien
 linking one that it has compared with its SHA-256.
 
 _sources_
-	For each data file, its SHA-256 and four 64-bit numbers in the machine's byte order: its size, its place in the
-	tar, and the start and the end of its frames in the blob.
+	For each data file, its SHA-256 and five 64-bit numbers in the machine's byte order: its size, its place in the
+	tar, the start and the end of its frames in the blob, and its CRC-64.
 
 _claims_
 	Who is fetching which file just now. Only a hint.

@@ -17,6 +17,7 @@ struct chunked_file {
         uint64_t size;
         uint64_t position;   /* of its content in the tar */
         uint64_t start, end; /* of its frames in the blob */
+        uint64_t crc;        /* CRC-64/ISO, as the tar-split states it, or 0 */
 };
 
 /* Never changes, so threads may share it. */

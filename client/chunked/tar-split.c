@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /* Reading the tar-split, and keeping its bytes. They are mostly zeros, so they are kept as runs. */
+#include <endian.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
@@ -87,12 +88,17 @@ static int disagree(void)
 static int place_file(struct split *split, uint64_t size)
 {
         struct chunked_contents *contents = split->contents;
+        uint64_t crc = 0;
 
         if (split->n_placed == contents->n_files || contents->files[split->n_placed].size != size)
                 return disagree();
         if (contents->tar_size + size > INT64_MAX / 2)
                 return error_set(-EFBIG, "its files are impossibly large");
 
+        if (split->payload.size == sizeof(crc))
+                memcpy(&crc, split->payload.data, sizeof(crc));
+
+        contents->files[split->n_placed].crc = be64toh(crc);
         contents->files[split->n_placed++].position = contents->tar_size;
         contents->tar_size += size;
         return 0;
@@ -117,8 +123,7 @@ static int scan_payload(struct split *split)
         return 0;
 }
 
-/* A file's payload is a CRC, which adds nothing to its SHA-256. Lines are taken in the order that they have.
- */
+/* Lines are taken in the order that they have. */
 static int parse_line(struct split *split)
 {
         struct json_scan *scan = split->scan;

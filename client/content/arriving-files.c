@@ -12,10 +12,11 @@
 #include "shm/client.h"
 #include "shm/crash.h"
 #include "shm/wait.h"
+#include "tar/codec.h"
 
 #define CLAIM_USEC (2 * USEC_PER_SEC)
 
-static_assert(sizeof(struct chunked_file) == 64, "the format is fixed");
+static_assert(sizeof(struct chunked_file) == 72, "the format is fixed");
 
 static int open_member(const lamina_store *store, slot_id id, const char *member, int flags)
 {
@@ -87,12 +88,31 @@ static int give_name(const struct arriving_files *files, uint64_t number, int fd
         return 0;
 }
 
+static bool has_crc(int fd, const struct chunked_file *file)
+{
+        uint8_t buffer[32 << 10];
+        uint64_t crc = 0;
+
+        for (uint64_t offset = 0; offset < file->size; offset += sizeof(buffer)) {
+                const ssize_t n = pread_all(fd, buffer, sizeof(buffer), offset);
+
+                if (n <= 0)
+                        return false;
+                crc = sym_crc64_iso_refl(crc, buffer, n);
+        }
+        return crc == file->crc;
+}
+
+/*
+ * A job reads the file before any DiffID has shown that its image's author had it. Lists of SHA-256 digests
+ * are often public, so the CRC must show that instead.
+ */
 bool arriving_share(const struct arriving_files *files, const struct stored_files *stored, uint64_t number)
 {
         const struct chunked_file *file = &files->contents.files[number - 1];
         _cleanup_close_ int fd = stored ? stored_files_open(stored, &file->digest, file->size) : -ENOENT;
 
-        return fd >= 0 && give_name(files, number, fd) >= 0;
+        return fd >= 0 && isal_load() >= 0 && has_crc(fd, file) && give_name(files, number, fd) >= 0;
 }
 
 int arriving_begin(const struct arriving_files *files)

@@ -5,6 +5,7 @@
 
 #include "base/io.h"
 #include "content/content.h"
+#include "content/flattened.h"
 #include "core/event.h"
 #include "core/kept-config.h"
 #include "shm/crash.h"
@@ -27,6 +28,19 @@ int arriving_make_top(lamina_store *store, slot_id id, struct bytes config)
 
         return r < 0 ? error_errno(r, "cannot write its config")
                      : directory_make_member(store, DIRECTORY_PATH(store, id, ARRIVING_LATE), 0700);
+}
+
+int arriving_flatten(lamina_store *store, slot_id top)
+{
+        _cleanup_(stack_done) struct stack stack = { 0 };
+        _cleanup_close_ int fd = -EBADF;
+        const int r = stack_of_committed(store, top, &stack);
+
+        if (r < 0 || stack.shared[0] != top)
+                return r;
+
+        fd = flattened_open(store, 0, top, &(struct lower_trees){ store->layers_fd, stack.paths, stack.n });
+        return fd < 0 ? fd : 0;
 }
 
 /* Only a writable layer or a view can lie on the top one. */

@@ -27,6 +27,9 @@ static inline bool layer_is_arriving(const struct entry *layer)
 /* For the writer of an image's top one. */
 int arriving_make_top(lamina_store *store, slot_id id, struct bytes config);
 
+/* Does the slow part of the first mount ahead of it. */
+int arriving_flatten(lamina_store *store, slot_id top);
+
 /* Whether the layer is, or lies on, an arriving one. If so, the second returns 1 with its image's config. */
 bool arriving_is_base(const lamina_store *store, slot_id layer);
 int arriving_read_config(const lamina_store *store, slot_id layer, char **ret, size_t *ret_size);

@@ -16,8 +16,8 @@
 
 /*
  * A program opens its files one after another, so the background leaves the link free for a while after each
- * miss: it stops reading, and TCP stops the sender. It has a budget for that, which grows with the time, or a
- * program that opens every file would get them one round trip at a time.
+ * miss: it stops reading, and TCP stops the sender. It has a budget for leaving it idle, which grows with the
+ * time, or a program that opens every file would get them one round trip at a time.
  */
 #define QUIET_USEC (100 * USEC_PER_MSEC)
 #define BUDGET_FIRST_USEC (500 * USEC_PER_MSEC)
@@ -75,7 +75,20 @@ static int check_wanted(const struct fetcher *fetcher)
 static bool must_give_way(const lamina_stream *stream, uint64_t now)
 {
         return arriving_since_miss(stream->puller.store, stream->top->id) < QUIET_USEC &&
-               stream->paused_usec < BUDGET_FIRST_USEC + (now - stream->start_usec) / BUDGET_SHARE;
+               stream->paused_usec <
+                       stream->lent_usec + BUDGET_FIRST_USEC + (now - stream->start_usec) / BUDGET_SHARE;
+}
+
+static void give_way(lamina_stream *stream, uint64_t now)
+{
+        usleep(POLL_USEC);
+        stream->paused_usec += (clock_usec(CLOCK_MONOTONIC) - now) / (stream->n_fetchers ?: 1);
+}
+
+void stream_let_readers_start(lamina_stream *stream)
+{
+        for (uint64_t now; !stream->ending && must_give_way(stream, now = clock_usec(CLOCK_MONOTONIC));)
+                give_way(stream, now);
 }
 
 /* Called between any two steps. */
@@ -100,21 +113,25 @@ static int tick(struct fetcher *fetcher)
                 if (r < 0 || !fetcher->in_background || !must_give_way(stream, now))
                         return r;
 
-                usleep(POLL_USEC);
-                stream->paused_usec += (clock_usec(CLOCK_MONOTONIC) - now) / stream->n_fetchers;
+                give_way(stream, now);
         }
 }
 
 static int receive_into(struct fetcher *fetcher, struct file_fetch *fetch, int fd)
 {
-        for (uint64_t offset = 0, end = 0;;) {
-                ssize_t n = tick(fetcher) ?: file_fetch_read(fetch, fetcher->buffer, BUFFER_SIZE);
+        for (uint64_t offset = 0, end = 0, last_usec = 0;;) {
+                const ssize_t n = tick(fetcher) ?: file_fetch_read(fetch, fetcher->buffer, BUFFER_SIZE);
+                const uint64_t now = clock_usec(CLOCK_MONOTONIC);
                 int r;
 
                 if (n == -EAGAIN)
                         continue;
                 if (n <= 0)
                         return (int) n;
+
+                if (!fetcher->in_background && now - last_usec < QUIET_USEC)
+                        fetcher->layer->stream->lent_usec += now - last_usec;
+                last_usec = now;
 
                 r = pwrite_sparsely(fd, fetcher->buffer, n, offset, &end);
                 if (r < 0)
@@ -313,6 +330,9 @@ static void *background_main(void *argument)
         struct background *background = argument;
         struct streamed_layer *layer = background->fetcher.layer;
         int r;
+
+        if (background->stored)
+                stored_files_stop_on(background->stored, &background->fetcher.ending);
 
         r = await_turn(&background->fetcher);
         if (r >= 0) {

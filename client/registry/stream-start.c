@@ -192,7 +192,9 @@ static int start_layers(struct start *start)
         stream->top = TAKE_PTR(start->places[n - 1].handle);
         (void) stpcpy(stream->top_name, start->places[n - 1].name);
         r = arriving_settle(stream->puller.store, stream->top->id);
-        return r < 0 ? r : open_layers(stream) ?: 1;
+
+        /* Now, since the background gives way only to misses that come soon. */
+        return r < 0 ? r : arriving_flatten(stream->puller.store, stream->top->id) ?: open_layers(stream) ?: 1;
 }
 
 int stream_start(lamina_stream *stream)

@@ -106,6 +106,7 @@ static bool conclude(lamina_stream *stream, int result)
 
 static void *stream_main(void *argument)
 {
+        stream_let_readers_start(argument);
         while (conclude(argument, complete(argument)))
                 continue;
         return NULL;

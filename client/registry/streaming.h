@@ -39,6 +39,7 @@ struct lamina_stream {
         /* For giving way to readers. */
         uint64_t start_usec;
         _Atomic uint64_t paused_usec;
+        _Atomic uint64_t lent_usec; /* in which the link was not idle, since it carried a missed file */
         atomic_uint n_fetchers;
 
         pthread_t thread;
@@ -59,6 +60,9 @@ int stream_start(lamina_stream *stream);
 
 /* After a pull, lets go of what an earlier stream of the image has left. */
 void stream_retire(lamina_store *store, const struct manifest *image);
+
+/* Returns when the first misses are over, or have had their share of the time. */
+void stream_let_readers_start(lamina_stream *stream);
 
 /* As a gate_fetch_fn. */
 int stream_fetch_missed(void *userdata, uint64_t id, uint64_t number);

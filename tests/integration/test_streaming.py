@@ -115,6 +115,14 @@ def test_files_that_the_store_has_are_not_fetched(store, registry, base, name):
     assert set(registry.sent) == {BALLAST, "file-0"}
 
 
+def test_a_digest_alone_gets_no_file_of_the_store(store, registry):
+    store.import_tar(tars.make_tar(tars.file("private", "password")))
+    prying = held_layer(*tars.busybox_entries(), tars.file("loot", "anything"))
+    prying.files["loot"]["digest"] = tars.digest(b"password")
+    result = store.attempt("run", *STREAM, "--retries", "0", registry.publish(prying)[0], "cat", "/loot")
+    assert result.stdout == b"" and b"Input/output error" in result.stderr
+
+
 @pytest.mark.parametrize("later", ["pull", "stream", "prune"])
 def test_a_job_that_ends_early_leaves_what_it_fetched(store, registry, base, name, later):
     result = store.attempt("exec", *STREAM, name, "--", "sh", "-c", 'wc -c <"$LAMINA_ROOTFS/bin/busybox"')

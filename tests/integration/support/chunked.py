@@ -13,6 +13,14 @@ PREFIX = "io.github.containers.zstd-chunked."
 ZSTD = ctypes.CDLL("libzstd.so.1")
 ZSTD.ZSTD_compress.restype = ctypes.c_size_t
 ZSTD.ZSTD_compress.argtypes = [ctypes.c_char_p, ctypes.c_size_t] * 2 + [ctypes.c_int]
+ISAL = ctypes.CDLL("libisal.so.2")
+ISAL.crc64_iso_refl.restype = ctypes.c_uint64
+ISAL.crc64_iso_refl.argtypes = [ctypes.c_uint64, ctypes.c_char_p, ctypes.c_uint64]
+
+
+def crc(data):
+    value = struct.pack(">Q", ISAL.crc64_iso_refl(0, data, len(data)))
+    return base64.b64encode(value).decode() if data else None
 
 
 def frame(data):
@@ -50,7 +58,7 @@ class Chunked:
                     self.frames += frame(content[start:start + chunk_size])
                 entry["endOffset"] = len(self.frames)
                 self.files[member.name] = entry
-            self.split.append({"type": 1, "name": member.name, "size": member.size, "payload": None})
+            self.split.append({"type": 1, "name": member.name, "size": member.size, "payload": crc(content)})
         self.add_segment(tar[done:])
 
     def add_segment(self, data):
