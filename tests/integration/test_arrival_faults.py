@@ -199,7 +199,14 @@ def misbehave(registry, rng, faults, turns):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_passing_faults_and_expiring_tokens_fail_nothing(store, registry, rng, mode):
-    tokens = Tokens(registry, registry, uses=2)
+    # Only two expire, or other threads could use up each new one before some request had its turn.
+    lives = iter([rng.randint(2, 3), rng.randint(1, 2)])
+
+    def set_life(_):
+        tokens.uses = next(lives, 1000)
+        return True
+
+    tokens = Tokens(registry, registry, allowed=set_life)
     used = misbehave(registry, rng, [cut_off, busy, ignoring_ranges, one_range_only], rng.sample(range(4), 3))
     Client(store, registry.name, mode, rng).must_succeed()
     assert len(used) >= 1 and len(tokens.left) >= 3

@@ -96,6 +96,10 @@ def test_mounts_are_pulled_and_the_password_goes_to_one_registry(store, registry
         assert {seen.headers["Authorization"] for seen in other.log} == {None}
 
 
+def test_through_the_service(remote, publish):
+    assert remote.run("run", *MISSING, publish("one")) == "one"
+
+
 def test_a_mirror_is_asked(store, registry, publish):
     name = publish("one")
     with FakeRegistry() as mirror:

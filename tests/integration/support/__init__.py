@@ -22,4 +22,4 @@ needs_crash_points = pytest.mark.skipif(not os.environ["LAMINA_TEST_CRASH_POINTS
                                         reason="needs a build with crash points")
 needs_long = pytest.mark.skipif(not LONG, reason="set LAMINA_TEST_LONG=1")
 
-pytest.register_assert_rewrite("support.store", "support.system")
+pytest.register_assert_rewrite("support.arrivals", "support.store", "support.system")
