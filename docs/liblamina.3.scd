@@ -295,6 +295,7 @@ int *lamina_push*(lamina_store \*_store_, const char \*_ref_, const char \*_imag
 	*LAMINA_PULL_WHOLE* is set. Its _progress_ and _loaded_ callbacks get
 	_downloaded_bytes_ and _spared_bytes_.
 	A push sends the manifest that the image came as if it can, and warns if not.
+	With *LAMINA_PUSH_ZSTD_CHUNKED*, its layers can be pulled in part.
 
 int *lamina_stream_open*(lamina_store \*_store_, const char \*_image_, const struct lamina_pull_options \*_options_, lamina_stream \*\*_ret_)++
 void *lamina_stream_close*(lamina_stream \*_stream_)
