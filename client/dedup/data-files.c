@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "dedup/data-files.h"
 
-#include <endian.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -13,68 +11,15 @@
 #include "base/digest.h"
 #include "base/error.h"
 #include "base/io.h"
-#include "dedup/relatives.h"
+#include "dedup/data-files-private.h"
 #include "dedup/same-bytes.h"
 #include "records/format.h"
 #include "shm/crash.h"
 
-#define DISK_BLOCK 4096
 #define WRITEBACK_MIN (64 << 10) /* smaller files are cheaper to leave to the one flush at the end */
 #define ATTEMPTS_MAX 8           /* donors that are tried for one file */
 
 #define READ_AHEAD_FILES 128
-
-/* A larger file is compared as it comes with a relative's of its size. Failing that it is written before its
- * key is known, and dropped again if it has a donor. */
-#define BUFFERED_MAX (2 << 20)
-
-/* So that a file of terabytes of holes costs no time. Its key is then not that of its SHA-256. */
-#define HASHED_HOLES_MAX (64 << 20)
-
-enum origin {
-        ORIGIN_WRITTEN,
-        ORIGIN_OURS, /* a link to another file of this layer */
-        ORIGIN_THEIRS,
-        ORIGIN_PROMISED, /* not there yet */
-        ORIGIN_REPEAT,   /* another thread added an equal file at the same time, and was done first */
-        ORIGIN_MOVED,    /* has just become theirs, and our links to it have yet to follow */
-};
-
-/* A file that is not known to have a donor yet. Its bytes are in memory, or else in `fd`. */
-struct content {
-        struct data_files *files;
-        uint64_t number;
-        struct file_row row;
-        const char *bytes;
-        int fd;
-        unsigned n_attempts;
-        uint32_t ours;        /* our own file with its key, when that was looked for */
-        uint64_t donor_layer; /* that it was linked to */
-};
-
-struct data_files {
-        struct donor_index index;
-        struct donors *donors;
-        struct relatives relatives;
-        uint64_t layer;
-        int data_fd, dir_fd;
-        bool will_flush;
-
-        /* The file that comes piece by piece. */
-        struct content piecemeal;
-        struct hasher *hasher;
-        uint64_t taken, written, holes;
-        char *buffer;
-        struct known_file model; /* a relative's file that it equals so far, */
-        int model_fd;            /* unless this is negative */
-
-        pthread_mutex_t mutex; /* guards all below */
-        struct buffer rows, origins;
-        uint32_t *by_key; /* a hash table of our own files' numbers */
-        size_t n_slots, n_keys;
-        struct donor last_uncached;
-        uint64_t read_ahead_end; /* the files of its layer before this number have been asked for */
-};
 
 char *data_path(uint64_t layer, uint64_t number, char buffer[static DATA_PATH_SIZE])
 {
@@ -158,7 +103,7 @@ static bool is_equal(const struct content *content, int fd)
                                : same_files(fd, content->fd, content->row.size));
 }
 
-static int open_donor(const struct data_files *files, uint64_t layer, uint64_t number)
+int data_files_open_donor(const struct data_files *files, uint64_t layer, uint64_t number)
 {
         return openat(files->data_fd, DATA_PATH(layer, number) + 1,
                       O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOATIME);
@@ -188,7 +133,7 @@ static void read_ahead(struct data_files *files, const struct donor *donor, int 
         pthread_mutex_unlock(&files->mutex);
 
         for (; number < end; number++) {
-                _cleanup_close_ int next = open_donor(files, donor->layer, number);
+                _cleanup_close_ int next = data_files_open_donor(files, donor->layer, number);
 
                 if (next >= 0)
                         (void) posix_fadvise(next, 0, BUFFERED_MAX, POSIX_FADV_WILLNEED);
@@ -224,7 +169,7 @@ static int try_donor(void *userdata, const struct donor *donor)
         if (content->n_attempts++ == ATTEMPTS_MAX)
                 return -ENOENT;
 
-        fd = open_donor(files, donor->layer, donor->number);
+        fd = data_files_open_donor(files, donor->layer, donor->number);
         if (fd < 0)
                 return 0;
 
@@ -249,7 +194,7 @@ static bool share_ours(struct content *content)
                try_donor(content, &(struct donor){ .layer = files->layer, .number = content->ours }) > 0;
 }
 
-static enum origin share(struct content *content, const struct digest *digest)
+enum origin data_file_share(struct content *content, const struct digest *digest)
 {
         struct data_files *files = content->files;
 
@@ -278,7 +223,7 @@ static enum origin share_unhashed(struct content *content, uint64_t checksum)
                                                       : ORIGIN_WRITTEN;
 }
 
-static int create(const struct content *content)
+int data_file_create(const struct content *content)
 {
         const int fd = openat(content->files->dir_fd, DATA_NAME(content->number),
                               O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -286,15 +231,14 @@ static int create(const struct content *content)
         return fd < 0 ? error_errno(-errno, "cannot create it") : fd;
 }
 
-static int complete(const struct content *content, int fd, uint64_t written)
+int data_file_complete(const struct content *content, int fd, uint64_t written)
 {
         if (written < content->row.size && ftruncate(fd, (off_t) content->row.size) < 0)
                 return error_errno(-errno, "cannot give it its size of %" PRIu64 " bytes", content->row.size);
         return 0;
 }
 
-/* `fd` has the same content as the file, if it is not the file itself. */
-static int settle(struct content *content, int fd, enum origin origin)
+int data_file_settle(struct content *content, int fd, enum origin origin)
 {
         struct stat st;
 
@@ -320,22 +264,22 @@ int data_files_add(struct data_files *files, uint64_t number, const void *bytes,
 
         origin = share_unhashed(&content, checksum);
         if (origin != ORIGIN_WRITTEN)
-                return settle(&content, -EBADF, origin);
+                return data_file_settle(&content, -EBADF, origin);
 
         r = digest_compute(bytes, size, &digest);
         if (r < 0)
                 return r;
 
-        origin = share(&content, &digest);
+        origin = data_file_share(&content, &digest);
         if (origin == ORIGIN_WRITTEN) {
-                fd = create(&content);
+                fd = data_file_create(&content);
                 if (fd < 0)
                         return fd;
 
                 r = pwrite_sparsely(fd, bytes, size, 0, &written);
-                r = r < 0 ? error_errno(r, "cannot write it") : complete(&content, fd, written);
+                r = r < 0 ? error_errno(r, "cannot write it") : data_file_complete(&content, fd, written);
         }
-        return r < 0 ? r : settle(&content, fd, origin);
+        return r < 0 ? r : data_file_settle(&content, fd, origin);
 }
 
 int data_files_promise(struct data_files *files, uint64_t number, const struct digest *digest, uint64_t size)
@@ -344,134 +288,6 @@ int data_files_promise(struct data_files *files, uint64_t number, const struct d
                                          .row = { donor_key(digest), size, roundup(size, DISK_BLOCK) } };
 
         return note(&content, ORIGIN_PROMISED);
-}
-
-static int begin_writing(struct data_files *files)
-{
-        files->taken = 0;
-        files->piecemeal.fd = create(&files->piecemeal);
-        return files->piecemeal.fd < 0 ? files->piecemeal.fd : hasher_new(&files->hasher);
-}
-
-static bool open_model(struct data_files *files, uint64_t size)
-{
-        _cleanup_close_ int fd = -EBADF;
-
-        if (relatives_find(&files->relatives, size, NULL, &files->model))
-                fd = open_donor(files, files->model.donor.layer, files->model.donor.number);
-        if (fd >= 0 && same_size(fd, size))
-                files->model_fd = TAKE_FD(fd);
-        return files->model_fd >= 0;
-}
-
-int data_files_begin(struct data_files *files, uint64_t number, uint64_t size)
-{
-        struct content *content = &files->piecemeal;
-
-        closep(&content->fd);
-        closep(&files->model_fd);
-        hasher_freep(&files->hasher);
-        *content = (struct content){ files, number, .row.size = size, .fd = -EBADF };
-        files->taken = files->written = files->holes = 0;
-        return size <= BUFFERED_MAX || open_model(files, size) ? 0 : begin_writing(files);
-}
-
-static void take_hole(struct data_files *files, uint64_t end)
-{
-        static const char zeros[DISK_BLOCK];
-        const uint64_t size = end - files->taken;
-
-        files->holes += size;
-        if (!files->hasher)
-                memset(files->buffer + files->taken, 0, size);
-        else if (files->holes > HASHED_HOLES_MAX && size > 0)
-                hasher_update(files->hasher, &(uint64_t){ htole64(end) }, sizeof(end));
-        else
-                for (uint64_t done = 0; done < size; done += sizeof(zeros))
-                        hasher_update(files->hasher, zeros, MIN(size - done, sizeof(zeros)));
-        files->taken = end;
-}
-
-static int take_data(struct data_files *files, const void *data, size_t size, uint64_t offset)
-{
-        int r;
-
-        take_hole(files, offset);
-        files->taken += size;
-        if (!files->hasher) {
-                memcpy(files->buffer + offset, data, size);
-                return 0;
-        }
-
-        hasher_update(files->hasher, data, size);
-        r = pwrite_sparsely(files->piecemeal.fd, data, size, offset, &files->written);
-        return r < 0 ? error_errno(r, "cannot write it") : 0;
-}
-
-/* Writes the file after all. What it has had so far is only in the model. */
-static int leave_model(struct data_files *files)
-{
-        _cleanup_close_ int fd = TAKE_FD(files->model_fd);
-        const uint64_t end = files->taken;
-        int r = begin_writing(files);
-
-        while (r >= 0 && files->taken < end) {
-                const ssize_t wanted = MIN(end - files->taken, BUFFERED_MAX);
-                const ssize_t n = pread_all(fd, files->buffer, wanted, files->taken);
-
-                r = n == wanted ? take_data(files, files->buffer, n, files->taken)
-                                : error_errno(n < 0 ? (int) n : -EIO,
-                                              "cannot copy its start from another layer's file");
-        }
-        return r;
-}
-
-int data_files_write(struct data_files *files, const void *data, size_t size, uint64_t offset)
-{
-        if (files->model_fd < 0)
-                return take_data(files, data, size, offset);
-        if (offset != files->taken || !same_bytes(files->model_fd, offset, data, size))
-                return leave_model(files) ?: take_data(files, data, size, offset);
-
-        files->taken += size;
-        return 0;
-}
-
-static bool link_model(struct data_files *files, uint64_t checksum)
-{
-        struct content *content = &files->piecemeal;
-
-        content->row.key = files->model.donor.key;
-        return files->taken == content->row.size && checksum != 0 && checksum == files->model.checksum &&
-               linkat(files->model_fd, "", files->dir_fd, DATA_NAME(content->number), AT_EMPTY_PATH) == 0;
-}
-
-int data_files_end(struct data_files *files, uint64_t checksum)
-{
-        struct content *content = &files->piecemeal;
-        struct digest digest;
-        int r;
-
-        if (files->model_fd >= 0) {
-                if (link_model(files, checksum))
-                        return settle(content, -EBADF, ORIGIN_THEIRS);
-
-                r = leave_model(files);
-                if (r < 0)
-                        return r;
-        }
-
-        take_hole(files, content->row.size);
-        if (!files->hasher)
-                return data_files_add(files, content->number, files->buffer, content->row.size, checksum);
-
-        r = complete(content, content->fd, files->written) ?: hasher_finish(files->hasher, &digest);
-        if (r < 0)
-                return r;
-
-        r = settle(content, content->fd, share(content, &digest));
-        closep(&content->fd);
-        return r;
 }
 
 static int note_any(void *userdata, const struct donor *donor)
