@@ -1,21 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "chunked/format.h"
 
-#include <string.h>
-
+#include "base/decimal.h"
 #include "common/cleanup.h"
 
 /* Reads exactly `n` numbers that colons part. */
 static bool parse_numbers(const char *text, uint64_t *numbers, size_t n)
 {
-        for (size_t i = 0; text && i < n; i++) {
-                const size_t digits = strspn(text, "0123456789");
-
-                if (digits == 0 || digits > 18 || text[digits] != (i + 1 < n ? ':' : '\0'))
-                        return false;
-                numbers[i] = strtoull(text, NULL, 10);
-                text += digits + 1;
-        }
+        for (size_t i = 0; i < n; i++)
+                text = decimal_read(text, i + 1 < n ? ':' : '\0', &numbers[i]);
         return text;
 }
 

@@ -12,6 +12,7 @@
 #include <string.h>
 
 #include "api/transfer.h"
+#include "base/decimal.h"
 #include "base/io.h"
 #include "base/text.h"
 
@@ -93,25 +94,18 @@ void blob_hints_add_own(lamina_layer *layer, const struct manifest_layer *made_a
         add(layer, made_as, repository, true, true);
 }
 
+static const char *parse_part(const char *text, char end, struct chunked_part *part)
+{
+        text = decimal_read(text, ':', &part->offset);
+        text = decimal_read(text, ':', &part->compressed);
+        return decimal_read(text, end, &part->size);
+}
+
 static bool parse_place(char *text, struct chunked_place *place)
 {
-        uint64_t *const numbers[] = { &place->table.offset, &place->table.compressed, &place->table.size,
-                                      &place->split.offset, &place->split.compressed, &place->split.size };
-
-        if (strcmp(strsep(&text, ","), "chunked") != 0 || !text ||
-            !digest_parse(strsep(&text, ","), &place->table_digest))
-                return false;
-
-        for (size_t i = 0; i < ELEMENTSOF(numbers); i++) {
-                char *number = strsep(&text, ",:"), *end;
-
-                if (!number)
-                        return false;
-                *numbers[i] = strtoull(number, &end, 10);
-                if (*end)
-                        return false;
-        }
-        return !text;
+        return strcmp(strsep(&text, ","), "chunked") == 0 && text &&
+               digest_parse(strsep(&text, ","), &place->table_digest) &&
+               parse_part(parse_part(text, ',', &place->table), '\0', &place->split);
 }
 
 bool blob_hint_parse(char *line, struct blob_hint *ret)

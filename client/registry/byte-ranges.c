@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/decimal.h"
 #include "base/error.h"
 
 #define PART_HEADER_MAX 16384
@@ -25,25 +26,13 @@ size_t byte_ranges_format(const struct byte_range *ranges, size_t n_ranges, uint
         return n;
 }
 
-/* Returns what follows a number and the character `end`, or NULL. */
-static const char *after_number(const char *text, char end, uint64_t *ret)
-{
-        const size_t digits = text ? strspn(text, "0123456789") : 0;
-
-        if (digits == 0 || digits > 18 || text[digits] != end)
-                return NULL;
-
-        *ret = strtoull(text, NULL, 10);
-        return text + digits + 1;
-}
-
 int byte_range_parse(const char *text, uint64_t size, struct byte_range *ret)
 {
         uint64_t first = 0, last = 0, total = size;
 
         text = text && strncasecmp(text, "bytes ", 6) == 0 ? text + 6 : NULL;
-        text = after_number(after_number(text, '-', &first), '/', &last);
-        if (!text || (strcmp(text, "*") != 0 && !after_number(text, '\0', &total)) || first > last)
+        text = decimal_read(decimal_read(text, '-', &first), '/', &last);
+        if (!text || (strcmp(text, "*") != 0 && !decimal_read(text, '\0', &total)) || first > last)
                 return error_set(-EPROTO, "a part has no valid Content-Range");
         if (total != size || last >= size)
                 return error_set(-EPROTO, "a part is not of a blob of %" PRIu64 " bytes", size);

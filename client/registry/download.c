@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/decimal.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "registry/retry.h"
@@ -27,15 +28,10 @@ static int find_start(const struct http_response *response, uint64_t wanted, uin
         const char *range = response->headers[HTTP_CONTENT_RANGE];
         const char *digits = range ? text_after(range, "bytes ") : NULL;
         uint64_t start = 0;
-        char *end = NULL;
 
-        if (response->status == 206) {
-                if (digits)
-                        start = strtoull(digits, &end, 10);
-                if (end == digits || *end != '-' || start > wanted)
-                        return error_set(-EPROTO, "%s sends another range than the one from byte %" PRIu64,
-                                         response->site.host, wanted);
-        }
+        if (response->status == 206 && (!decimal_read(digits, '-', &start) || start > wanted))
+                return error_set(-EPROTO, "%s sends another range than the one from byte %" PRIu64,
+                                 response->site.host, wanted);
 
         *ret = start;
         return 0;
