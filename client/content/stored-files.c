@@ -3,11 +3,11 @@
 
 #include <fcntl.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
 #include "base/io.h"
 #include "content/shared.h"
 #include "dedup/data-files.h"
+#include "dedup/same-bytes.h"
 
 #define ATTEMPTS_MAX 8
 
@@ -56,15 +56,19 @@ void stored_files_stop_on(struct stored_files *files, const atomic_bool *stopped
         files->stopped = stopped;
 }
 
-static int take_any(void *userdata, const struct donor *donor)
+/* The index also lists the files of a streamed layer that have yet to arrive, and may never. */
+static int is_there(void *userdata, const struct donor *donor)
 {
-        (void) userdata, (void) donor;
-        return 1;
+        const struct search *search = userdata;
+
+        return faccessat(search->files->data_fd, DATA_PATH(donor->layer, donor->number) + 1, F_OK,
+                         AT_EACCESS) == 0;
 }
 
 bool stored_files_may_have(const struct stored_files *files, const struct digest *digest)
 {
-        return donors_find(files->donors, donor_key(digest), take_any, NULL) > 0;
+        return donors_find(files->donors, donor_key(digest), is_there, &(struct search){ .files = files }) >
+               0;
 }
 
 static bool has_content(int fd, const struct search *search)
@@ -74,10 +78,8 @@ static bool has_content(int fd, const struct search *search)
         _cleanup_(hasher_freep) struct hasher *hasher = NULL;
         char buffer[32 << 10];
         struct digest found;
-        struct stat st;
 
-        if (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) || (uint64_t) st.st_size != size ||
-            hasher_new(&hasher) < 0)
+        if (!same_size(fd, size) || hasher_new(&hasher) < 0)
                 return false;
 
         for (uint64_t offset = 0; offset < size; offset += sizeof(buffer)) {
@@ -93,14 +95,14 @@ static bool has_content(int fd, const struct search *search)
 static int try_file(void *userdata, const struct donor *donor)
 {
         struct search *search = userdata;
-        _cleanup_close_ int fd = -EBADF;
+        _cleanup_close_ int fd = openat(search->files->data_fd, DATA_PATH(donor->layer, donor->number) + 1,
+                                        O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOATIME);
 
+        if (fd < 0)
+                return 0;
         if (search->n_attempts++ == ATTEMPTS_MAX)
                 return -ENOENT;
-
-        fd = openat(search->files->data_fd, DATA_PATH(donor->layer, donor->number) + 1,
-                    O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOATIME);
-        if (fd < 0 || !has_content(fd, search))
+        if (!has_content(fd, search))
                 return 0;
 
         search->fd = TAKE_FD(fd);

@@ -14,7 +14,7 @@ void stored_files_freep(struct stored_files **files);
 /* From now on, reading a file ends as soon as `*stopped` is set, and finds nothing. */
 void stored_files_stop_on(struct stored_files *files, const atomic_bool *stopped);
 
-/* Whether the donor index knows of such a file. Reads none, so it is only a hint. */
+/* Whether the donor index leads to a file. Reads none, so it is only a hint. */
 bool stored_files_may_have(const struct stored_files *files, const struct digest *digest);
 
 /* Returns a descriptor of a data file that has just been read and found to have this content, or -ENOENT. */

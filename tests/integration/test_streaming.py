@@ -147,6 +147,21 @@ def test_a_job_that_ends_early_leaves_what_it_fetched(store, registry, base, nam
     assert_ordinary(store, name, base)
 
 
+def test_a_pull_does_not_count_on_files_that_never_arrived(store, registry):
+    """The donor index lists them all the same."""
+    new, old = ([f"{age}-{n}" for n in range(40)] for age in ("new", "old"))
+    store.import_tar(tars.make_tar(*files(*old)))
+    layer = held_layer(*files(*new, *old))
+    name, _ = registry.publish(layer)
+    registry.held |= set(new)
+    store.run("exec", *STREAM, name, "--", "true")
+
+    registry.release()
+    store.run("pull", "--plain-http", name)
+    assert not set(registry.sent) & set(old)
+    assert_ordinary(store, name, layer)
+
+
 def test_many_jobs_fetch_each_file_once(store, registry, base, name):
     script = "cat /file-1 /file-2; read line; cat /file-*"
     jobs = [store.start("run", *STREAM, name, "sh", "-c", script, stdin=subprocess.PIPE) for _ in range(5)]
