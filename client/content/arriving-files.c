@@ -14,6 +14,7 @@
 #include "shm/wait.h"
 #include "tar/codec.h"
 
+#define WRITEBACK_MIN (64 << 10)
 #define CLAIM_USEC (2 * USEC_PER_SEC)
 
 static_assert(sizeof(struct chunked_file) == 72, "the format is fixed");
@@ -123,14 +124,14 @@ int arriving_begin(const struct arriving_files *files)
 }
 
 /* The import that follows flushes the file, and so finds it on its way to the disk already. */
-int arriving_end(const struct arriving_files *files, uint64_t number, int fd)
+int arriving_end(const struct arriving_files *files, uint64_t number, int fd, uint64_t written)
 {
         const uint64_t size = files->contents.files[number - 1].size;
         int r;
 
-        if (size >= HOLE_UNIT && ftruncate(fd, (off_t) size) < 0)
+        if (written < size && ftruncate(fd, (off_t) size) < 0)
                 return error_errno(-errno, "cannot give a file its size of %" PRIu64 " bytes", size);
-        if (size >= HOLE_UNIT)
+        if (size >= WRITEBACK_MIN)
                 (void) sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
         CRASH_POINT("arriving-file-written");
 

@@ -27,9 +27,10 @@ bool arriving_has(const struct arriving_files *files, uint64_t number);
 /* Links an equal file that the store has, if it has one. */
 bool arriving_share(const struct arriving_files *files, const struct stored_files *stored, uint64_t number);
 
-/* Returns a descriptor of a file without a name, to fill, verify, and give to the second. */
+/* Returns a descriptor of a file without a name, to fill, verify, and give to the second. What
+ * follows `written` is zeros. */
 int arriving_begin(const struct arriving_files *files);
-int arriving_end(const struct arriving_files *files, uint64_t number, int fd);
+int arriving_end(const struct arriving_files *files, uint64_t number, int fd, uint64_t written);
 
 /* Gives a file that is there its second name, in the ARRIVING_LATE of the layer `top`. */
 int arriving_link_late(const struct arriving_files *files, uint64_t number, slot_id top);

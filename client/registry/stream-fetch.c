@@ -27,8 +27,8 @@
  * A file that is missed after the background has asked for it comes twice. So a request is only so long that
  * its round trip hardly counts.
  */
-#define BATCH_USEC (500 * USEC_PER_MSEC)
-#define BATCH_FIRST (1 << 20)
+#define BATCH_USEC USEC_PER_SEC
+#define BATCH_FIRST (2 << 20)
 #define BATCH_MAX (256 << 20)
 
 /* Rather than receive a file of this size for nothing, the background drops its connection. */
@@ -117,9 +117,9 @@ static int tick(struct fetcher *fetcher)
         }
 }
 
-static int receive_into(struct fetcher *fetcher, struct file_fetch *fetch, int fd)
+static int receive_into(struct fetcher *fetcher, struct file_fetch *fetch, int fd, uint64_t *written)
 {
-        for (uint64_t offset = 0, end = 0, last_usec = 0;;) {
+        for (uint64_t offset = 0, last_usec = 0;;) {
                 const ssize_t n = tick(fetcher) ?: file_fetch_read(fetch, fetcher->buffer, BUFFER_SIZE);
                 const uint64_t now = clock_usec(CLOCK_MONOTONIC);
                 int r;
@@ -133,7 +133,7 @@ static int receive_into(struct fetcher *fetcher, struct file_fetch *fetch, int f
                         fetcher->layer->stream->lent_usec += now - last_usec;
                 last_usec = now;
 
-                r = pwrite_sparsely(fd, fetcher->buffer, n, offset, &end);
+                r = pwrite_sparsely(fd, fetcher->buffer, n, offset, written);
                 if (r < 0)
                         return error_errno(r, "cannot write a file");
                 offset += n;
@@ -144,13 +144,14 @@ static int receive(struct fetcher *fetcher, struct file_fetch *fetch, uint64_t n
 {
         const struct arriving_files *files = fetcher->layer->files;
         _cleanup_close_ int fd = -EBADF;
+        uint64_t written = 0;
         int r;
 
         fetcher->number = number;
         arriving_claim(files, number);
 
         fd = arriving_begin(files);
-        r = fd < 0 ? fd : receive_into(fetcher, fetch, fd) ?: arriving_end(files, number, fd);
+        r = fd < 0 ? fd : receive_into(fetcher, fetch, fd, &written) ?: arriving_end(files, number, fd, written);
         if (r < 0)
                 arriving_disclaim(files, number);
         else
@@ -398,8 +399,6 @@ int stream_open_tar(struct streamed_layer *layer, struct blob_reader **ret)
         reader = &background->reader;
         if (!background->fetcher.buffer || !background->batch)
                 return error_oom();
-        if (content_tar_size(files->store, files->id, &reader->size) < 0)
-                reader->size = BLOB_SIZE_UNKNOWN;
 
         r = arriving_tar_open(&background->tar, files)
                     ?: stored_files_new(files->store, &background->stored)
@@ -408,6 +407,9 @@ int stream_open_tar(struct streamed_layer *layer, struct blob_reader **ret)
                 return r;
 
         background->has_thread = true;
+        if (content_tar_size(files->store, files->id, &reader->size) < 0)
+                reader->size = BLOB_SIZE_UNKNOWN;
+
         *ret = TAKE_PTR(reader);
         return 0;
 }

@@ -106,6 +106,14 @@ def test_layers_of_which_some_are_present(store, registry, base):
     assert_ordinary(store, name, base, middle, top)
 
 
+def test_zeros_at_the_end_of_a_file(store, registry):
+    contents = {f"f{start}-{size}": b"x" * start + bytes(size)
+                for start in (0, 5, 16384) for size in (1, 200_000)}
+    layer = held_layer(*tars.busybox_entries(), *(tars.file(*item) for item in contents.items()))
+    name, _ = registry.publish(layer)
+    assert store.output("run", *STREAM, name, "cat", *contents) == b"".join(contents.values())
+
+
 def test_files_that_the_store_has_are_not_fetched(store, registry, base, name):
     store.import_tar(tars.make_tar(*tars.busybox_entries(), *files(*NAMES[1:])))
     registry.release()
