@@ -120,8 +120,11 @@ static int refuse_live(const lamina_store *store, slot_id layer, uint64_t varian
                                 "namespace");
         if (mount.record.mount.variant != variant)
                 return error_set(-EBUSY, "it is already mounted with another id map or SELinux label");
-        return error_set(-EBUSY, "it is already mounted where this process cannot share the mount: %s",
-                         mount.record.path[0] ? "in another mount namespace" : "as a detached mount");
+        return error_set(
+                -EBUSY, "it is already mounted where this process cannot share the mount: %s",
+                mount.record.path[0]
+                        ? "in another mount namespace"
+                        : "as a detached mount, or by the service for a job (before Linux 6.15, run `laminactl mount` on a layer before jobs share it)");
 }
 
 /* A volatile mount leaves one, in case the machine crashed under it. After a crash the layer is gone. */

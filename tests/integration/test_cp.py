@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from support.jobs import running
+from support.jobs import need_shareable_jobs, running
 from support.trees import describe, names, owner_and_mode
 
 
@@ -47,6 +47,7 @@ def test_there_and_back(store, client, busybox, project, scratch):
 
 @pytest.mark.parametrize("options", [[], ["--idmap", "0:100000:65536"]])
 def test_a_running_job(store, client, busybox, project, scratch, options):
+    need_shareable_jobs(client)
     with running(client, "--name", "job", *options, "busybox") as ask:
         assert ask("cat /main.c 2>&-; echo result >/tmp/out") == ""
         client.run("cp", project / "src/main.c", "job:/")

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support import tars
-from support.jobs import running
+from support.jobs import need_shareable_jobs, running
 from support.system import DEADLINE, mount_points
 
 # Without the host's cgroups, as in test_cli_exec.py.
@@ -18,6 +18,7 @@ RUNC = """
 
 
 def test_several_jobs_share_one_layer(store, client, busybox):
+    need_shareable_jobs(client)
     store.run("create", "work", "busybox")
     with running(client, "--in-place", "work") as first:
         assert first("cat /new 2>&- || echo none") == "none"
@@ -33,7 +34,19 @@ def test_several_jobs_share_one_layer(store, client, busybox):
     assert store.inspect("work")["mounts"] == [] and mount_points(store.root) == []
 
 
+def test_on_any_kernel_the_services_jobs_share_a_layer_that_has_a_lasting_mount(store, remote, busybox):
+    store.run("create", "work", "busybox")
+    remote.mount("work")
+    with running(remote, "--in-place", "work") as first:
+        remote.run("run", "--mount", "work:/work", "busybox", "sh", "-c", "echo two >/work/new")
+        assert first("cat /new") == "two"
+        assert remote.run("run", "--in-place", "work", "cat", "/new") == "two"
+    remote.run("umount", "work")
+    assert store.inspect("work")["mounts"] == []
+
+
 def test_jobs_that_start_together(store, client, busybox):
+    need_shareable_jobs(client)
     store.run("create", "work", "busybox")
     jobs = [client.start("run", "--in-place", "work", "sh", "-c", "echo x >>/log") for _ in range(10)]
     assert [job.communicate(timeout=DEADLINE)[1] for job in jobs] == [b""] * 10
@@ -60,6 +73,7 @@ def test_keep_on_failure(store, client, busybox):
 
 
 def test_mounts_of_a_tool_image_and_a_shared_cache(store, client, busybox):
+    need_shareable_jobs(client)
     store.import_tar(tars.make_tar(tars.file("tool", "hammer")), "--tag", "ci/tools:v1")
     store.run("create", "cache")
     with running(client, "--name", "job", "--mount", "ci/tools:v1:/opt/tools", "--mount", "cache:/cache",

@@ -3,7 +3,16 @@
 import contextlib
 import subprocess
 
+import pytest
+
+from support import KERNEL
 from support.system import DEADLINE
+
+
+def need_shareable_jobs(client):
+    """For a test that reaches into the layer of a job that `client` runs."""
+    if "--bus" in client.options and KERNEL < (6, 15):
+        pytest.skip("the service can copy a detached mount only since Linux 6.15")
 
 
 @contextlib.contextmanager
