@@ -95,8 +95,7 @@ static bool has_content(int fd, const struct search *search)
 static int try_file(void *userdata, const struct donor *donor)
 {
         struct search *search = userdata;
-        _cleanup_close_ int fd = openat(search->files->data_fd, DATA_PATH(donor->layer, donor->number) + 1,
-                                        O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOATIME);
+        _cleanup_close_ int fd = data_file_open(search->files->data_fd, donor->layer, donor->number);
 
         if (fd < 0)
                 return 0;

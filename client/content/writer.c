@@ -57,6 +57,9 @@ static int begin_shared(struct content_writer *writer)
 {
         const lamina_store *store = writer->store;
         const struct donor_index index = shared_donor_index(store);
+        const struct data_files_options options = { .will_flush = writer->options.will_flush,
+                                                    .make_room = writer->options.make_room,
+                                                    .userdata = writer->options.userdata };
         _cleanup_close_ int fd = -EBADF;
         int r;
 
@@ -64,8 +67,7 @@ static int begin_shared(struct content_writer *writer)
         if (r >= 0)
                 r = fd = directory_open_member(store, writer->id, LAYER_SHARED);
         if (r >= 0)
-                r = data_files_new(&index, writer->id, writer->options.will_flush,
-                                   &writer->options.data_files);
+                r = data_files_new(&index, writer->id, &options, &writer->options.data_files);
         if (r >= 0)
                 r = writer->data_fd = shared_open_data(store, writer->id);
         return r < 0 ? r : TAKE_FD(fd);

@@ -38,7 +38,7 @@ struct data_files {
         struct relatives relatives;
         uint64_t layer;
         int data_fd, dir_fd;
-        bool will_flush;
+        struct data_files_options options;
 
         /* The file that comes piece by piece. */
         struct content piecemeal;
@@ -55,8 +55,6 @@ struct data_files {
         struct donor last_uncached;
         uint64_t read_ahead_end; /* the files of its layer before this number have been asked for */
 };
-
-int data_files_open_donor(const struct data_files *files, uint64_t layer, uint64_t number);
 
 /* Links the content to a donor, if it has one. */
 enum origin data_file_share(struct content *content, const struct digest *digest);

@@ -103,9 +103,9 @@ static bool is_equal(const struct content *content, int fd)
                                : same_files(fd, content->fd, content->row.size));
 }
 
-int data_files_open_donor(const struct data_files *files, uint64_t layer, uint64_t number)
+int data_file_open(int data_fd, uint64_t layer, uint64_t number)
 {
-        return openat(files->data_fd, DATA_PATH(layer, number) + 1,
+        return openat(data_fd, DATA_PATH(layer, number) + 1,
                       O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOATIME);
 }
 
@@ -133,7 +133,7 @@ static void read_ahead(struct data_files *files, const struct donor *donor, int 
         pthread_mutex_unlock(&files->mutex);
 
         for (; number < end; number++) {
-                _cleanup_close_ int next = data_files_open_donor(files, donor->layer, number);
+                _cleanup_close_ int next = data_file_open(files->data_fd, donor->layer, number);
 
                 if (next >= 0)
                         (void) posix_fadvise(next, 0, BUFFERED_MAX, POSIX_FADV_WILLNEED);
@@ -164,14 +164,13 @@ static int try_donor(void *userdata, const struct donor *donor)
         struct content *content = userdata;
         const struct data_files *files = content->files;
         const char *name = DATA_NAME(content->number);
-        _cleanup_close_ int fd = -EBADF;
+        _cleanup_close_ int fd = data_file_open(files->data_fd, donor->layer, donor->number);
 
-        if (content->n_attempts++ == ATTEMPTS_MAX)
-                return -ENOENT;
-
-        fd = data_files_open_donor(files, donor->layer, donor->number);
+        /* One that was only promised is no attempt, or a few streamed layers would hide the real one. */
         if (fd < 0)
                 return 0;
+        if (content->n_attempts++ == ATTEMPTS_MAX)
+                return -ENOENT;
 
         read_ahead(content->files, donor, fd);
         if (!is_equal(content, fd))
@@ -247,7 +246,8 @@ int data_file_settle(struct content *content, int fd, enum origin origin)
             fstatat(content->files->dir_fd, DATA_NAME(content->number), &st, 0) == 0)
                 content->row.bytes = MIN(content->row.bytes, (uint64_t) st.st_blocks * 512);
 
-        if (origin == ORIGIN_WRITTEN && content->files->will_flush && content->row.size >= WRITEBACK_MIN)
+        if (origin == ORIGIN_WRITTEN && content->files->options.will_flush &&
+            content->row.size >= WRITEBACK_MIN)
                 (void) sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
         return note(content, origin);
 }
@@ -335,7 +335,8 @@ int data_files_offer(struct data_files *files)
         if (files->origins.size == 0)
                 return 0;
         return donors_add(&files->index, files->layer, row_of(files, 1), files->origins.size,
-                          files->will_flush, &(struct donors_follower){ files->donors, share_news, files });
+                          files->options.will_flush,
+                          &(struct donors_follower){ files->donors, share_news, files });
 }
 
 uint64_t data_files_size(const struct data_files *files, uint64_t number)
@@ -362,7 +363,8 @@ int data_files_finish(struct data_files *files, int dir_fd, const char *table, u
         return file_table_write(dir_fd, table, (const void *) files->rows.data, n_files);
 }
 
-int data_files_new(const struct donor_index *index, uint64_t layer, bool will_flush, struct data_files **ret)
+int data_files_new(const struct donor_index *index, uint64_t layer, const struct data_files_options *options,
+                   struct data_files **ret)
 {
         _cleanup_(data_files_freep) struct data_files *files = malloc(sizeof(*files));
         char name[17];
@@ -375,7 +377,7 @@ int data_files_new(const struct donor_index *index, uint64_t layer, bool will_fl
                 .layer = layer,
                 .data_fd = directory_open(index->root_fd, STORE_DATA),
                 .dir_fd = -EBADF,
-                .will_flush = will_flush,
+                .options = *options,
                 .relatives.mutex = PTHREAD_MUTEX_INITIALIZER,
                 .piecemeal.fd = -EBADF,
                 .model_fd = -EBADF,

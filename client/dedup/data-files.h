@@ -19,10 +19,22 @@ char *data_path(uint64_t layer, uint64_t number, char buffer[static DATA_PATH_SI
 /* Its name in its layer's directory. */
 #define DATA_NAME(number) (DATA_PATH(0, number) + sizeof("/0"))
 
+/* Opens a donor for reading, from the store's data/. Like openat(), it gives -1 and sets no message. */
+int data_file_open(int data_fd, uint64_t layer, uint64_t number);
+
 struct data_files;
 
-/* Makes the directory of `layer`. With `will_flush`, writeback of large files starts early. */
-int data_files_new(const struct donor_index *index, uint64_t layer, bool will_flush, struct data_files **ret);
+struct data_files_options {
+        bool will_flush; /* so writeback of large files starts early */
+
+        /* Is asked before `size` bytes are written that were passed long ago. May be NULL. */
+        int (*make_room)(void *userdata, uint64_t size);
+        void *userdata;
+};
+
+/* Makes the directory of `layer`. */
+int data_files_new(const struct donor_index *index, uint64_t layer, const struct data_files_options *options,
+                   struct data_files **ret);
 void data_files_freep(struct data_files **pointer);
 
 /*

@@ -25,7 +25,7 @@ static bool open_model(struct data_files *files, uint64_t size)
         _cleanup_close_ int fd = -EBADF;
 
         if (relatives_find(&files->relatives, size, NULL, &files->model))
-                fd = data_files_open_donor(files, files->model.donor.layer, files->model.donor.number);
+                fd = data_file_open(files->data_fd, files->model.donor.layer, files->model.donor.number);
         if (fd >= 0 && same_size(fd, size))
                 files->model_fd = TAKE_FD(fd);
         return files->model_fd >= 0;
@@ -75,6 +75,21 @@ static int take_data(struct data_files *files, const void *data, size_t size, ui
         return r < 0 ? error_errno(r, "cannot write it") : 0;
 }
 
+static int copy_piece(struct data_files *files, int fd, size_t size)
+{
+        const struct data_files_options *options = &files->options;
+        const int r = options->make_room ? options->make_room(options->userdata, size) : 0;
+        ssize_t n;
+
+        if (r < 0)
+                return r;
+
+        n = pread_all(fd, files->buffer, size, files->taken);
+        if (n != (ssize_t) size)
+                return error_errno(n < 0 ? (int) n : -EIO, "cannot copy its start from another layer's file");
+        return take_data(files, files->buffer, size, files->taken);
+}
+
 /* Writes the file after all. What it has had so far is only in the model. */
 static int leave_model(struct data_files *files)
 {
@@ -82,14 +97,8 @@ static int leave_model(struct data_files *files)
         const uint64_t end = files->taken;
         int r = begin_writing(files);
 
-        while (r >= 0 && files->taken < end) {
-                const ssize_t wanted = MIN(end - files->taken, BUFFERED_MAX);
-                const ssize_t n = pread_all(fd, files->buffer, wanted, files->taken);
-
-                r = n == wanted ? take_data(files, files->buffer, n, files->taken)
-                                : error_errno(n < 0 ? (int) n : -EIO,
-                                              "cannot copy its start from another layer's file");
-        }
+        while (r >= 0 && files->taken < end)
+                r = copy_piece(files, fd, MIN(end - files->taken, BUFFERED_MAX));
         return r;
 }
 

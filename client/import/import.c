@@ -43,12 +43,14 @@ struct import {
 static int report(const struct import *import, const char *step, slot_id slot)
 {
         const struct import_request *request = import->request;
+        const uint64_t done = slot_note(import->store->segment, slot, NOTE_PROGRESS);
+        const uint64_t total = slot_note(import->store->segment, slot, NOTE_PROGRESS_TOTAL);
         const struct lamina_progress progress = {
                 .struct_size = sizeof(progress),
                 .step = step,
                 .subject = import->subject,
-                .done = slot_note(import->store->segment, slot, NOTE_PROGRESS),
-                .total = slot_note(import->store->segment, slot, NOTE_PROGRESS_TOTAL),
+                .done = done,
+                .total = done <= total ? total : 0, /* a partial pull reads a tar in place of the blob */
         };
         HEARTBEAT_PAUSE();
 
@@ -94,11 +96,13 @@ static int on_unpacker_held_up(void *userdata)
         return import->cancelled ? error_set(-ECANCELED, "cancelled") : 0;
 }
 
+/* What is written may be a long copy from a donor, for which no input is read. */
 static int on_writing(void *userdata, uint64_t size)
 {
         struct import *import = userdata;
 
-        return min_free_ensure(&import->min_free, size, on_unpacker_held_up, import);
+        return on_unpacker_held_up(import)
+                       ?: min_free_ensure(&import->min_free, size, on_unpacker_held_up, import);
 }
 
 static void on_warning(void *userdata, const char *message)

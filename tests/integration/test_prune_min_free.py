@@ -103,6 +103,22 @@ def test_the_copy_of_a_piped_archive_gets_room_too(store):
     assert files_of(store, "piped") == ["piped"]
 
 
+def test_a_large_file_that_differs_from_its_donor_only_at_its_end_gets_room(store):
+    """Up to there it is only compared, and then all of it is written at once."""
+    def build(end):
+        return tars.make_tar(*(tars.file(f"{n}", f"{n}".ljust(9000)) for n in range(40)),
+                             tars.file("large", end.rjust(16 * MB, b".")))
+
+    for tag in "abc":
+        add(store, tag)
+    store.import_tar(build(b"old"), "--tag", "old")
+    store.run("config", "--min-free-bytes", 2 * MB)
+    assert free_bytes(store) < 16 * MB
+
+    store.import_tar(build(b"new"), "--tag", "new")
+    assert tags_of(store) == ["b", "c", "new", "old"]
+
+
 def test_inodes(scratch):
     with small_store(scratch, inodes=1024) as store:
         store.run("config", "--min-free-inodes", "200")
