@@ -5,11 +5,14 @@ import os
 import random
 import signal
 import struct
+import subprocess
 
 import pytest
 
 from support import needs_crash_points
 from support.forms import data_files, layer_directory, store_of_form
+from support.store import Store
+from support.system import mounted
 from support.tars import file, make_tar
 from support.trees import import_stack
 
@@ -106,3 +109,21 @@ def test_a_rebuild_takes_neither_content_nor_key_from_a_damaged_donor(store):
         assert not set(inodes(store, new)[40:]) & set(inodes(store, old))
         store.run("rm", new)
     store.run("rm", old)
+
+
+def test_a_durable_layer_flushes_the_donors_that_were_not(scratch):
+    """A copy of the disk is what a power cut would leave."""
+    contents = [b"small", content(1, 70000), content(2, LARGE)]
+    old, new = (make_tar(*(file(f"{age}{n}", data) for n, data in enumerate(contents))) for age in "on")
+    disk, cut = scratch / "disk.img", scratch / "cut.img"
+    subprocess.run(["mkfs.ext4", "-q", disk, "32M"], check=True, capture_output=True)
+
+    with mounted(scratch / "before", "-o", "loop", disk) as root:
+        store = store_of_form(root / "store", "shared")
+        store.import_tar(old, "--no-sync", "--tag", "old")
+        store.import_tar(new, "--tag", "new")
+        subprocess.run(["cp", disk, cut], check=True)
+        assert inodes(store, "old") == inodes(store, "new")
+
+    with mounted(scratch / "after", "-o", "loop", cut) as root:
+        assert Store(root / "store").output("export", "--format", "layer", "new") == new
