@@ -39,6 +39,10 @@ int arriving_flatten(lamina_store *store, slot_id top)
         if (r < 0 || stack.shared[0] != top)
                 return r;
 
+        for (size_t i = 0; i < stack.n; i++)
+                if (stack.shared[i] == 0)
+                        return error_set(-EOPNOTSUPP, "a layer that the store has of it is a directory");
+
         fd = flattened_open(store, 0, top, &(struct lower_trees){ store->layers_fd, stack.paths, stack.n });
         return fd < 0 ? fd : 0;
 }

@@ -69,8 +69,9 @@ static int link_parent(struct outline *outline)
         if (r < 0 || record->parent == 0)
                 return r;
 
-        r = entry_link(outline->store, outline->id, LINK_PARENT, record->parent, true)
-                    ?: entry_peek(outline->store, record->parent, &parent);
+        r = entry_link(outline->store, outline->id, LINK_PARENT, record->parent, true);
+        if (r >= 0)
+                r = entry_peek(outline->store, record->parent, &parent);
         if (r < 0)
                 return error_prefix(r, "the layer below is gone");
 

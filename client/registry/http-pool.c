@@ -9,6 +9,13 @@
 
 #define RECEIVE_BUFFER_SIZE (256L * 1024)
 
+/* A program may start others while it streams. */
+static curl_socket_t open_socket(void *userdata, curlsocktype purpose, struct curl_sockaddr *address)
+{
+        (void) userdata, (void) purpose;
+        return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
 static void http_pool_free(struct http_connection *connection)
 {
         sym_curl_easy_cleanup(connection->easy);
@@ -51,6 +58,7 @@ static int set_options(struct http_connection *connection, const struct http_cli
         /* With HTTP/1.1 each layer has its own socket, and the kernel's window holds back a fast sender. */
         if (sym_curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long) CURL_HTTP_VERSION_1_1) ||
             sym_curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L) ||
+            sym_curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket) ||
             sym_curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, connection->detail) ||
             sym_curl_easy_setopt(easy, CURLOPT_USERAGENT, "lamina/" LAMINA_VERSION) ||
             sym_curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, RECEIVE_BUFFER_SIZE) ||

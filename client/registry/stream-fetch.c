@@ -41,6 +41,7 @@ struct fetcher {
         atomic_bool ending;
         uint64_t number; /* of the file that it has claimed, or 0 */
         uint64_t renewed_usec;
+        bool has_received; /* since then */
         uint64_t failures;
         char *buffer;
 };
@@ -81,6 +82,7 @@ static bool must_give_way(const lamina_stream *stream, uint64_t now)
 
 static void give_way(lamina_stream *stream, uint64_t now)
 {
+        arriving_set_busy(stream->puller.store, stream->top->id, true);
         usleep(POLL_USEC);
         stream->paused_usec += (clock_usec(CLOCK_MONOTONIC) - now) / (stream->n_fetchers ?: 1);
 }
@@ -107,7 +109,9 @@ static int tick(struct fetcher *fetcher)
                         fetcher->renewed_usec = now;
                         if (fetcher->in_background)
                                 arriving_claim(fetcher->layer->files, 0);
-                        if (fetcher->number != 0)
+
+                        /* Nobody should have to wait for a connection that has gone silent. */
+                        if (TAKE_VALUE(fetcher->has_received, false) && fetcher->number != 0)
                                 arriving_claim(fetcher->layer->files, fetcher->number);
                 }
                 if (r < 0 || !fetcher->in_background || !must_give_way(stream, now))
@@ -132,6 +136,7 @@ static int receive_into(struct fetcher *fetcher, struct file_fetch *fetch, int f
                 if (!fetcher->in_background && now - last_usec < QUIET_USEC)
                         fetcher->layer->stream->lent_usec += now - last_usec;
                 last_usec = now;
+                fetcher->has_received = true;
 
                 r = pwrite_sparsely(fd, fetcher->buffer, n, offset, written);
                 if (r < 0)

@@ -197,7 +197,9 @@ static int open_stream(lamina_stream *stream)
 
         close_layers(stream);
         resume_observer(stream);
-        return stream->result = puller_install(&stream->puller, stream->image, &stream->top);
+        r = puller_install(&stream->puller, stream->image, &stream->top);
+        stream->result = r;
+        return r;
 }
 
 int lamina_stream_open(lamina_store *store, const char *image, const struct lamina_pull_options *given,

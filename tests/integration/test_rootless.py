@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 from support import manual, tars
+from support.chunked import chunked_image
 from support.jobs import running
+from support.registries import FakeRegistry
 from support.store import Store
 from support.system import DEADLINE, as_user, mounted
 from support.system_calls import refusing
@@ -90,6 +92,13 @@ def test_the_same_results_as_root(user, store, busybox_tar, mount_api):
 
     assert results[0] == results[1]
     assert {path.stat().st_uid for path in user.root.glob("layers/*/fs/home/b")} == {300999}
+
+
+def test_a_streamed_image_is_pulled_first(user, busybox_tar):
+    with FakeRegistry() as registry:
+        name = registry.add(chunked_image(busybox_tar.read_bytes()))
+        result = user.attempt("run", "--plain-http", "--stream", name, "echo", "ran")
+    assert result.stdout == b"ran\n" and b"cannot be streamed" in result.stderr
 
 
 def test_removal_takes_files_of_subordinate_owners(user):

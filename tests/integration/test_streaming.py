@@ -5,11 +5,12 @@ import contextlib
 import os
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 
-from support import tars
+from support import needs_crash_points, tars
 from support.chunked import Chunked
 from support.forms import store_of_form, stored_copies
 from support.images import Image, chain_id, tags_of
@@ -266,6 +267,51 @@ def test_only_one_thread_has_the_device(store, name):
                 targets = [os.readlink(fd) for fd in (task / "fd").iterdir()]
                 holders += [targets] * ("/dev/fuse" in targets)
         assert [len(targets) for targets in holders] == [3]
+
+
+def test_the_program_inherits_the_callers_descriptors_alone(store, name):
+    with open("/dev/null") as given:
+        fd = given.fileno()
+        listed = store.run("run", *STREAM, name, "sh", "-c", "ls /proc/$$/fd; true", pass_fds=[fd])
+        assert set(map(int, listed.split())) == {0, 1, 2, fd}
+
+
+def test_a_silent_connection_of_the_background_holds_up_no_reader(store, registry, base, name):
+    def stall(request):
+        if BALLAST not in registry.files_of(request):
+            return False
+        data = registry.content[request.route]
+        request.reply_range(data, [(request.ranges(data)[0][0], len(data) - 1)], cut_after=100)
+        stalled.set()
+        return ended.wait(DEADLINE)
+
+    stalled, ended = threading.Event(), threading.Event()
+    registry.hooks.insert(0, lambda request: not stalled.is_set() and stall(request))
+    with running(store, *STREAM, name) as ask:
+        assert stalled.wait(DEADLINE)
+        claims = next(store.root.glob("layers/v*/claims"))
+        wait_until(lambda: any(claims.read_bytes()[16:32]), "the claim of the first file")
+        registry.release()
+        assert ask(f"cat /{BALLAST} | wc -c") == str(base.files[BALLAST]["size"])
+        assert not tags_of(store)
+    ended.set()
+
+
+@needs_crash_points
+@pytest.mark.parametrize("point", ["arriving-described", "arriving-published", "arriving-file-written",
+                                   "arriving-file-linked", "arriving-image-whole", "arriving-aliased"])
+def test_a_kill_at_each_step(store, registry, base, point):
+    registry.release()
+    top = held_layer(*files("top"))
+    name, _ = registry.publish(base, top)
+    job = "run", *STREAM, "--pull", "always", "--commit", "mine", name, "cat", "/file-1", "/top"
+    assert store.attempt(*job, env={"LAMINA_CRASH_AT": point}).returncode == 128 + signal.SIGKILL
+    store.run("check", "--deep")
+
+    assert store.run(*job) == content("file-1") + content("top")
+    assert_ordinary(store, name, base, top)
+    store.run("prune", "--keep-bytes", "0")
+    assert not [*store.root.glob("data/*"), *store.root.glob("layers/*")]
 
 
 def test_a_commit_and_a_checkpoint_wait_for_the_image(store, registry, base):

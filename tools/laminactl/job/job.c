@@ -188,6 +188,7 @@ static int run_program(const struct job *job, const struct plan *plan)
                 if (!follow_parent(keeper, SIGKILL))
                         _exit(EXIT_OWN_FAILURE);
                 signals_restore(&plan->signals);
+                inherited_keep_only(&plan->pull.inherited);
                 _exit(plan->kind->become_program(job));
         }
 

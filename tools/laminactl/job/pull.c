@@ -35,6 +35,7 @@ int job_pull_parse(const struct cli *cli, struct job_pull *ret)
 void job_pull_done(struct job_pull *pull)
 {
         lamina_stream_close(TAKE_PTR(pull->stream));
+        inherited_free(&pull->inherited);
         registry_access_done(&pull->access);
 }
 
@@ -137,6 +138,7 @@ int job_pull_own(const struct cli *cli, struct job_pull *pull, char **ref)
                 return job_pull(cli, pull, ref);
 
         options.loaded = NULL;
+        inherited_note(&pull->inherited);
         progress_show();
         r = lamina_stream_open(cli->store, *ref, &options, &pull->stream);
         set_quiet(pull, true);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "images/transfer.h"
+#include "job/inherited.h"
 
 extern const struct cli_option job_pull_options[];
 
@@ -19,6 +20,7 @@ struct job_pull {
         char image[LAMINA_DIGEST_SIZE]; /* that was pulled last */
 
         lamina_stream *stream;
+        struct inherited inherited;
         bool quiet; /* the terminal is the program's */
 };
 
