@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/thread.h"
+#include "records/format.h"
 #include "shm/crash.h"
 
 struct job {
@@ -92,33 +93,50 @@ static int name_by_links(struct job *job)
         return r;
 }
 
-static int mount_and_detach(struct job *job)
+static int mount_and_detach(const struct job *job, const char *place)
+{
+        int r;
+
+        if (mount(job->overlay->source, place, "overlay", 0, job->options) < 0)
+                return -errno;
+        CRASH_POINT("legacy-mounted");
+
+        r = open_tree(AT_FDCWD, place, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+        r = r < 0 ? -errno : r;
+        (void) umount2(place, MNT_DETACH | UMOUNT_NOFOLLOW);
+        return r;
+}
+
+/*
+ * For a disk that has no room for a directory. In a namespace that ends with this thread, one that exists can
+ * be covered unseen. But that copies every mount, and overlayfs then refuses paths through our descriptors.
+ */
+static int mount_unseen(const struct job *job)
+{
+        if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+                return -errno;
+        return mount_and_detach(job, OVERLAY_PATH(job->overlay->home, EMPTY_TREE_PATH));
+}
+
+static int mount_somewhere(struct job *job)
 {
         const char *scratch = OVERLAY_PATH(job->overlay->home, job->overlay->scratch);
         int r;
 
-        /* Relative paths are short, but need a thread with a working directory of its own. */
-        if (unshare(CLONE_FS) < 0 || (mkdir(scratch, 0700) < 0 && errno != EEXIST) ||
-            (job->links_fd >= 0 ? fchdir(job->links_fd) : chdir(OVERLAY_TREE_PATH(job->overlay, "."))) < 0)
-                return -errno;
+        if (mkdir(scratch, 0700) < 0 && errno != EEXIST) {
+                const int cause = -errno;
+
+                r = cause == -ENOSPC || cause == -EDQUOT ? mount_unseen(job) : cause;
+                return r < 0 ? cause : r;
+        }
         job->has_place = true;
 
         /* Whoever died here before has left its mount. */
         while (umount2(scratch, MNT_DETACH | UMOUNT_NOFOLLOW) == 0)
                 continue;
 
-        r = mount(job->overlay->source, scratch, "overlay", 0, job->options) < 0 ? -errno : 0;
-        if (r >= 0) {
-                CRASH_POINT("legacy-mounted");
-                r = open_tree(AT_FDCWD, scratch, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-                r = r < 0 ? -errno : r;
-                (void) umount2(scratch, MNT_DETACH | UMOUNT_NOFOLLOW);
-        }
-
+        r = mount_and_detach(job, scratch);
         (void) rmdir(scratch);
-
-        /* The thread's directory outlasts a join by a moment, and would keep a mount busy. */
-        (void) !chdir("/");
         return r;
 }
 
@@ -126,7 +144,17 @@ static void *work(void *argument)
 {
         struct job *job = argument;
 
-        job->result = mount_and_detach(job);
+        /* Relative paths are short, but need a thread with a working directory of its own. */
+        if (unshare(CLONE_FS) < 0 ||
+            (job->links_fd >= 0 ? fchdir(job->links_fd) : chdir(OVERLAY_TREE_PATH(job->overlay, "."))) < 0) {
+                job->result = -errno;
+                return NULL;
+        }
+
+        job->result = mount_somewhere(job);
+
+        /* The thread's directory outlasts a join by a moment, and would keep a mount busy. */
+        (void) !chdir("/");
         return NULL;
 }
 
@@ -161,7 +189,7 @@ int overlay_legacy_create(const struct overlay *overlay)
                 return r;
         pthread_join(thread, NULL);
 
-        if (!job.has_place)
+        if (job.result < 0 && !job.has_place)
                 return error_errno(job.result, "cannot make a directory in the store to mount it on");
         return job.result < 0 ? explain(overlay, job.result) : job.result;
 }

@@ -30,7 +30,7 @@ def test_an_init_file_under_a_mount_gets_a_warning(store, busybox, command, hidd
         assert result.stderr == b""
 
 
-def test_an_image_is_shown_on_a_full_disk(scratch, busybox_tar):
+def test_an_image_is_shown_on_a_full_disk(scratch, busybox_tar, mount_api):
     with loop_filesystem(scratch / "disk", "ext4", mkfs_options=MKFS_OPTIONS["ext4"]) as disk:
         store, ballast = Store(disk / "store"), disk / "ballast"
         ballast.mkdir()
