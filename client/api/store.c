@@ -2,7 +2,7 @@
 /* The calls of <lamina/store.h> that open and close a store. */
 #include "base/sized.h"
 #include "common/closed-stdio.h"
-#include "content/arriving.h"
+#include "content/arrival.h"
 #include "mount/mountpoint.h"
 #include "remote/remote.h"
 #include "store/open.h"

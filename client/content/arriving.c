@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "content/content.h"
 #include "content/flattened.h"
+#include "content/stack.h"
 #include "core/event.h"
 #include "core/kept-config.h"
 #include "shm/crash.h"
@@ -178,7 +179,7 @@ uint64_t arriving_since_miss(const lamina_store *store, slot_id top)
         return clock_usec(CLOCK_MONOTONIC) - then;
 }
 
-static int refuse_incomplete(void)
+int arriving_refuse_incomplete(void)
 {
         return error_set(-ENODATA, "its image was being streamed, and is not whole (pull the image)");
 }
@@ -200,62 +201,10 @@ int arriving_await(lamina_store *store, slot_id layer, lamina_progress_fn progre
                         since = now;
                 if (now - since >
                     (sign != 0 && hold_any(store->segment, top.view.id) ? store->timeout_usec : IDLE_USEC))
-                        return refuse_incomplete();
+                        return arriving_refuse_incomplete();
                 if (progress && progress(userdata, &waiting) != 0)
                         return error_set(-ECANCELED, "cancelled");
                 usleep(PAUSE_USEC);
         }
         return r < 0 ? r : 0;
-}
-
-void arrival_register(lamina_store *store, struct arrival *arrival)
-{
-        LOCKED(&store->mutex);
-
-        LIST_INSERT_HEAD(&store->arrivals, arrival, siblings);
-}
-
-void arrival_open(lamina_store *store, struct arrival *arrival, slot_id top)
-{
-        LOCKED(&store->mutex);
-
-        arrival->top = top;
-}
-
-void arrival_unregister(lamina_store *store, struct arrival *arrival)
-{
-        LOCKED(&store->mutex);
-
-        LIST_REMOVE(arrival, siblings);
-}
-
-void arrivals_close(lamina_store *store)
-{
-        while (!LIST_EMPTY(&store->arrivals))
-                LIST_FIRST(&store->arrivals)->close(LIST_FIRST(&store->arrivals));
-}
-
-/* This goes by the stack, since the layer may have become an alias after that was made. */
-int arriving_find_trees(lamina_store *store, const struct stack *stack, struct arriving_trees *ret)
-{
-        const struct arrival *arrival;
-        struct entry top;
-        size_t i = 0;
-
-        ret->paths[0] = ret->paths[3] = NULL;
-        while (i < stack->n && stack->shared[i] == 0)
-                i++;
-        if (i == stack->n || entry_peek(store, stack->shared[i], &top) < 0 || !layer_is_arriving(&top))
-                return 0;
-
-        LOCKED(&store->mutex);
-
-        for (arrival = LIST_FIRST(&store->arrivals); arrival; arrival = LIST_NEXT(arrival, siblings))
-                if (arrival->top == top.view.id) {
-                        ret->paths[0] = gate_path(arrival->gate, "fetch", ret->fetch);
-                        ret->paths[1] = directory_path(store, top.view.id, ARRIVING_LATE, ret->late);
-                        ret->paths[2] = gate_path(arrival->gate, "fail", ret->fail);
-                        return 0;
-                }
-        return refuse_incomplete();
 }

@@ -10,9 +10,7 @@
  */
 #pragma once
 
-#include "content/stack.h"
-#include "core/directory.h"
-#include "kernel/gate.h"
+#include "core/entry.h"
 
 /* Its name is this prefix and a key in hexadecimal. */
 #define ARRIVING_PREFIX "arriving-"
@@ -51,28 +49,5 @@ uint64_t arriving_since_miss(const lamina_store *store, slot_id top);
 /* Waits until all below any layer is whole. -ENODATA if nobody is completing it. `progress` may be NULL. */
 int arriving_await(lamina_store *store, slot_id layer, lamina_progress_fn progress, void *userdata);
 
-/* A stream of this process, as its store knows it. */
-struct arrival {
-        LIST_ENTRY(arrival) siblings;
-        slot_id top;
-        struct gate *gate;
-        void (*close)(struct arrival *arrival);
-};
-
-/* From the first on, closing the store closes it. From the second on, mounts above `top` use its gate. */
-void arrival_register(lamina_store *store, struct arrival *arrival);
-void arrival_open(lamina_store *store, struct arrival *arrival, slot_id top);
-void arrival_unregister(lamina_store *store, struct arrival *arrival);
-void arrivals_close(lamina_store *store);
-
-/* What an overlay's `more_data` is made of. */
-struct arriving_trees {
-        char fetch[GATE_PATH_SIZE], late[DIRECTORY_PATH_SIZE], fail[GATE_PATH_SIZE];
-        const char *paths[4];
-};
-
-/*
- * Gives the data-only trees that a stack needs beyond the usual one, which for most is none. -ENODATA if it
- * has an arriving layer that this process does not stream.
- */
-int arriving_find_trees(lamina_store *store, const struct stack *stack, struct arriving_trees *ret);
+/* Gives that error. */
+int arriving_refuse_incomplete(void);

@@ -94,7 +94,7 @@ struct lamina_store {
         struct kept_mount kept_mount;
         LIST_HEAD(, lamina_layer) handles;
         LIST_HEAD(, lamina_mountpoint) mountpoints;
-        LIST_HEAD(, arrival) arrivals; /* see content/arriving.h */
+        LIST_HEAD(, arrival) arrivals; /* see content/arrival.h */
         struct delete_thread deleter;
 };
 

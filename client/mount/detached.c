@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/tree.h"
-#include "content/arriving.h"
+#include "content/arrival.h"
 #include "content/memory.h"
 #include "content/mountable.h"
 #include "content/upper.h"
@@ -196,13 +196,13 @@ int detached_refuse_live(lamina_store *store, slot_id id)
 
 /* Makes the directories that the overlay needs, and completes its stack. `image_fd` is as for mountable.h. */
 static int prepare_trees(lamina_store *store, const struct entry *layer, enum mountable_use use,
-                         struct stack *lowers, struct arriving_trees *arriving, int *image_fd)
+                         struct stack *lowers, struct arrival_trees *arriving, int *image_fd)
 {
         bool active = layer->record.kind == LAMINA_KIND_ACTIVE;
         slot_id id = layer->view.id;
         int r;
 
-        r = stack_of(store, layer, lowers) ?: arriving_find_trees(store, lowers, arriving);
+        r = stack_of(store, layer, lowers) ?: arrival_find_trees(store, lowers, arriving);
         if (r >= 0 && active && !layer->record.size_limit)
                 r = upper_prepare(store, id, stack_top(lowers));
         if (r >= 0 && !active)
@@ -223,7 +223,7 @@ static int prepare_trees(lamina_store *store, const struct entry *layer, enum mo
 static int create(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options)
 {
         char source[32], scratch[DIRECTORY_PATH_SIZE], clone[PRIVATE_CLONE_PATH_SIZE];
-        struct arriving_trees arriving;
+        struct arrival_trees arriving;
         struct upper_paths upper;
         _cleanup_(stack_done) struct stack lowers = { 0 };
         _cleanup_(stage_done) struct stage stage = { 0 };

@@ -245,9 +245,9 @@ static int fetch_missed(struct fetcher *fetcher, uint64_t number)
         return 0;
 }
 
-int stream_fetch_missed(void *userdata, uint64_t id, uint64_t number)
+int stream_fetch_missed(struct arrival *arrival, slot_id id, uint64_t number)
 {
-        lamina_stream *stream = userdata;
+        lamina_stream *stream = CONTAINER_OF(arrival, lamina_stream, arrival);
         _cleanup_free_ char *buffer = malloc(BUFFER_SIZE);
         struct fetcher fetcher = { .buffer = buffer };
         int r;
@@ -261,10 +261,12 @@ int stream_fetch_missed(void *userdata, uint64_t id, uint64_t number)
         r = !buffer ? error_oom()
                     : fetch_missed(&fetcher, number)
                               ?: arriving_link_late(fetcher.layer->files, number, stream->top->id);
-        if (r < 0 && !stream->ending)
-                observer_warn(&stream->observer, "cannot fetch a file of layer %zu: %s",
-                              (size_t) (fetcher.layer - stream->layers) + 1, lamina_last_error());
-        return r;
+        if (r >= 0 || stream->ending)
+                return r < 0 ? -ECANCELED : 0;
+
+        observer_warn(&stream->observer, "cannot fetch a file of layer %zu: %s",
+                      (size_t) (fetcher.layer - stream->layers) + 1, lamina_last_error());
+        return -EIO;
 }
 
 /* Links what the store has, and gives the next files that nobody is fetching, of about `size` bytes. */

@@ -182,7 +182,7 @@ static int start_layers(struct start *start)
         if (r < 0 || (r > 0 && start->n_present == n))
                 return r < 0 ? r : 0;
 
-        r = check_streamable(start) ?: gate_start(stream_fetch_missed, stream, &stream->arrival.gate);
+        r = check_streamable(start);
         if (r >= 0 && start->n_present < n)
                 r = layer_workers_run(n - start->n_present, stream->options.jobs ?: TABLES_AT_ONCE,
                                       &stream->observer, make_layer, start);
@@ -194,7 +194,9 @@ static int start_layers(struct start *start)
         r = arriving_settle(stream->puller.store, stream->top->id);
 
         /* Now, since the background gives way only to misses that come soon. */
-        return r < 0 ? r : arriving_flatten(stream->puller.store, stream->top->id) ?: open_layers(stream) ?: 1;
+        if (r >= 0)
+                r = arriving_flatten(stream->puller.store, stream->top->id) ?: open_layers(stream);
+        return r < 0 ? r : arrival_open(stream->puller.store, &stream->arrival, stream->top->id) ?: 1;
 }
 
 int stream_start(lamina_stream *stream)

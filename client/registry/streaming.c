@@ -19,8 +19,8 @@ static int on_progress(void *userdata, const struct lamina_progress *progress)
 {
         lamina_stream *stream = userdata;
 
-        if (stream->arrival.top != 0 && stream->result == -EINPROGRESS)
-                arriving_set_busy(stream->puller.store, stream->arrival.top, true);
+        if (stream->has_begun && stream->result == -EINPROGRESS)
+                arriving_set_busy(stream->puller.store, stream->top->id, true);
         if (stream->options.progress && stream->options.progress(stream->options.userdata, progress) != 0)
                 stream->ending = true;
         return stream->ending;
@@ -114,7 +114,6 @@ static void *stream_main(void *argument)
 
 static void close_layers(lamina_stream *stream)
 {
-        gate_freep(&stream->arrival.gate);
         for (size_t i = 0; stream->layers && i < stream->image->n_layers; i++) {
                 arriving_files_freep(&stream->layers[i].files);
                 ranged_blob_freep(&stream->layers[i].blob);
@@ -132,9 +131,10 @@ static void stream_freep(lamina_stream **pointer)
                 return;
 
         /* A forked child has none of the threads, and must leave alone all that they were using. */
-        arrival_unregister(stream->puller.store, &stream->arrival);
-        if (stream->puller.store->forked)
+        if (stream->puller.store->forked) {
+                arrival_remove(stream->puller.store, &stream->arrival);
                 return;
+        }
 
         pthread_mutex_lock(&stream->mutex);
         stream->ending = true;
@@ -142,6 +142,7 @@ static void stream_freep(lamina_stream **pointer)
         pthread_mutex_unlock(&stream->mutex);
         observer_stop(&stream->observer);
 
+        arrival_remove(stream->puller.store, &stream->arrival);
         if (stream->has_thread)
                 pthread_join(stream->thread, NULL);
         close_layers(stream);
@@ -164,7 +165,7 @@ static int begin(lamina_stream *stream)
         stream->puller.origin.open_partial = open_partial;
         stream->puller.origin.partial_refuted = on_partial_refuted;
         stream->start_usec = clock_usec(CLOCK_MONOTONIC);
-        arrival_open(store, &stream->arrival, stream->top->id);
+        stream->has_begun = true;
 
         /* The first misses are about to come. */
         arriving_note_miss(store, stream->top->id);
@@ -223,12 +224,12 @@ int lamina_stream_open(lamina_store *store, const char *image, const struct lami
                 .puller.store = store,
                 .observer = { on_progress, on_warning, stream, .mutex = PTHREAD_MUTEX_INITIALIZER },
                 .setup.observer = &stream->observer,
-                .arrival.close = close_arrival,
+                .arrival = { .fetch = stream_fetch_missed, .close = close_arrival },
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
                 .changed = PTHREAD_COND_INITIALIZER,
                 .result = -EINPROGRESS,
         };
-        arrival_register(store, &stream->arrival);
+        arrival_add(store, &stream->arrival);
 
         r = options_read(&stream->options, sizeof(stream->options), given,
                          LAMINA_PULL_NO_SYNC | LAMINA_PULL_SQUASH_OWNERS | LAMINA_PULL_DIRECTORIES)

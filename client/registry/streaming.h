@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "content/arrival.h"
 #include "content/arriving-files.h"
 #include "content/arriving.h"
 #include "registry/pull.h"
@@ -44,7 +45,8 @@ struct lamina_stream {
 
         pthread_t thread;
         bool has_thread;
-        atomic_bool ending; /* closed, or cancelled by the caller */
+        atomic_bool has_begun; /* to complete `top` */
+        atomic_bool ending;    /* closed, or cancelled by the caller */
 
         pthread_mutex_t mutex; /* guards changes to all below */
         pthread_cond_t changed;
@@ -64,8 +66,8 @@ void stream_retire(lamina_store *store, const struct manifest *image);
 /* Returns when the first misses are over, or have had their share of the time. */
 void stream_let_readers_start(lamina_stream *stream);
 
-/* As a gate_fetch_fn. */
-int stream_fetch_missed(void *userdata, uint64_t id, uint64_t number);
+/* As an arrival's `fetch`. */
+int stream_fetch_missed(struct arrival *arrival, slot_id id, uint64_t number);
 
 /* The layer's tar. All files that it lacks are fetched meanwhile. */
 int stream_open_tar(struct streamed_layer *layer, struct blob_reader **ret);

@@ -12,7 +12,7 @@ static const struct lamina_registry_options registry = { .struct_size = sizeof(r
                                                          .flags = LAMINA_REGISTRY_PLAIN_HTTP,
                                                          .attempts = 1 };
 static lamina_store *store;
-static lamina_stream *stream;
+static lamina_stream *stream, *other;
 static lamina_layer *layer;
 static lamina_mountpoint *mountpoint;
 static char text[8192];
@@ -35,6 +35,14 @@ static int create(const char *name, uint64_t flags)
         const struct lamina_create_options options = { .struct_size = sizeof(options), .flags = flags };
 
         return lamina_create(store, name, lamina_stream_parent(stream), &options, &layer);
+}
+
+static void swap_streams(void)
+{
+        lamina_stream *first = stream;
+
+        stream = other;
+        other = first;
 }
 
 static int call(const char *image, const char *verb, const char *argument)
@@ -61,6 +69,8 @@ static int call(const char *image, const char *verb, const char *argument)
 
         if (strcmp(verb, "digest") == 0)
                 (void) snprintf(text, sizeof(text), "%s", lamina_stream_digest(stream));
+        else if (strcmp(verb, "swap") == 0)
+                swap_streams();
         else if (strcmp(verb, "close") == 0)
                 lamina_stream_close(stream);
         else

@@ -98,6 +98,17 @@ def test_a_mount_that_outlives_its_stream_fails_closed(store, client):
     assert client.attempt("read two")[0] == errno.ENOTCONN
 
 
+@pytest.mark.parametrize("closed", ["first", "second"])
+def test_a_mount_works_while_any_stream_of_its_image_is_open(client, closed):
+    client.call("open")
+    client.call("swap")
+    client.mount()
+    if closed == "first":
+        client.call("swap")
+    client.call("close")
+    assert client.call("read two") == content("two")
+
+
 def test_closing_the_store_ends_the_stream(store, registry, client):
     client.mount()
     wait_until(lambda: registry.waiting[BALLAST], "the background")
