@@ -72,6 +72,10 @@ struct origin {
         /* Is told that such a tar was not the layer's, before the whole blob is tried. May be NULL. */
         void (*partial_refuted)(struct origin *origin);
 
+        /* A partial pull can go on later, so only bad content or a lack of ranges calls for the whole blob.
+         */
+        bool resumes_partial;
+
         /* Whether a blob is there. NULL for an origin where asking costs a round trip. */
         bool (*has)(struct origin *origin, const struct blob *blob);
 

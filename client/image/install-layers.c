@@ -50,6 +50,9 @@ static int give_up_partial(struct layer_job *job, int cause, const char *message
         if (cause == -ECANCELED || cause == -ETIMEDOUT || cause == -ECONNREFUSED || cause == -EHOSTUNREACH ||
             cause == -ENOSPC || cause == -EDQUOT)
                 return cause;
+        if (job->stacking->install->origin->resumes_partial && cause != -EBADMSG && cause != -EOPNOTSUPP &&
+            cause != -EPROTO)
+                return cause;
 
         observer_warn(job->stacking->install->origin->observer, "layer %zu: downloading all of it: %s",
                       job->job->index + 1, message);

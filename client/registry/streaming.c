@@ -164,6 +164,7 @@ static int begin(lamina_stream *stream)
 
         stream->puller.origin.open_partial = open_partial;
         stream->puller.origin.partial_refuted = on_partial_refuted;
+        stream->puller.origin.resumes_partial = true;
         stream->start_usec = clock_usec(CLOCK_MONOTONIC);
         stream->has_begun = true;
 

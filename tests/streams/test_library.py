@@ -79,6 +79,7 @@ def test_a_failed_pull_is_reported_and_a_wait_starts_it_anew(registry, client):
     registry.release()
     code, message = client.attempt(f"wait {FOREVER}")
     assert code == errno.ENOENT and "blob unknown" in message
+    assert all(seen.headers["Range"] for seen in registry.seen("/blobs/")[1:]), "it went for the whole blob"
     assert client.attempt("wait 0")[0] == errno.ENOENT
     assert client.attempt("read one")[0] == errno.EIO
     assert client.attempt("commit")[0] == errno.ENODATA
