@@ -322,7 +322,8 @@ Each file in _donors_ is a *run*, named _ID_ after its one layer, or _merged-\*_
 by key: a key, a layer's id, and a file's number (4 bytes). Then come the lowest 2 bytes of each key, in the same order,
 R numbers of 4 bytes, and a trailer: the number of donors (4), R (4), and "LAMINA-I". Number I of the R is the position
 of the first donor for which (key >> 32) \* R >> 32 is at least I. Runs are hints: a donor may be gone or wrong, and a
-run may be lost. An import holds a *flock*(2) on _data_ while it checks that it has seen every run, and names its own.
+run may be lost. An import links its run as _ID.bid_, which is no run yet, and deletes all other bids. If it has
+then seen every run, it renames its bid.
 
 # ARRIVING LAYERS
 

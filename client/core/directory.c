@@ -102,11 +102,13 @@ int directory_detach_mounts(int dir_fd, const char *name)
 /* A file that other layers share stays, under their names. */
 int directory_remove_data(const lamina_store *store, const char *name, uint64_t budget)
 {
-        char path[sizeof(STORE_DONORS "/") + NAME_MAX];
+        char path[sizeof(STORE_DONORS "/" DONORS_BID) + NAME_MAX];
 
         /* Those of a volatile layer go by its id too, since stubs do. */
         name += name[0] == 'v';
 
+        (void) snprintf(path, sizeof(path), STORE_DONORS "/%s" DONORS_BID, name);
+        (void) unlinkat(store->root_fd, path, 0);
         (void) snprintf(path, sizeof(path), STORE_DONORS "/%s", name);
         (void) unlinkat(store->root_fd, path, 0);
 

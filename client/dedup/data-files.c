@@ -336,7 +336,7 @@ int data_files_offer(struct data_files *files)
                 return 0;
         return donors_add(&files->index, files->layer, row_of(files, 1), files->origins.size,
                           files->options.will_flush,
-                          &(struct donors_follower){ files->donors, share_news, files });
+                          &(struct donors_follower){ files->donors, share_news, files, files->dir_fd });
 }
 
 uint64_t data_files_size(const struct data_files *files, uint64_t number)

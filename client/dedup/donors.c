@@ -14,7 +14,6 @@
 #include "base/walk.h"
 #include "records/format.h"
 #include "shm/crash.h"
-#include "shm/wait.h"
 
 #define RUNS_USUAL 6
 #define RUNS_MAX 64 /* more can only pile up while a merger is stopped, and are then passed over */
@@ -22,15 +21,14 @@
 
 #define LISTINGS_MAX 4
 
-/* A turn is one listing and one link. If a client is stopped in its turn, the others go on without. */
-#define TURN_PATIENCE_USEC (100 * USEC_PER_MSEC)
-#define TURN_PAUSE_USEC 200
-#define TURNS_MAX 100
+#define BIDS_MAX 100
+#define SCRATCH_RUN "run" /* a file that has lost its last name cannot be linked again */
 
 struct donors {
         struct walker walker;
         struct donor_index index;
         const struct donors *earlier; /* while it is being opened: of the runs in here, only note the names */
+        const char *own_bid;          /* likewise: cancel every bid but this one */
         bool has_news, missed_one;
         size_t n_runs;
         struct run runs[RUNS_MAX]; /* the smallest first */
@@ -49,6 +47,12 @@ static int open_run(struct walker *walker, int dir_fd, const char *name, unsigne
         struct donors *donors = (struct donors *) walker;
         struct run *run = &donors->runs[donors->n_runs];
         int r;
+
+        if (strstr(name, DONORS_BID)) {
+                if (donors->own_bid && strcmp(name, donors->own_bid) != 0)
+                        donors->missed_one |= unlinkat(dir_fd, name, 0) < 0;
+                return WALK_SKIP;
+        }
 
         if (type != DT_REG || donors->n_runs == RUNS_MAX || has_run(donors, name))
                 return WALK_SKIP;
@@ -81,7 +85,8 @@ static int compare_sizes(const void *a, const void *b)
         return (x->n_donors > y->n_donors) - (x->n_donors < y->n_donors);
 }
 
-static int open_since(const struct donor_index *index, const struct donors *earlier, struct donors **ret)
+static int open_since(const struct donor_index *index, const struct donors *earlier, const char *own_bid,
+                      struct donors **ret)
 {
         struct donors *donors = calloc(1, sizeof(*donors));
 
@@ -91,21 +96,23 @@ static int open_since(const struct donor_index *index, const struct donors *earl
         donors->walker.visit = open_run;
         donors->index = *index;
         donors->earlier = earlier;
+        donors->own_bid = own_bid;
 
-        /* A run that went after it was listed may have been merged into one that was not listed. */
+        /* A run or a bid that went after it was listed may live on under a name that was not listed. */
         donors->missed_one = true;
         for (unsigned i = 0; i < LISTINGS_MAX && TAKE_VALUE(donors->missed_one, false); i++)
                 (void) walk(index->root_fd, STORE_DONORS, &donors->walker);
         qsort(donors->runs, donors->n_runs, sizeof(*donors->runs), compare_sizes);
 
         donors->earlier = NULL;
+        donors->own_bid = NULL;
         *ret = donors;
         return 0;
 }
 
 int donors_open(const struct donor_index *index, struct donors **ret)
 {
-        return open_since(index, NULL, ret);
+        return open_since(index, NULL, NULL, ret);
 }
 
 void donors_freep(struct donors **donors)
@@ -251,40 +258,39 @@ static void tidy(const struct donor_index *index, void (*how)(const struct donor
         (void) flock(dir_fd, LOCK_UN);
 }
 
-static void await_turn(int lock_fd)
+/*
+ * Names a run at a moment when its layer has caught up with all others, and waits for nobody. The run is
+ * linked as a bid, all other bids are cancelled, and then the bid is renamed, which fails if it was cancelled
+ * too. Of two that bid at once, at least one sees the other: as a bid, or as a run.
+ */
+static int name_when_caught_up(const struct donor_index *index, int dir_fd, const char *name,
+                               const struct donors_follower *follower)
 {
-        const uint64_t deadline = clock_usec(CLOCK_MONOTONIC) + TURN_PATIENCE_USEC;
-
-        while (flock(lock_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK &&
-               clock_usec(CLOCK_MONOTONIC) < deadline)
-                usleep(TURN_PAUSE_USEC);
-}
-
-/* The lock is on data/, since a merge holds that of the index itself for long. */
-static int name_in_turn(const struct donor_index *index, const struct run_writer *writer, int dir_fd,
-                        const char *name, const struct donors_follower *follower)
-{
-        _cleanup_close_ int lock_fd = directory_open(index->root_fd, STORE_DATA);
         _cleanup_(donors_freep) struct donors *seen = NULL;
+        char bid[sizeof(seen->runs->name)];
 
-        for (unsigned turn = 1;; turn++) {
-                struct donors *news = NULL;
-                bool is_last;
+        (void) snprintf(bid, sizeof(bid), "%s" DONORS_BID, name);
+        for (unsigned n = 1; n < BIDS_MAX; n++) {
+                struct donors *news;
                 int r;
 
-                await_turn(lock_fd);
-                r = open_since(index, seen ?: follower->seen, &news);
-                is_last = r < 0 || !news->has_news || turn == TURNS_MAX;
-                if (r >= 0 && is_last)
-                        r = run_writer_name(writer, dir_fd, name);
-                (void) flock(lock_fd, LOCK_UN);
-
+                if (linkat(follower->scratch_fd, SCRATCH_RUN, dir_fd, bid, 0) < 0 && errno != EEXIST)
+                        return -errno;
+                r = open_since(index, seen ?: follower->seen, bid, &news);
+                if (r < 0)
+                        return r;
                 donors_freep(&seen);
                 seen = news;
-                if (is_last)
-                        return r;
-                follower->catch_up(follower->userdata, news);
+                CRASH_POINT("donors-bid");
+
+                if (news->has_news)
+                        follower->catch_up(follower->userdata, news);
+                else if (!news->missed_one && renameat(dir_fd, bid, dir_fd, name) == 0)
+                        return 0;
         }
+
+        (void) unlinkat(dir_fd, bid, 0);
+        return renameat(follower->scratch_fd, SCRATCH_RUN, dir_fd, name) < 0 ? -errno : 0;
 }
 
 int donors_add(const struct donor_index *index, uint64_t layer, const struct file_row *rows, size_t n_rows,
@@ -314,9 +320,12 @@ int donors_add(const struct donor_index *index, uint64_t layer, const struct fil
                 r = run_writer_end(&writer, flush);
         CRASH_POINT("donors-written");
 
-        if (r >= 0)
-                r = follower ? name_in_turn(index, &writer, dir_fd, name, follower)
-                             : run_writer_name(&writer, dir_fd, name);
+        if (r >= 0 && follower && writer.n_donors > 0) {
+                r = run_writer_name(&writer, follower->scratch_fd, SCRATCH_RUN)
+                            ?: name_when_caught_up(index, dir_fd, name, follower);
+                (void) unlinkat(follower->scratch_fd, SCRATCH_RUN, 0);
+        } else if (r >= 0)
+                r = run_writer_name(&writer, dir_fd, name);
         CRASH_POINT("donors-added");
 
         tidy(index, merge_smallest);

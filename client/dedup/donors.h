@@ -53,6 +53,7 @@ struct donors_follower {
         const struct donors *seen;
         void (*catch_up)(void *userdata, struct donors *news);
         void *userdata;
+        int scratch_fd; /* a directory that goes with the layer */
 };
 
 /* `follower` may be NULL. */

@@ -21,6 +21,7 @@
 #define STORE_SETTINGS "settings"
 #define STORE_DATA "data"     /* the shared layers' files, as ID/N */
 #define STORE_DONORS "donors" /* the index that finds those by their content */
+#define DONORS_BID ".bid"     /* ends the name of a run that is not yet part of it */
 #define STORE_LOST_AND_FOUND "lost+found"
 
 /* As paths from layers/. */

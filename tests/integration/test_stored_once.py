@@ -57,10 +57,11 @@ def test_threads_that_meet_the_same_new_files(store):
 
 
 @needs_crash_points
-def test_an_import_that_is_overtaken_at_its_very_end(store, scratch):
+@pytest.mark.parametrize("point", ["donors-written", "donors-bid"])
+def test_an_import_that_is_overtaken_at_its_very_end(store, scratch, point):
     contents = [b"small", b"small", content(1, 70000), content(2, LARGE)]
     (scratch / "tar").write_bytes(make_tar(*(file(f"slow{n}", data) for n, data in enumerate(contents))))
-    slow = store.start("import", "--tag", "slow", scratch / "tar", env={"LAMINA_STOP_AT": "donors-written"})
+    slow = store.start("import", "--tag", "slow", scratch / "tar", env={"LAMINA_STOP_AT": point})
     assert os.WIFSTOPPED(os.waitpid(slow.pid, os.WUNTRACED)[1])
 
     fast = import_contents(store, contents)
