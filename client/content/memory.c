@@ -69,6 +69,9 @@ static int fill(const lamina_store *store, int root_fd, slot_id parent)
                 return error_set(-EOPNOTSUPP, "without root, a layer in memory takes Linux 6.6");
 
         r = cover_apply(&below, fd);
+        if (r == -EOPNOTSUPP)
+                return error_prefix(
+                        r, "its root, on a tmpfs, which has user.* attributes only from Linux 6.6 on");
         return r < 0 ? error_prefix(r, "its root") : 0;
 }
 

@@ -7,6 +7,7 @@ import tarfile
 
 import pytest
 
+from support import KERNEL
 from support.images import Image, describe_tree, tool, unfold
 from support.store import Store
 from support.system import as_user
@@ -78,6 +79,9 @@ def test_a_mount_shows_the_images_directories(either, how):
                          pax_headers={"mtime": "5000000000.25", **records(MARKED)})
 
     top = import_stack(either, [marked("."), marked("etc"), marked("etc/deep")], [file("etc/later")])
+    if "--memory" in how and KERNEL < (6, 6):
+        either.fails("create", *how, "job", top, cause=r"from Linux 6\.6 on.*user\.note")
+        pytest.skip("tmpfs has user.* attributes from Linux 6.6 on")
     either.run("create", *how, "job", top)
     for tree in either.mount(top), either.mount("job"):
         for path in ".", "etc", "etc/deep":
