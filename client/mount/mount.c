@@ -33,7 +33,8 @@ struct mounting {
         slot_id id;
         struct record record;
         char path[PATH_MAX];
-        int fd; /* a detached mount, unless one at the path is shared */
+        int fd;                  /* a detached mount, unless one at the path is shared */
+        uint64_t early_sequence; /* of the layer's record, before open_early() */
 };
 
 /* Mounts inside the store that differ in their options get a directory each. */
@@ -118,6 +119,11 @@ static int open_own(struct mounting *mounting)
         return r < 0 ? error_errno(r, "cannot examine the new mount") : 0;
 }
 
+static uint64_t sequence_of_layer(const struct mounting *mounting)
+{
+        return slot_note(mounting->store->segment, mounting->layer.view.id, NOTE_SEQUENCE);
+}
+
 /*
  * Does the slow part before the layer is ours, so that its other mounts need not queue. Those in the store
  * mostly share one overlay instead. A failure is left for the owner to meet again.
@@ -128,8 +134,17 @@ static void open_early(struct mounting *mounting)
                 return;
 
         KEEP_ERROR();
+        mounting->early_sequence = sequence_of_layer(mounting);
         if (describe(mounting) >= 0 && !mounting->record.mount.in_store && share(mounting) == 0)
                 (void) open_own(mounting);
+}
+
+/* A repair deletes the old tree of a layer that has no mount yet. It marks the layer as damaged meanwhile. */
+static void close_early_if_outdated(struct mounting *mounting)
+{
+        if (mounting->fd >= 0 && (sequence_of_layer(mounting) != mounting->early_sequence ||
+                                  (mounting->layer.record.flags & RECORD_DAMAGED)))
+                closep(&mounting->fd);
 }
 
 static int make_place(const struct mounting *mounting)
@@ -220,10 +235,11 @@ static int mount_owned(struct mounting *mounting, lamina_mountpoint **ret)
                 return -ESTALE;
         if (r >= 0 && (mounting->layer.record.flags & RECORD_RESETTING))
                 r = reset_finish_owned(store, layer) ?: resolve_id(store, layer, true, &mounting->layer);
-        if (r >= 0)
-                r = describe(mounting);
-        if (r >= 0)
-                r = share(mounting);
+        if (r < 0)
+                return r;
+
+        close_early_if_outdated(mounting);
+        r = describe(mounting) ?: share(mounting);
         if (r > 0)
                 closep(&mounting->fd);
         if (r == 0)

@@ -262,12 +262,13 @@ static int restore_lost(lamina_store *store, slot_id id, enum lamina_kind kind)
 struct slot_finding {
         enum table_finding finding;
         slot_id id;
+        bool is_tombstone;
 };
 
 static int note_row(void *userdata, uint32_t index, enum table_finding finding, const struct table_row *row)
 {
         (void) index;
-        *(struct slot_finding *) userdata = (struct slot_finding){ finding, row->id };
+        *(struct slot_finding *) userdata = (struct slot_finding){ finding, row->id, row->sequence == 0 };
         return 0;
 }
 
@@ -276,7 +277,7 @@ static int consider_directory(void *userdata, const char *name, slot_id id, bool
 {
         struct restorer *restorer = userdata;
         lamina_store *store = restorer->store;
-        struct slot_finding found = { TABLE_UNUSED, 0 };
+        struct slot_finding found = { .finding = TABLE_UNUSED };
         int r;
 
         restorer->highest = MAX(restorer->highest, slot_id_generation(id));
@@ -284,8 +285,12 @@ static int consider_directory(void *userdata, const char *name, slot_id id, bool
                 return 0;
 
         r = table_scan(&store->table, slot_id_index(id), slot_id_index(id) + 1, note_row, &found);
-        if (r < 0 || found.id > id || (found.id == id && found.finding != TABLE_UNREADABLE))
+        if (r < 0 || found.id > id)
                 return r;
+
+        /* Under its tombstone, unreadable sectors are those of the slot's next entry. */
+        if (found.id == id && (found.is_tombstone || found.finding != TABLE_UNREADABLE))
+                return 0;
 
         /* An active layer gets `work` only after its record is durable, so here that record is lost. */
         if (content_guess(store, name) == CONTENT_WRITABLE)
