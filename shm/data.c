@@ -24,17 +24,25 @@ static void view_fill(struct slot_view *view, slot_id id, uint64_t word, uint64_
 int slot_peek(const struct segment *segment, uint32_t index, struct slot_view *ret)
 {
         const struct slot *slot;
-        uint64_t word;
+        uint64_t word, version;
+        slot_id id;
 
         if (index >= segment_n_slots(segment))
                 return -ENOENT;
 
         slot = &segment->at->slots[index];
-        word = atomic_load(&slot->word);
-        if (word_state(word) == SLOT_FREE)
-                return -ENOENT;
 
-        view_fill(ret, word_id(word, index), word, atomic_load(&slot->version), 0);
+        /* The second look keeps the flags of the slot's next entry from passing for this one's. */
+        do {
+                word = atomic_load(&slot->word);
+                if (word_state(word) == SLOT_FREE)
+                        return -ENOENT;
+
+                id = word_id(word, index);
+                version = atomic_load(&slot->version);
+        } while (word_state(word_load(segment, id)) != word_state(word));
+
+        view_fill(ret, id, word, version, 0);
         return 0;
 }
 

@@ -24,6 +24,10 @@ static slot_id find_child(const lamina_store *store, slot_id id, bool only_uncom
                 if (slot_peek(store->segment, index, &view) < 0 || view.state == SLOT_DYING ||
                     (view.flags & SLOT_HIDDEN) || (view.flags & SLOT_TYPE_MASK) > RECORD_LAYER)
                         continue;
+
+                /* A child that was being deleted may have left its slot to an unrelated entry. */
+                if (!link_exists(store->segment, index, id))
+                        continue;
                 if (!only_uncommitted || (view.flags & SLOT_LEAF) ||
                     link_get(store->segment, view.id, LINK_SOURCE))
                         return view.id;
