@@ -17,6 +17,8 @@ struct sweep {
         struct walker walker;
         const lamina_store *store;
         slot_id top;
+        slot_id dying;
+        bool dying_is_needed; /* known beforehand, since each answer takes a pass over all links */
 };
 
 static char *kept_path(const lamina_store *store, slot_id keeper, slot_id image,
@@ -67,6 +69,13 @@ static bool is_alive(const lamina_store *store, slot_id image)
                view.state != SLOT_DYING;
 }
 
+static bool must_stay(const struct sweep *sweep, slot_id image)
+{
+        if (image == sweep->dying)
+                return sweep->dying_is_needed;
+        return is_alive(sweep->store, image) || is_needed(sweep->store, sweep->top, image);
+}
+
 static int drop_if_unneeded(struct walker *walker, int dir_fd, const char *name, unsigned type)
 {
         const struct sweep *sweep = (struct sweep *) walker;
@@ -75,25 +84,27 @@ static int drop_if_unneeded(struct walker *walker, int dir_fd, const char *name,
         struct entry top;
 
         (void) type;
-        if (image != 0 && !is_alive(sweep->store, image) && !is_needed(sweep->store, sweep->top, image) &&
-            entry_peek(sweep->store, sweep->top, &top) >= 0 && record_base_image(&top.record) != image)
+        if (image != 0 && !must_stay(sweep, image) && entry_peek(sweep->store, sweep->top, &top) >= 0 &&
+            record_base_image(&top.record) != image)
                 (void) unlinkat(dir_fd, name, 0);
         return WALK_SKIP;
 }
 
 int kept_config_bequeath(lamina_store *store, const struct entry *image)
 {
-        struct sweep sweep = { { .visit = drop_if_unneeded }, store, image->record.parent };
+        struct sweep sweep = {
+                { .visit = drop_if_unneeded }, store, image->record.parent, image->view.id, false
+        };
         int r;
 
         if (sweep.top == 0)
                 return 0;
 
+        sweep.dying_is_needed = is_needed(store, sweep.top, sweep.dying);
         (void) walk(store->layers_fd, DIRECTORY_PATH(store, sweep.top, NULL), &sweep.walker);
 
         /* An image of the first release has no link yet. The config is gone when a deletion is repeated. */
-        r = is_needed(store, sweep.top, image->view.id) ? kept_config_link(store, image->view.id, sweep.top)
-                                                        : 0;
+        r = sweep.dying_is_needed ? kept_config_link(store, image->view.id, sweep.top) : 0;
         return r < 0 && r != -ENOENT ? error_errno(r, "cannot keep the config for the layers made from it")
                                      : 0;
 }
