@@ -318,7 +318,8 @@ int *lamina_stream_wait*(lamina_stream \*_stream_, uint64_t _timeout_usec_)
 	Gives 0 once the image is whole and tagged, *-EINPROGRESS* if it is not within
 	the time, or why the pull has failed. With a timeout other than 0 it first
 	starts a failed pull anew. *-EILSEQ* is final: the files that were shown do not
-	give the image's DiffID.
+	give the image's DiffID. A tag that has been given to a newer image since the
+	stream was opened stays there.
 
 int *lamina_push_index*(lamina_store \*_store_, const char \*const \*_refs_, const char \*_image_, const struct lamina_push_options \*_options_, char \*_ret_digest_)
 	Pushes the NULL-terminated _refs_, each for another platform, and an index of

@@ -128,7 +128,7 @@ int arrival_find_trees(lamina_store *store, const struct stack *stack, struct ar
 
         arrival = find(store, top.view.id, false);
         if (!arrival)
-                return arriving_refuse_incomplete();
+                return arriving_refuse_incomplete(store, top.view.id);
 
         ret->paths[0] = gate_path(arrival->gate->gate, "fetch", ret->fetch);
         ret->paths[1] = directory_path(store, top.view.id, ARRIVING_LATE, ret->late);

@@ -9,6 +9,7 @@
 #include "content/stack.h"
 #include "core/event.h"
 #include "core/kept-config.h"
+#include "records/labels.h"
 #include "shm/crash.h"
 #include "shm/wait.h"
 
@@ -179,9 +180,15 @@ uint64_t arriving_since_miss(const lamina_store *store, slot_id top)
         return clock_usec(CLOCK_MONOTONIC) - then;
 }
 
-int arriving_refuse_incomplete(void)
+int arriving_refuse_incomplete(const lamina_store *store, slot_id id)
 {
-        return error_set(-ENODATA, "its image was being streamed, and is not whole (pull the image)");
+        ENTRY(top);
+        const char *image = entry_load(store, id, &top) >= 0
+                                    ? labels_find(top.record.labels, ARRIVING_LABEL_IMAGE)
+                                    : NULL;
+
+        return error_set(-ENODATA, "its image was being streamed, and is not whole (pull %s)",
+                         image ?: "the image");
 }
 
 int arriving_await(lamina_store *store, slot_id layer, lamina_progress_fn progress, void *userdata)
@@ -201,7 +208,7 @@ int arriving_await(lamina_store *store, slot_id layer, lamina_progress_fn progre
                         since = now;
                 if (now - since >
                     (sign != 0 && hold_any(store->segment, top.view.id) ? store->timeout_usec : IDLE_USEC))
-                        return arriving_refuse_incomplete();
+                        return arriving_refuse_incomplete(store, top.view.id);
                 if (progress && progress(userdata, &waiting) != 0)
                         return error_set(-ECANCELED, "cancelled");
                 usleep(PAUSE_USEC);

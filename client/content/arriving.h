@@ -17,6 +17,9 @@
 #define ARRIVING_KEY_SIZE 16
 #define ARRIVING_NAME_SIZE (sizeof(ARRIVING_PREFIX) + 2 * (size_t) ARRIVING_KEY_SIZE)
 
+/* The label that says which image it was made for. */
+#define ARRIVING_LABEL_IMAGE "lamina.image"
+
 static inline bool layer_is_arriving(const struct entry *layer)
 {
         return layer->record.flags & RECORD_ARRIVING;
@@ -49,5 +52,5 @@ uint64_t arriving_since_miss(const lamina_store *store, slot_id top);
 /* Waits until all below any layer is whole. -ENODATA if nobody is completing it. `progress` may be NULL. */
 int arriving_await(lamina_store *store, slot_id layer, lamina_progress_fn progress, void *userdata);
 
-/* Gives that error. */
-int arriving_refuse_incomplete(void);
+/* Gives that error, for the arriving layer `id`. */
+int arriving_refuse_incomplete(const lamina_store *store, slot_id id);

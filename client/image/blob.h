@@ -76,6 +76,9 @@ struct origin {
          */
         bool resumes_partial;
 
+        /* Is told that all layers are in the store, and may still drop tags of its images. May be NULL. */
+        void (*before_tags)(struct origin *origin);
+
         /* Whether a blob is there. NULL for an origin where asking costs a round trip. */
         bool (*has)(struct origin *origin, const struct blob *blob);
 

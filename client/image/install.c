@@ -153,6 +153,8 @@ static int place(const struct install *install, struct placed *all, size_t n)
                 r = install_layers(install, all[i].image, &all[i].top);
         if (r >= 0)
                 r = observer_progress(install->origin->observer, "tag", "", 0, 0);
+        if (r >= 0 && install->origin->before_tags)
+                install->origin->before_tags(install->origin);
         for (size_t i = 0; i < n && r >= 0; i++)
                 r = create(install, &all[i]);
         for (size_t i = 0; i < n && r >= 0; i++)

@@ -10,6 +10,8 @@
 #include "core/handle.h"
 #include "core/heartbeat.h"
 #include "core/last-use.h"
+#include "prune/min-free.h"
+#include "records/labels.h"
 #include "shm/crash.h"
 #include "shm/wait.h"
 
@@ -88,10 +90,13 @@ static int write_files(struct outline *outline)
         lamina_store *store = outline->store;
         struct record *record = &outline->record;
         struct unpack_result result;
+        struct min_free min_free;
         HEARTBEAT(store, outline->id);
         int r;
 
+        min_free_init(&min_free, store);
         r = request->get_contents(request->userdata, &contents)
+                    ?: min_free_ensure(&min_free, 0, on_waiting, outline)
                     ?: content_writer_new(store, outline->id, outline->id, &writer);
         if (r >= 0)
                 r = content_write_outline(writer, contents, &options) ?: link_parent(outline);
@@ -146,7 +151,14 @@ int outline_import(lamina_store *store, const struct outline_request *request, l
                             .created_usec = clock_usec(CLOCK_REALTIME) },
                 .flags = RECORD_LAYER | (request->config.data ? SLOT_PINNED : 0),
         };
+        const struct lamina_label source = { ARRIVING_LABEL_IMAGE, request->image };
+        _cleanup_free_ void *labels = NULL;
         int r;
+
+        r = labels_merge((struct bytes){ 0 }, &source, 1, &labels, &outline.record.labels.size);
+        if (r < 0)
+                return r;
+        outline.record.labels.data = labels;
 
         r = entry_reserve(store, OPERATION_IMPORT, &outline.id) ?: claim(&outline, ret) ?: make(&outline, ret);
         if (outline.id != 0)

@@ -8,6 +8,7 @@
 struct outline_request {
         const char *name;    /* equal only for equal trees and files */
         struct bytes config; /* for an image's top layer, which is then pinned; else empty */
+        const char *image;   /* a name to pull it by, which cannot move */
         uint64_t max_size;
         struct observer *observer;
 

@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "content/arriving-tar.h"
 #include "content/content.h"
+#include "prune/min-free.h"
 #include "registry/file-fetch.h"
 #include "registry/retry.h"
 #include "registry/streaming.h"
@@ -44,6 +45,7 @@ struct fetcher {
         bool has_received; /* since then */
         uint64_t failures;
         char *buffer;
+        struct min_free min_free;
 };
 
 struct background {
@@ -121,6 +123,11 @@ static int tick(struct fetcher *fetcher)
         }
 }
 
+static int on_waiting_for_room(void *userdata)
+{
+        return check_wanted(userdata);
+}
+
 static int receive_into(struct fetcher *fetcher, struct file_fetch *fetch, int fd, uint64_t *written)
 {
         for (uint64_t offset = 0, last_usec = 0;;) {
@@ -137,6 +144,10 @@ static int receive_into(struct fetcher *fetcher, struct file_fetch *fetch, int f
                         fetcher->layer->stream->lent_usec += now - last_usec;
                 last_usec = now;
                 fetcher->has_received = true;
+
+                r = min_free_ensure(&fetcher->min_free, n, on_waiting_for_room, fetcher);
+                if (r < 0)
+                        return r;
 
                 r = pwrite_sparsely(fd, fetcher->buffer, n, offset, written);
                 if (r < 0)
@@ -258,6 +269,7 @@ int stream_fetch_missed(struct arrival *arrival, slot_id id, uint64_t number)
         if (!fetcher.layer || number == 0 || number > fetcher.layer->files->contents.n_files)
                 return -ENOENT;
 
+        min_free_init(&fetcher.min_free, stream->puller.store);
         r = !buffer ? error_oom()
                     : fetch_missed(&fetcher, number)
                               ?: arriving_link_late(fetcher.layer->files, number, stream->top->id);
@@ -404,6 +416,7 @@ int stream_open_tar(struct streamed_layer *layer, struct blob_reader **ret)
                 .result = -EINPROGRESS,
         };
         reader = &background->reader;
+        min_free_init(&background->fetcher.min_free, layer->stream->puller.store);
         if (!background->fetcher.buffer || !background->batch)
                 return error_oom();
 

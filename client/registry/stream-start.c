@@ -24,6 +24,7 @@ struct start {
         lamina_stream *stream;
         struct place *places;
         size_t n_present; /* the layers from here on are to be made */
+        char image[REFERENCE_TEXT_SIZE];
 };
 
 struct start_job {
@@ -146,6 +147,7 @@ static int make_layer(void *userdata, struct worker_job *worker_job)
         const struct outline_request request = {
                 .name = place->name,
                 .config = { job.index + 1 == image->n_layers ? image->config : NULL, image->config_size },
+                .image = start->image,
                 .max_size = stream->options.max_size,
                 .observer = &stream->observer,
                 .get_contents = get_contents,
@@ -172,6 +174,15 @@ static int open_layers(lamina_stream *stream)
         return r;
 }
 
+static void name_image(struct start *start)
+{
+        struct reference reference = start->stream->setup.reference;
+
+        reference.has_digest = true;
+        reference.digest = start->stream->image->original.blob.digest;
+        (void) reference_format(&reference, start->image);
+}
+
 static int start_layers(struct start *start)
 {
         lamina_stream *stream = start->stream;
@@ -182,6 +193,7 @@ static int start_layers(struct start *start)
         if (r < 0 || (r > 0 && start->n_present == n))
                 return r < 0 ? r : 0;
 
+        name_image(start);
         r = check_streamable(start);
         if (r >= 0 && start->n_present < n)
                 r = layer_workers_run(n - start->n_present, stream->options.jobs ?: TABLES_AT_ONCE,

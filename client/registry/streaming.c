@@ -49,6 +49,11 @@ static void on_partial_refuted(struct origin *origin)
         arriving_refute(stream->puller.store, stream->top->id);
 }
 
+static void on_before_tags(struct origin *origin)
+{
+        stream_drop_overtaken_tags(stream_of(origin));
+}
+
 /* A failure of one layer has stopped the observer, to end the others. */
 static void resume_observer(lamina_stream *stream)
 {
@@ -164,6 +169,7 @@ static int begin(lamina_stream *stream)
 
         stream->puller.origin.open_partial = open_partial;
         stream->puller.origin.partial_refuted = on_partial_refuted;
+        stream->puller.origin.before_tags = on_before_tags;
         stream->puller.origin.resumes_partial = true;
         stream->start_usec = clock_usec(CLOCK_MONOTONIC);
         stream->has_begun = true;
@@ -225,6 +231,7 @@ int lamina_stream_open(lamina_store *store, const char *image, const struct lami
                 .puller.store = store,
                 .observer = { on_progress, on_warning, stream, .mutex = PTHREAD_MUTEX_INITIALIZER },
                 .setup.observer = &stream->observer,
+                .opened_usec = clock_usec(CLOCK_REALTIME),
                 .arrival = { .fetch = stream_fetch_missed, .close = close_arrival },
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
                 .changed = PTHREAD_COND_INITIALIZER,

@@ -6,6 +6,7 @@
  *
  *      stream-start.c  finds or makes the arriving layers
  *      stream-fetch.c  fetches their files
+ *      stream-tags.c   spares the tags that others have set meanwhile
  *      streaming.c     has the public calls, and the pull
  */
 #pragma once
@@ -30,6 +31,7 @@ struct lamina_stream {
         struct endpoint_setup setup;
         struct manifest *image;
         char digest[LAMINA_DIGEST_SIZE];
+        uint64_t opened_usec; /* by the clock of records, before the registry was asked */
 
         /* Of the arriving layers; or the real one, if the image was pulled first. */
         lamina_layer *top;
@@ -62,6 +64,9 @@ int stream_start(lamina_stream *stream);
 
 /* After a pull, lets go of what an earlier stream of the image has left. */
 void stream_retire(lamina_store *store, const struct manifest *image);
+
+/* Takes from the image each tag that has been given to a newer one since the stream was opened. */
+void stream_drop_overtaken_tags(lamina_stream *stream);
 
 /* Returns when the first misses are over, or have had their share of the time. */
 void stream_let_readers_start(lamina_stream *stream);

@@ -340,7 +340,7 @@ def test_a_kept_layer_needs_the_rest_of_its_image(store, registry, base, name):
     assert store.attempt("run", *STREAM, *keep, name, "sh", "-c", ">/mine; false").returncode == 1
     store.run("prune")
     for command in ("mount", "commit", "diff", "checkpoint"):
-        store.fails(command, "kept", cause=r"not whole \(pull the image\)")
+        store.fails(command, "kept", cause=r"not whole \(pull \S+/app@sha256:\w+\)")
 
     registry.release()
     store.run("pull", "--plain-http", name)
