@@ -149,6 +149,11 @@ int ring_subscribe(struct segment *segment, bool passive)
         return fd;
 }
 
+void ring_subscribe_for_good(struct segment *segment)
+{
+        atomic_fetch_or(&segment->at->header.watched, READER_UNLISTED);
+}
+
 static bool has_left(const struct segment *segment, uint32_t reader)
 {
         struct flock lock = subscription_of(reader, F_WRLCK);

@@ -32,6 +32,9 @@ ssize_t ring_read(const struct segment *segment, uint64_t *position, char buffer
  */
 int ring_subscribe(struct segment *segment, bool passive);
 
+/* For a reader that may not open the segment's file again. Writers fill the ring from now on. */
+void ring_subscribe_for_good(struct segment *segment);
+
 /* For upkeep: asks the kernel which kinds of reader have all gone. */
 void ring_forget_readers(struct segment *segment);
 

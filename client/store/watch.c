@@ -90,7 +90,11 @@ int lamina_watch_open(lamina_store *store, lamina_watch **ret)
 
         if (!store->remote) {
                 subscription_fd = ring_subscribe(store->segment, false);
-                if (subscription_fd < 0)
+
+                /* A program may drop its privileges, or change its root, once it has opened the store. */
+                if (subscription_fd == -EACCES || subscription_fd == -ENOENT)
+                        ring_subscribe_for_good(store->segment);
+                else if (subscription_fd < 0)
                         return error_errno(subscription_fd, "cannot watch events");
         }
 

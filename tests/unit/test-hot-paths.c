@@ -18,6 +18,7 @@
 
 #define DEADLINE_MSEC 60000
 #define N_WRITERS 4
+#define NOBODY 65534
 
 static struct header *header_of(const struct scratch *scratch)
 {
@@ -135,6 +136,24 @@ static void test_a_watcher_of_the_first_release_is_never_forgotten(void **state)
 static void await_event(const lamina_watch *watch)
 {
         assert_int_equal(poll(&(struct pollfd){ lamina_watch_fd(watch), POLLIN, 0 }, 1, DEADLINE_MSEC), 1);
+}
+
+static void test_a_client_that_has_dropped_its_privileges_can_watch(void **state)
+{
+        struct scratch *scratch = *state;
+        lamina_watch *watch;
+        int r;
+
+        if (seteuid(NOBODY) < 0)
+                skip();
+        r = lamina_watch_open(scratch->store, &watch);
+        assert_int_equal(seteuid(0), 0);
+        assert_ok(r);
+
+        ring_forget_readers(scratch->store->segment);
+        come_and_go(scratch->store);
+        await_event(watch);
+        lamina_watch_close(watch);
 }
 
 static void test_the_bell_rings_only_for_a_watcher_that_sleeps(void **state)
@@ -353,6 +372,7 @@ int main(void)
                 scratch_test(test_events_are_written_only_while_somebody_watches),
                 scratch_test(test_a_mapping_that_was_handed_out_keeps_the_bell_ringing),
                 scratch_test(test_a_watcher_of_the_first_release_is_never_forgotten),
+                scratch_test(test_a_client_that_has_dropped_its_privileges_can_watch),
                 scratch_test(test_the_bell_rings_only_for_a_watcher_that_sleeps),
                 scratch_test(test_writers_leave_a_late_leader_one_at_a_time),
                 scratch_test(test_all_follow_once_a_scout_has_overtaken_the_leader),
