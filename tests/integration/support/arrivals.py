@@ -24,17 +24,18 @@ EIO = "Input/output error"
 
 
 def build(version):
-    """Two layers. A third of the files change with the version, and a few are equal to each other."""
+    """Two layers. A third of the files change with the version, a few are equal, and some end in zeros."""
     layers = [{}, {}]
     for n in range(60):
         noise = random.Random(f"{n % 56} {version if n % 56 % 3 == 0 else 0}")
         layers[n % 2][f"f{n}"] = noise.randbytes(noise.choice([1, 40, 3000, 20000, 70000]))
+        layers[n % 2][f"f{n}"] += bytes(noise.choice([0, 0, 0, 100, 40000]))
     return layers[0] | layers[1], Image(*(make_tar(*itertools.starmap(file, it.items())) for it in layers))
 
 
 OLD_FILES, OLD = build(1)
 FILES, NEW = build(2)
-NEW_BYTES = sum(map(len, set(FILES.values()) - set(OLD_FILES.values())))
+NEW_BYTES = sum(len(it.rstrip(b"\0")) for it in set(FILES.values()) - set(OLD_FILES.values()))
 
 
 def seeds(n):
@@ -98,8 +99,8 @@ class Tripwire:
 class Client:
     """A pull of the image, or a streamed job that reads all its files in a random order."""
 
-    def __init__(self, store, name, mode, rng, *options):
-        self.mode, self.names = mode, rng.sample(sorted(FILES), len(FILES))
+    def __init__(self, store, name, mode, rng, *options, n_files=len(FILES)):
+        self.mode, self.names = mode, rng.sample(sorted(FILES), n_files)
         script = 'cd "$LAMINA_ROOTFS" && sha256sum "$@" 2>&1; true'
         arguments = ["pull", name] if mode == "partial" else \
             ["exec", "--stream", name, "--", "sh", "-c", script, "sh", *self.names]
