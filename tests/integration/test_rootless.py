@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import manual, tars
+from support import KERNEL, manual, tars
 from support.chunked import chunked_image
 from support.jobs import running
 from support.registries import FakeRegistry
@@ -305,9 +305,11 @@ def test_commands_reach_into_running_jobs(user, busybox_tar):
     jobs = [user.start("run", "--in-place", "work", "sh", "-c", "echo x >>/log") for _ in range(4)]
     assert [job.communicate(timeout=DEADLINE)[1] for job in jobs] == [b""] * 4
 
-    with running(user, "--memory", "--name", "job", "--mount", "work:/work", "busybox") as ask:
+    in_memory = ["--memory"] if KERNEL >= (6, 6) else []
+    with running(user, *in_memory, "--name", "job", "--mount", "work:/work", "busybox") as ask:
         assert user.run("run", "--in-place", "work", "cat", "/log") == ask("cat /work/log") == "x\nx\nx\nx"
         user.run("cp", "work:/log", "job:/copied")
         assert user.run("run", user.run("checkpoint", "job"), "cat", "/copied") == "x\nx\nx\nx"
-        user.fails("fork", "job", "copy", cause="its memory would end with this command")
+        if in_memory:
+            user.fails("fork", "job", "copy", cause="its memory would end with this command")
     user.fails("create", "--memory", "other", cause="its memory would end with this command")
