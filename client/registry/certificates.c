@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
@@ -15,6 +16,7 @@
 #include "registry/secret.h"
 
 #define BUNDLE_SIZE_MAX (16 << 20)
+#define SIGNATURE_SAMPLE 200
 #define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
 #define PEM_END "-----END CERTIFICATE-----"
 
@@ -83,6 +85,16 @@ static int add_docker_file(struct certificates *certificates, const char *path, 
                        : add_client_certificate(certificates, path, suffix - path, observer);
 }
 
+/* A certificate ends in its signature, and a search for that alone is much the quicker. */
+static bool has_certificate(const struct buffer *known, const char *text, size_t size)
+{
+        const size_t before = size - MIN(size, SIGNATURE_SAMPLE);
+        const char *found =
+                known->size > 0 ? memmem(known->data, known->size, text + before, size - before) : NULL;
+
+        return found && (size_t) (found - known->data) >= before && memcmp(found - before, text, before) == 0;
+}
+
 /*
  * Go's convention: any file may hold authorities, and all else in it is passed over. OpenSSL finds only those
  * that are named by their hash. Each connection parses what we gather, so what is there already is not added
@@ -102,8 +114,7 @@ static int add_any_file(struct certificates *certificates, const char *path, str
              (start = strstr(end, PEM_BEGIN)) && (end = strstr(start + strlen(PEM_BEGIN), "-----"));) {
                 const size_t size = end - start + strlen(PEM_END);
 
-                if (text_after(end, PEM_END) &&
-                    (known->size == 0 || !memmem(known->data, known->size, start, size)) &&
+                if (text_after(end, PEM_END) && !has_certificate(known, start, size) &&
                     !buffer_printf(known, "%.*s\n", (int) size, start))
                         return error_oom();
         }

@@ -116,10 +116,6 @@ pid_t remote_images_serve(void)
 
         require(getenv("LAMINA_TEST_BUILD"), "run this through ctest, or tests/sandbox");
 
-        /* Each pull would read all the authorities there. */
-        require_system(unsetenv("SSL_CERT_DIR"));
-        require_system(unsetenv("SSL_CERT_FILE"));
-
         pid = child_start(become_registry, NULL, getpid());
         while (!is_listening()) {
                 if (waitpid(pid, NULL, WNOHANG) != 0) {
