@@ -280,7 +280,7 @@ static int commit(const struct job *job, struct plan *plan)
 {
         struct lamina_commit_options options = commit_options(job, plan);
         _cleanup_(lamina_releasep) lamina_layer *top = NULL;
-        uint64_t image_id;
+        uint64_t image_id = 0;
         int r;
 
         options.progress = progress_report;
@@ -361,6 +361,8 @@ static int provide_directories(struct job *job, struct plan *plan)
 {
         const char *needed[JOB_DIRECTORIES_MAX + 1] = {};
         const size_t n_before = plan->create.n_files;
+        struct lamina_info info = { .struct_size = sizeof(info) };
+        _cleanup_(lamina_releasep) lamina_layer *parent = NULL;
 
         if (plan->kind->list_directories)
                 plan->kind->list_directories(job, needed);
@@ -370,6 +372,10 @@ static int provide_directories(struct job *job, struct plan *plan)
                 provide_if_lacking(job, plan, plan->extra_mounts.items[i].place);
         if (plan->create.n_files == n_before)
                 return 0;
+
+        /* Between the two layers, nothing else would keep the image from being evicted. */
+        if (lamina_stat_id(job->cli->store, lamina_layer_id(job->layer), &info) >= 0 && info.parent_id != 0)
+                (void) lamina_get_id(job->cli->store, info.parent_id, &parent);
 
         if (lamina_unmount(job->mountpoint, 0) < 0)
                 return fail_library();
