@@ -100,6 +100,9 @@ static int check_streamable(const struct start *start)
         r = stream->options.flags & LAMINA_PULL_DIRECTORIES
                     ? 0
                     : form_choose(store, n > 0 ? &start->places[n - 1].chain_id : NULL);
+        if (r == 0 && !(stream->options.flags & LAMINA_PULL_DIRECTORIES) && form_choose(store, NULL) > 0)
+                return error_set(-EOPNOTSUPP,
+                                 "the store has layer %zu as a directory (see laminactl convert)", n);
         if (r == 0)
                 return error_set(-EOPNOTSUPP,
                                  "its layers would be directories, and not have the shared form");

@@ -85,3 +85,14 @@ def test_a_kept_layer_tells_what_to_pull_after_its_tag_has_moved(store, registry
     store.run("pull", "--plain-http", advice[1])
     assert store.run("run", "--in-place", "kept", "cat", "/version") == "1"
     store.run("rm", "kept")
+
+
+def test_a_lower_layer_that_is_a_directory_is_named(store, registry):
+    lower, upper = version(1), Chunked(tars.make_tar(tars.file("version", "2")))
+    store.run("config", "--layer-form", "directory")
+    store.import_tar(lower.tar)
+    store.run("config", "--layer-form", "shared")
+    registry.release()
+
+    result = store.attempt("run", *STREAM, registry.publish(lower, upper)[0], "cat", "/version")
+    assert result.stdout == b"2" and b"has layer 1 as a directory (see laminactl convert)" in result.stderr
