@@ -372,6 +372,10 @@ int slot_wait(struct segment *segment, slot_id id, uint64_t limit_usec, int (*ti
         uint64_t signs = signs_of_life(slot), patience = PROBE_AFTER_USEC;
         int r = 0;
 
+        /* Some callers only make sure that nobody is at work, which must not count as a wait. */
+        if (!word_owner(word_load(segment, id)))
+                return 0;
+
         while (r >= 0) {
                 uint64_t word = word_load(segment, id), before = signs;
 

@@ -5,6 +5,7 @@
 
 #include "core/entry.h"
 #include "records/labels.h"
+#include "shm/client.h"
 #include "shm/ring.h"
 #include "shm/wait.h"
 
@@ -63,6 +64,7 @@ void event_layer_gone(lamina_store *store, slot_id id, const struct record *reco
 
         event_emit(store, LAMINA_EVENT_REMOVED, id, record);
         entry_mark(store, id, 0, MARK_ANNOUNCED);
+        client_count(store->segment, COUNTER_REMOVES, 1);
 }
 
 void event_lost(lamina_store *store)

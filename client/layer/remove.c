@@ -10,7 +10,6 @@
 #include "core/resolve.h"
 #include "core/unwanted.h"
 #include "layer/tag.h"
-#include "shm/client.h"
 #include "shm/link.h"
 
 /* These give -EAGAIN where the entry has changed under us, so that the ref must be looked up again. */
@@ -364,11 +363,9 @@ int remove_ref(lamina_store *store, const char *ref, const struct lamina_remove_
         while ((r = remove_once(store, ref, options)) == -EAGAIN)
                 continue;
 
-        if (r >= 0)
-                client_count(store->segment, COUNTER_REMOVES, 1);
-        else if (ref)
+        if (r < 0 && ref)
                 r = error_prefix(r, "cannot remove \"%.256s\"", ref);
-        else
+        else if (r < 0)
                 r = error_prefix(r, "cannot remove %" PRIu64, options->id);
         return r;
 }

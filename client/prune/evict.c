@@ -131,7 +131,6 @@ int evict_item(lamina_store *store, const struct item *item, uint64_t grace_usec
         if (r < 0)
                 return r == -EAGAIN ? 0 : r;
 
-        client_count(store->segment, COUNTER_REMOVES, any);
         client_count(store->segment, COUNTER_EVICTIONS, any);
         return any;
 }
