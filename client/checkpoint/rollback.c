@@ -99,6 +99,10 @@ static int rollback_owned(lamina_store *store, slot_id id, const struct target *
         if (mount_entry_next(store, id, &(struct hold_cursor){ 0 }, &mount))
                 return error_set(-EBUSY, "it is mounted (end its jobs, and unmount it)");
         r = check_other_handles(store, id);
+
+        /* Before the rollback is decided, since it could not be finished from here. */
+        if (r >= 0 && (layer.record.flags & RECORD_MEMORY))
+                r = memory_check_here(store, id);
         if (r < 0)
                 return r;
 
@@ -144,10 +148,6 @@ int rollback_layer(lamina_layer *layer, const char *ref)
 
         r = entry.record.flags & RECORD_VOLATILE ? unflushed_verify(store, target.top->id)
                                                  : unflushed_sync(store, target.top->id);
-
-        /* Before the rollback is decided, since it could not be finished from here. */
-        if (r >= 0 && (entry.record.flags & RECORD_MEMORY))
-                r = memory_check_here(store, layer->id);
         if (r >= 0)
                 r = mount_entry_reap(store, layer->id) ?: entry_begin(store, layer->id, OPERATION_UPDATE);
         if (r < 0)

@@ -30,6 +30,11 @@ static int add_writable(struct report *report, const struct entry *layer)
         uint64_t size, inodes;
         int r = lamina_usage(report->cli->store, layer->id, &size, &inodes);
 
+        /* A layer whose memory is out of reach takes no disk, and must not hide the one that fills it. */
+        if (r == -ENOMEDIUM) {
+                warn("%s", lamina_last_error());
+                return 0;
+        }
         if (r < 0)
                 return r == -ENOENT ? 0 : fail_library();
 

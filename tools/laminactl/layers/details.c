@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "layers/details.h"
 
+#include "output/message.h"
+
 static const struct {
         uint64_t flag;
         const char *name;
@@ -38,6 +40,12 @@ int layer_details_load(lamina_store *store, uint64_t id, const struct tags *tags
         ret->measured = info->kind != LAMINA_KIND_ACTIVE || (flags & DETAILS_MEASURE);
         if (info->kind == LAMINA_KIND_ACTIVE && ret->measured)
                 r = lamina_usage(store, id, &info->size, &info->inodes);
+        /* A layer whose memory is out of reach is still listed, so that it can be found and removed. */
+        if (r == -ENOMEDIUM) {
+                warn("%s", lamina_last_error());
+                ret->measured = false;
+                r = 0;
+        }
         if (r < 0 || (flags & DETAILS_BRIEF))
                 return r;
 
