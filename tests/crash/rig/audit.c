@@ -259,6 +259,27 @@ static void require_no_mounts(const char *root)
         (void) fclose(table);
 }
 
+/* A slot shows that it is being recovered until that is done, however many heirs die at it. */
+void await_heirs(const struct world *world)
+{
+        struct layout *at = mmap(NULL, sizeof(*at), PROT_READ, MAP_SHARED, world->segment_fd, 0);
+        uint32_t index = 1;
+
+        require(at != MAP_FAILED, "cannot map the segment: %m");
+        for (unsigned attempt = 0;; attempt++) {
+                if (lamina_store_reap(world->store) >= 0) {
+                        while (index < at->header.slots.capacity &&
+                               word_operation(at->slots[index].word) != OPERATION_RECOVER)
+                                index++;
+                        if (index >= at->header.slots.capacity)
+                                break;
+                }
+                require(attempt < 60000, "slot %u is not recovered: %s", index, lamina_last_error());
+                usleep(1000);
+        }
+        munmap(at, sizeof(*at));
+}
+
 /* No call of the library would show a lost cell or a stale link. */
 static void require_blank_segment(const char *path)
 {

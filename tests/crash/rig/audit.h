@@ -25,6 +25,9 @@ void describe_files(lamina_store *store, uint64_t id, char files[static 128]);
 /* Cleans up after the dead. Then nothing may be half done, held or locked. */
 void require_settled(lamina_store *store);
 
+/* While others work on: returns once all that had died before are cleaned up after, by whomever. */
+void await_heirs(const struct world *world);
+
 /* A deep check must find nothing. */
 void require_sound(lamina_store *store);
 

@@ -112,6 +112,10 @@ static void reconcile(struct workload *workload, unsigned worker, bool rebooted)
                         name_of(worker, index, ACTIVE), found.kind, found.label, found.mounted, old.kind,
                         old.label, old.mounted);
 
+                /* The disk may have the change until an heir has taken it back. */
+                if (!agrees(found, intended, rebooted))
+                        await_heirs(workload->world);
+
                 /* Here alone readers see the old state until an heir has finished the change. */
                 if (found.mounted && !intended.mounted) {
                         int r = unmount_ref(workload->world->store, name_of(worker, index, found.kind));
