@@ -31,3 +31,23 @@ def test_a_read_only_job_has_them_all(bare, how):
     script = "pwd; test -c /dev/null; test -d /proc/self"
     assert bare.run("run", how, "bare", "--", "/busybox", "sh", "-ec", script) == "/srv/app"
     assert bare.run("run", how, "-w", "other", "bare", "--", "/busybox", "pwd") == "/other"
+
+
+@pytest.mark.parametrize("known_by", [("--label", "job=1"), ("--name", "job")])
+def test_a_job_that_can_be_watched_makes_one_layer(bare, known_by):
+    script = "pwd; test -c /dev/null; test -f /src/tools/busybox; /busybox touch /made"
+    assert bare.run("run", *known_by, "--init-dir", "/src", "--mount", "bare:/src/tools", "--commit", "after",
+                    "bare", "--", "/busybox", "sh", "-ec", script) == "/srv/app"
+    bare.run("exec", *known_by, "--bundle", "bare", "--", "sh", "-c", 'test -d "$LAMINA_ROOTFS/sys"')
+
+    assert bare.json("status")["totals"].items() >= {"creates": 2, "removes": 2}.items()
+    assert list(members(bare.output("export", "after"))) == ["made"]
+
+
+def test_init_files_on_the_path_of_a_needed_directory_stay_as_given(bare, scratch):
+    (scratch / "app").mkdir(mode=0o710)
+    job = ("run", "--name", "job")
+    assert bare.run(*job, f"--init-dir=/srv/app={scratch}/app", "bare", "--",
+                    "/busybox", "stat", "-c", "%a", ".") == "710"
+    assert bare.run(*job, "--init-dir=/real", "--init-link=/srv=/real", "bare", "--",
+                    "/busybox", "pwd", "-P") == "/real/app"

@@ -9,6 +9,7 @@
 #include "common/job-keeper.h"
 #include "images/made.h"
 #include "images/tags.h"
+#include "job/directories.h"
 #include "job/extra-mounts.h"
 #include "job/hidden-files.h"
 #include "job/lasting-mounts.h"
@@ -347,30 +348,20 @@ static int mount_layer(struct job *job, const struct plan *plan)
         return lamina_mount(job->layer, &plan->mount.options, &job->mountpoint) < 0 ? fail_library() : 0;
 }
 
-static void provide_if_lacking(const struct job *job, struct plan *plan, const char *path)
+/* A watcher would take the removal of a first layer with the job's name or labels for the job's end. */
+static int foresee_directories(const struct job *job, struct plan *plan)
 {
-        if (*path && !strstr(path, "..") && tree_lacks(lamina_mountpoint_path(job->mountpoint), path))
-                create_request_add_directory(&plan->create, path);
+        if (plan->in_place || (!option_given(job->cli, "name") && !option_given(job->cli, "label")))
+                return 0;
+        return directories_foresee(job, plan->kind, &plan->extra_mounts, &plan->create);
 }
 
-/*
- * Directories that the image lacks come from an init layer, so that no commit has them and a read-only tree
- * does. Few images lack any, so the others do not pay for one.
- */
 static int provide_directories(struct job *job, struct plan *plan)
 {
-        const char *needed[JOB_DIRECTORIES_MAX + 1] = {};
-        const size_t n_before = plan->create.n_files;
         struct lamina_info info = { .struct_size = sizeof(info) };
         _cleanup_(lamina_releasep) lamina_layer *parent = NULL;
 
-        if (plan->kind->list_directories)
-                plan->kind->list_directories(job, needed);
-        for (const char *const *path = needed; *path; path++)
-                provide_if_lacking(job, plan, *path);
-        for (size_t i = 0; i < plan->extra_mounts.n; i++)
-                provide_if_lacking(job, plan, plan->extra_mounts.items[i].place);
-        if (plan->create.n_files == n_before)
+        if (!directories_add_lacking(job, plan->kind, &plan->extra_mounts, &plan->create))
                 return 0;
 
         /* Between the two layers, nothing else would keep the image from being evicted. */
@@ -406,8 +397,8 @@ static int keep(struct cli *cli, struct plan *plan)
 
         /* The store's descriptors must belong to the namespace that the mount is made in. */
         if (enter_private_mounts() || cli_open_store(cli) || pull_images(&job, plan) ||
-            mount_layer(&job, plan) || (!plan->in_place && provide_directories(&job, plan)) ||
-            check_commit(&job, plan)) {
+            foresee_directories(&job, plan) || mount_layer(&job, plan) ||
+            (!plan->in_place && provide_directories(&job, plan)) || check_commit(&job, plan)) {
                 drop_layer(&job, plan);
                 return EXIT_OWN_FAILURE;
         }
