@@ -26,7 +26,8 @@ memory, the *segment*, which every client maps. If the caller cannot attach to i
 for writing, the same functions go through the service, *laminad*(8).
 
 The library never prints, exits, installs a signal handler or moves a caller's
-thread to another namespace. It may start threads.
+thread to another namespace. It may start threads, and child processes that
+send no *SIGCHLD* and that *wait*(2) does not see.
 
 This page has the rules and the functions. The headers in _lamina/_ describe
 each struct's members and each flag.

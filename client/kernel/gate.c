@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 /*
- * One thread, the server, talks to the kernel and never blocks on anything else. Workers do the fetching.
+ * The server talks to the kernel and never blocks on anything else. Worker threads do the fetching.
  *
- * The server has a table of descriptors of its own. A dying process closes its table only once all threads
- * that share it have ended, and one of those may be waiting at the gate, which only closing the device ends.
- * A forked child would likewise keep the device open.
+ * Once a request has been read, only an answer or closing the device ends its wait, even after SIGKILL. So
+ * the server must go on while the program is stopped, and while a core dump waits for a thread that is at the
+ * gate. It is therefore a process, which shares the program's memory and dies with it. It takes no lock, not
+ * even malloc's or stdio's, since a stopped thread may have that.
+ *
+ * Its parent is a thread that only waits for it, and lends it a stack and thread-local storage. The two have
+ * a table of descriptors of their own, so that no forked child keeps the device open.
  */
 #include "kernel/gate.h"
 
@@ -13,20 +17,28 @@
 #include <linux/fuse.h>
 #include <poll.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mount.h>
 #include <sys/param.h>
-#include <sys/queue.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 
 #include "base/error.h"
+#include "base/io.h"
 #include "base/thread.h"
+#include "kernel/clone.h"
 
 #define WORKERS 8
+#define MISSES_MAX 65536 /* only those that are used take memory */
+#define SERVER_STACK_SIZE (64 << 10)
 #define KILL_POLL_MSEC 20
 #define VALID_SEC (UINT64_C(1) << 31)
 
@@ -36,19 +48,23 @@ enum {
         NODE_FAIL
 };
 
+enum miss_state {
+        MISS_FREE,
+        MISS_QUEUED,
+        MISS_TAKEN, /* by a worker, which makes the next step. The server makes all others. */
+        MISS_FETCHED,
+        MISS_FAILED
+};
+
 /* A lookup that waits for its file. */
 struct miss {
-        TAILQ_ENTRY(miss) siblings;
-        uint64_t unique; /* the request's; 0 once that has been answered */
+        _Atomic enum miss_state state;
         uint64_t layer, number;
+
+        /* The server's. */
+        uint64_t unique; /* the request's; 0 once that has been answered */
         uint32_t tid;
         bool interrupted;
-        enum {
-                MISS_QUEUED,
-                MISS_TAKEN,
-                MISS_DONE
-        } state;
-        int result;
 };
 
 struct gate {
@@ -57,15 +73,19 @@ struct gate {
         int wake_fd;             /* has this number in both tables */
         int device_fd, mount_fd; /* in the server's table */
         char root[GATE_PATH_SIZE - sizeof("/fetch")];
+        pid_t pid; /* the program's */
         pthread_t threads[1 + WORKERS];
         size_t n_threads;
+        atomic_bool ending;
 
-        pthread_mutex_t mutex; /* guards all below */
-        pthread_cond_t changed;
-        TAILQ_HEAD(, miss) misses;
-        int started; /* 1, or the server's failure */
+        sem_t started; /* with this result */
+        int result;
         struct saved_error error;
-        bool ending;
+
+        sem_t queued;
+        struct miss *misses;
+        atomic_size_t n_misses; /* those after them have never been used */
+        atomic_size_t cursor;   /* workers go round, so that no miss starves */
 };
 
 /* The kernel refuses the answer to a request that it has dropped, which needs no more. */
@@ -83,17 +103,22 @@ static struct fuse_attr directory(uint64_t node)
 
 static int add_miss(struct gate *gate, const struct fuse_in_header *request, uint64_t number)
 {
-        struct miss *miss = malloc(sizeof(*miss));
+        struct miss *miss = gate->misses;
 
-        if (!miss)
-                return -ENOMEM;
+        while (miss < gate->misses + gate->n_misses && miss->state != MISS_FREE)
+                miss++;
+        if (miss == gate->misses + MISSES_MAX)
+                return -ENOBUFS;
+        if (miss == gate->misses + gate->n_misses)
+                gate->n_misses++;
 
-        *miss = (struct miss){
-                .unique = request->unique, .layer = request->nodeid, .number = number, .tid = request->pid
-        };
-        TAILQ_INSERT_TAIL(&gate->misses, miss, siblings);
-        pthread_cond_signal(&gate->changed);
-        return 0;
+        miss->layer = request->nodeid;
+        miss->number = number;
+        miss->unique = request->unique;
+        miss->tid = request->pid;
+        miss->interrupted = false;
+        miss->state = MISS_QUEUED;
+        return sem_post(&gate->queued);
 }
 
 static void look_up(struct gate *gate, const struct fuse_in_header *request, const char *name)
@@ -127,7 +152,7 @@ static void greet(const struct gate *gate, uint64_t unique)
 
 static void note_interrupt(const struct gate *gate, const struct fuse_interrupt_in *interrupt)
 {
-        for (struct miss *miss = TAILQ_FIRST(&gate->misses); miss; miss = TAILQ_NEXT(miss, siblings))
+        for (struct miss *miss = gate->misses; miss < gate->misses + gate->n_misses; miss++)
                 miss->interrupted |= miss->unique == interrupt->unique;
 }
 
@@ -166,20 +191,27 @@ static void dispatch(struct gate *gate, const struct fuse_in_header *request)
  */
 static bool is_killed(uint32_t tid)
 {
-        char path[32], line[128];
-        uint64_t pending = UINT64_MAX;
-        FILE *file;
+        static const char key[] = "\nSigPnd:";
+        const size_t line_max = 32;
+        _cleanup_close_ int fd = -EBADF;
+        char text[4096];
 
-        (void) snprintf(path, sizeof(path), "/proc/%" PRIu32 "/status", tid);
-        file = fopen(path, "re");
-        if (!file)
-                return true;
+        (void) snprintf(text, sizeof(text), "/proc/%" PRIu32 "/status", tid);
+        fd = open(text, O_RDONLY | O_CLOEXEC);
 
-        while (fgets(line, sizeof(line), file))
-                if (strncmp(line, "SigPnd:", strlen("SigPnd:")) == 0)
-                        pending = strtoull(line + strlen("SigPnd:"), NULL, 16);
-        (void) fclose(file);
-        return pending & UINT64_C(1) << (SIGKILL - 1);
+        /* A long list of groups may come first. The pieces overlap by a line. */
+        for (uint64_t offset = 0;; offset += sizeof(text) - 1 - line_max) {
+                const ssize_t n = pread_all(fd, text, sizeof(text) - 1, offset);
+                const char *line;
+
+                if (n <= 0)
+                        return true;
+
+                text[n] = '\0';
+                line = strstr(text, key);
+                if (line && strchr(line + 1, '\n'))
+                        return strtoull(line + strlen(key), NULL, 16) & UINT64_C(1) << (SIGKILL - 1);
+        }
 }
 
 /*
@@ -190,25 +222,33 @@ static bool answer_misses(struct gate *gate)
 {
         bool watching = false;
 
-        for (struct miss *miss = TAILQ_FIRST(&gate->misses), *next; miss; miss = next) {
-                const bool done = miss->state == MISS_DONE;
+        for (struct miss *miss = gate->misses; miss < gate->misses + gate->n_misses; miss++) {
+                enum miss_state state = miss->state;
 
-                next = TAILQ_NEXT(miss, siblings);
-                if (miss->unique != 0 && (done || (miss->interrupted && is_killed(miss->tid))))
-                        answer(gate, TAKE_VALUE(miss->unique, 0), done && miss->result >= 0 ? -ENOENT : -EIO,
+                if (miss->unique != 0 && (state > MISS_TAKEN || (miss->interrupted && is_killed(miss->tid))))
+                        answer(gate, TAKE_VALUE(miss->unique, 0), state == MISS_FETCHED ? -ENOENT : -EIO,
                                NULL, 0);
 
                 watching |= miss->unique != 0 && miss->interrupted;
-                if (miss->unique == 0 && miss->state != MISS_TAKEN) {
-                        TAILQ_REMOVE(&gate->misses, miss, siblings);
-                        free(miss);
-                }
+                if (miss->unique == 0 && state != MISS_TAKEN)
+                        (void) atomic_compare_exchange_strong(&miss->state, &state, MISS_FREE);
         }
         return watching;
 }
 
-static void serve(struct gate *gate)
+static void announce(struct gate *gate, int result)
 {
+        if (gate->result != -EINPROGRESS)
+                return;
+
+        gate->result = result;
+        error_save(&gate->error);
+        (void) sem_post(&gate->started);
+}
+
+static int server_main(void *argument)
+{
+        struct gate *gate = argument;
         struct pollfd fds[] = { { gate->device_fd, POLLIN, 0 }, { gate->wake_fd, POLLIN, 0 } };
         union {
                 struct fuse_in_header header;
@@ -216,14 +256,20 @@ static void serve(struct gate *gate)
         } request;
         bool watching = false;
 
+        /* A signal to the program's process group is not for it. */
+        (void) setpgid(0, 0);
+        (void) prctl(PR_SET_NAME, "lamina-gate");
+        (void) prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (getppid() != gate->pid)
+                return 0;
+
+        announce(gate, 0);
         for (;;) {
                 (void) poll(fds, ELEMENTSOF(fds), watching ? KILL_POLL_MSEC : -1);
                 (void) eventfd_read(gate->wake_fd, &(eventfd_t){ 0 });
 
-                LOCKED(&gate->mutex);
-
                 if (gate->ending || (fds[0].revents & POLLERR))
-                        return;
+                        return 0;
                 while (read(gate->device_fd, &request, sizeof(request)) > 0)
                         dispatch(gate, &request.header);
                 watching = answer_misses(gate);
@@ -267,46 +313,63 @@ static int mount_gate(struct gate *gate)
         return 0;
 }
 
+/* While the server runs, this must leave alone what is the thread's, errno too. */
+__attribute__((no_sanitize("thread"))) static void run_server(struct gate *gate)
+{
+        _Alignas(64) char stack[SERVER_STACK_SIZE];
+        const pid_t pid =
+                clone_plainly(server_main, stack + sizeof(stack), CLONE_VM | CLONE_FILES | CLONE_FS, gate);
+
+        if (pid < 0) {
+                announce(gate, error_errno(-errno, "cannot start the process that serves FUSE"));
+                return;
+        }
+
+        /* Without an exit signal, the program's own wait() does not see it. No handler interrupts this. */
+        (void) syscall(SYS_wait4, pid, NULL, __WCLONE, NULL);
+}
+
 /* The thread's end closes its descriptors. */
-static void *server_main(void *argument)
+static void *parent_main(void *argument)
 {
         struct gate *gate = argument;
         const int r = leave_shared_table(gate->wake_fd) ?: mount_gate(gate);
 
-        pthread_mutex_lock(&gate->mutex);
-        gate->started = r ?: 1;
-        error_save(&gate->error);
-        pthread_cond_broadcast(&gate->changed);
-        pthread_mutex_unlock(&gate->mutex);
+        if (r >= 0)
+                run_server(gate);
 
-        if (r == 0)
-                serve(gate);
+        /* Only the first counts, and a server may have been killed before it made one. */
+        announce(gate, r ?: error_set(-ESRCH, "the process that serves FUSE has ended"));
+        return NULL;
+}
+
+static struct miss *take_miss(struct gate *gate)
+{
+        const size_t first = gate->cursor, n = gate->n_misses;
+
+        for (size_t i = first; i < first + n; i++)
+                if (atomic_compare_exchange_strong(&gate->misses[i % n].state,
+                                                   &(enum miss_state){ MISS_QUEUED }, MISS_TAKEN)) {
+                        gate->cursor = i % n + 1;
+                        return &gate->misses[i % n];
+                }
         return NULL;
 }
 
 static void *worker_main(void *argument)
 {
         struct gate *gate = argument;
-        LOCKED(&gate->mutex);
 
         while (!gate->ending) {
-                struct miss *miss = TAILQ_FIRST(&gate->misses);
-                int r;
+                struct miss *miss = take_miss(gate);
 
-                while (miss && miss->state != MISS_QUEUED)
-                        miss = TAILQ_NEXT(miss, siblings);
                 if (!miss) {
-                        pthread_cond_wait(&gate->changed, &gate->mutex);
+                        (void) sem_wait(&gate->queued);
                         continue;
                 }
 
-                miss->state = MISS_TAKEN;
-                pthread_mutex_unlock(&gate->mutex);
-                r = gate->fetch(gate->userdata, miss->layer, miss->number);
-                pthread_mutex_lock(&gate->mutex);
-
-                miss->result = r;
-                miss->state = MISS_DONE;
+                miss->state = gate->fetch(gate->userdata, miss->layer, miss->number) >= 0 ? MISS_FETCHED
+                                                                                          : MISS_FAILED;
                 (void) eventfd_write(gate->wake_fd, 1);
         }
         return NULL;
@@ -322,15 +385,13 @@ static int add_thread(struct gate *gate, void *(*function)(void *) )
 
 static int await_server(struct gate *gate)
 {
-        LOCKED(&gate->mutex);
-
-        while (gate->started == 0)
-                pthread_cond_wait(&gate->changed, &gate->mutex);
-        if (gate->started > 0)
+        while (sem_wait(&gate->started) < 0)
+                continue;
+        if (gate->result == 0)
                 return 0;
 
         error_restore(&gate->error);
-        return gate->started == -ENOMEM || gate->started == -ENFILE ? gate->started : -EOPNOTSUPP;
+        return gate->result == -ENOMEM || gate->result == -ENFILE ? gate->result : -EOPNOTSUPP;
 }
 
 int gate_start(gate_fetch_fn fetch, void *userdata, struct gate **ret)
@@ -344,13 +405,18 @@ int gate_start(gate_fetch_fn fetch, void *userdata, struct gate **ret)
         *gate = (struct gate){ .fetch = fetch,
                                .userdata = userdata,
                                .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                               .mutex = PTHREAD_MUTEX_INITIALIZER,
-                               .changed = PTHREAD_COND_INITIALIZER };
-        TAILQ_INIT(&gate->misses);
+                               .pid = getpid(),
+                               .result = -EINPROGRESS };
+        (void) sem_init(&gate->started, 0, 0);
+        (void) sem_init(&gate->queued, 0, 0);
         if (gate->wake_fd < 0)
                 return error_errno(-errno, "cannot make an eventfd");
 
-        r = add_thread(gate, server_main) ?: await_server(gate);
+        gate->misses = calloc(MISSES_MAX, sizeof(*gate->misses));
+        if (!gate->misses)
+                return error_oom();
+
+        r = add_thread(gate, parent_main) ?: await_server(gate);
         while (r >= 0 && gate->n_threads < ELEMENTSOF(gate->threads))
                 r = add_thread(gate, worker_main);
         if (r >= 0)
@@ -365,18 +431,14 @@ void gate_freep(struct gate **pointer)
         if (!gate)
                 return;
 
-        pthread_mutex_lock(&gate->mutex);
         gate->ending = true;
-        pthread_cond_broadcast(&gate->changed);
-        pthread_mutex_unlock(&gate->mutex);
+        for (size_t i = 0; i < WORKERS; i++)
+                (void) sem_post(&gate->queued);
         (void) eventfd_write(gate->wake_fd, 1);
 
         for (size_t i = 0; i < gate->n_threads; i++)
                 pthread_join(gate->threads[i], NULL);
-        for (struct miss *miss = TAILQ_FIRST(&gate->misses), *next; miss; miss = next) {
-                next = TAILQ_NEXT(miss, siblings);
-                free(miss);
-        }
+        free(gate->misses);
         closep(&gate->wake_fd);
         free(gate);
 }

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 
 #include "base/error.h"
+#include "kernel/clone.h"
 #include "kernel/host.h"
 
 /* The kernel takes a map of less than a page, which this many lines and the mounter's cannot exceed. */
@@ -109,13 +110,6 @@ static int open_mapped_namespace(int process_fd, const struct lamina_mount_optio
         r = openat(process_fd, "ns/user", O_RDONLY | O_CLOEXEC);
         return r < 0 ? error_errno(-errno, "cannot open the id map's user namespace") : r;
 }
-
-#ifdef __GLIBC__
-/* glibc's other name for clone(). ThreadSanitizer takes every clone() for a fork, and CLONE_VM crashes it. */
-int clone_plainly(int (*function)(void *), void *stack, int flags, void *argument, ...) __asm__("__clone");
-#else
-#define clone_plainly clone
-#endif
 
 /* Its pid would name another process, where /proc is that of an outer PID namespace. */
 static int open_self(void *ret)

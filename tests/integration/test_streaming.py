@@ -64,6 +64,15 @@ def children(pid):
     return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
+def tasks_of(pid):
+    return Path(f"/proc/{pid}/task").iterdir()
+
+
+def state_of(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
 def keeper_of(ask):
     return children(ask.job.pid)[0]
 
@@ -257,10 +266,44 @@ def test_only_a_fatal_signal_ends_a_wait(store, registry, name):
             assert set(ask("cat /out").split()) == (set() if fatal else {"signalled", content(file)})
 
 
+def test_a_reader_can_be_killed_while_its_fetcher_is_stopped(store, registry, name):
+    registry.held.add("file-1")
+    with running(store, *STREAM, name) as ask:
+        wait_until(lambda: registry.waiting[BALLAST], "the background")
+        reader = int(ask("cat /file-1 >/out 2>&1 & echo $!"))
+        wait_until(lambda: registry.waiting["file-1"] == 2, "the miss")
+
+        keeper = keeper_of(ask)
+        os.kill(keeper, signal.SIGSTOP)
+        try:
+            wait_until(lambda: {state_of(task.name) for task in tasks_of(keeper)} == {"T"}, "the stop")
+            os.kill(reader, signal.SIGKILL)
+            wait_until(lambda: state_of(reader) in ("Z", None), "the reader's end")
+        finally:
+            os.kill(keeper, signal.SIGCONT)
+        registry.release()
+        assert ask("cat /file-1") == content("file-1")
+
+
+@pytest.mark.parametrize("victim", ["keeper", "gate"])
+def test_the_gate_and_its_readers_are_not_left_behind(store, registry, name, victim):
+    registry.held.add("file-1")
+    with running(store, *STREAM, name) as ask:
+        wait_until(lambda: registry.waiting[BALLAST], "the background")
+        reader = int(ask("cat /file-1 >/out 2>&1 & echo $!"))
+        wait_until(lambda: registry.waiting["file-1"] == 2, "the miss")
+
+        keeper = keeper_of(ask)
+        gate, = (int(pid) for task in tasks_of(keeper) if task.name != str(keeper)
+                 for pid in (task / "children").read_text().split())
+        os.kill(keeper if victim == "keeper" else gate, signal.SIGKILL)
+        wait_until(lambda: state_of(gate) is None and state_of(reader) is None, "their end")
+
+
 def test_only_one_thread_has_the_device(store, name):
     with running(store, *STREAM, name) as ask:
         keeper = keeper_of(ask)
-        tasks = [*Path(f"/proc/{keeper}/task").iterdir(), Path(f"/proc/{children(keeper)[0]}")]
+        tasks = [*tasks_of(keeper), Path(f"/proc/{children(keeper)[0]}")]
         holders = []
         for task in tasks:
             with contextlib.suppress(FileNotFoundError):

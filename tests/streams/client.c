@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <lamina.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,20 @@ static int read_file(const char *path)
         n = read(fd, text, sizeof(text) - 1);
         text[n > 0 ? n : 0] = '\0';
         return close(fd);
+}
+
+static void *open_file(void *path)
+{
+        (void) close(openat(lamina_mountpoint_fd(mountpoint), path, O_RDONLY | O_CLOEXEC));
+        free(path);
+        return NULL;
+}
+
+static int open_on_a_thread(const char *path)
+{
+        pthread_t thread;
+
+        return -(pthread_create(&thread, NULL, open_file, strdup(path)) ?: pthread_detach(thread));
 }
 
 static int create(const char *name, uint64_t flags)
@@ -66,6 +81,8 @@ static int call(const char *image, const char *verb, const char *argument)
                 return lamina_commit(layer, NULL, NULL, NULL);
         if (strcmp(verb, "read") == 0)
                 return read_file(argument);
+        if (strcmp(verb, "open-on-a-thread") == 0)
+                return open_on_a_thread(argument);
 
         if (strcmp(verb, "digest") == 0)
                 (void) snprintf(text, sizeof(text), "%s", lamina_stream_digest(stream));

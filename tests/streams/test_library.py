@@ -3,6 +3,8 @@
 # ctest-labels: threads
 import errno
 import os
+import resource
+import signal
 import subprocess
 
 import pytest
@@ -53,7 +55,7 @@ def client(store, registry):
                 stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as started:
         yield started
         started.stdin.close()
-        assert started.wait(DEADLINE) in (0, -9)
+        assert started.wait(DEADLINE) in (0, -signal.SIGKILL, -signal.SIGABRT)
 
 
 def test_from_the_start_to_a_whole_image(store, registry, client):
@@ -126,3 +128,15 @@ def test_an_owner_that_waits_at_its_own_gate_can_be_killed(registry, client):
     wait_until(lambda: registry.waiting["one"] == 2, "the miss")
     client.kill()
     assert client.wait(DEADLINE) == -9
+
+
+def test_an_owner_can_crash_while_a_thread_waits_at_its_gate(registry, client):
+    """Before a core dump, even one of no bytes, the kernel waits for all threads and closes no descriptor."""
+    resource.prlimit(client.pid, resource.RLIMIT_CORE, (0, 0))
+    client.mount()
+    wait_until(lambda: registry.waiting[BALLAST], "the background")
+    registry.held.add("one")
+    client.call("open-on-a-thread one")
+    wait_until(lambda: registry.waiting["one"] == 2, "the miss")
+    client.send("abort")
+    assert client.wait(DEADLINE) == -signal.SIGABRT
