@@ -9,6 +9,9 @@
 int write_all(int fd, const void *data, size_t size);
 int pwrite_all(int fd, const void *data, size_t size, uint64_t offset);
 
+/* Writing back starts early from this size on. Smaller files are cheaper to leave to the one flush. */
+#define WRITEBACK_MIN (64 << 10)
+
 #define HOLE_UNIT (16 << 10) /* the shortest aligned run of zeros that becomes a hole */
 
 bool is_zeros(const void *data, size_t size);

@@ -14,7 +14,6 @@
 #include "shm/wait.h"
 #include "tar/codec.h"
 
-#define WRITEBACK_MIN (64 << 10)
 #define CLAIM_USEC (2 * USEC_PER_SEC)
 
 static_assert(sizeof(struct chunked_file) == 72, "the format is fixed");

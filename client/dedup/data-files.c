@@ -16,8 +16,7 @@
 #include "records/format.h"
 #include "shm/crash.h"
 
-#define WRITEBACK_MIN (64 << 10) /* smaller files are cheaper to leave to the one flush at the end */
-#define ATTEMPTS_MAX 8           /* donors that are tried for one file */
+#define ATTEMPTS_MAX 8 /* donors that are tried for one file */
 
 #define READ_AHEAD_FILES 128
 

@@ -16,7 +16,6 @@
 #include "tar/path.h"
 #include "unpack/small-files.h"
 
-#define WRITEBACK_MIN (64 << 10) /* smaller files are cheaper to leave to the one flush at the end */
 #define WRITEBACK_STEP (8 << 20)
 #define FRAMING_ALLOWANCE (1 << 20) /* what headers and padding may have beyond the size limit */
 
