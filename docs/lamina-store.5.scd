@@ -342,10 +342,15 @@ _sources_
 _claims_
 	Who is fetching which file just now. Only a hint.
 
+_confirmed_
+	An empty file. The layer is known to stand for the same tar as the real one: that was imported from it, or has been
+	compared with it.
+
 _late/ID/N_
 	In the top one: a hard link to each data file of the chain that a reader has waited for.
 
-Once the store has the image, the top one loses its pin, and gets the image's top layer as the one whose files it uses.
+Once the store has the image, the top one loses its pin. If all of its chain is confirmed, it gets the image's top layer
+as the one whose files it uses.
 
 # ORDER OF WRITES
 

@@ -7,6 +7,18 @@
 #include "base/error.h"
 #include "base/text.h"
 
+static _Thread_local const atomic_bool *own_flag;
+
+void observer_heed_only(const atomic_bool *flag)
+{
+        own_flag = flag;
+}
+
+bool observer_is_stopped(const struct observer *observer)
+{
+        return own_flag ? *own_flag : observer->stopped;
+}
+
 int observer_relay_progress(void *userdata, const struct lamina_progress *progress)
 {
         struct observer *observer = userdata;
@@ -18,11 +30,11 @@ int observer_relay_progress(void *userdata, const struct lamina_progress *progre
                 pthread_mutex_lock(&observer->mutex);
                 counted.downloaded_bytes = observer->downloaded;
                 counted.spared_bytes = observer->spared;
-                if (!atomic_load(&observer->stopped) && observer->progress(observer->userdata, &counted) != 0)
+                if (!observer_is_stopped(observer) && observer->progress(observer->userdata, &counted) != 0)
                         observer_stop(observer);
                 pthread_mutex_unlock(&observer->mutex);
         }
-        return atomic_load(&observer->stopped);
+        return observer_is_stopped(observer);
 }
 
 void observer_relay_warning(void *userdata, const char *message)

@@ -31,6 +31,13 @@ int observer_progress(struct observer *observer, const char *step, const char *s
                       uint64_t total);
 void observer_warn(struct observer *observer, const char *format, ...) _printf_(2, 3);
 void observer_stop(struct observer *observer);
+bool observer_is_stopped(const struct observer *observer);
+
+/*
+ * For a thread that shares a transfer's connections, and not its fate. Until the next call, with NULL, it is
+ * stopped by `*flag` and not by any observer.
+ */
+void observer_heed_only(const atomic_bool *flag);
 
 /* The same as public callbacks, whose `userdata` is the observer. */
 int observer_relay_progress(void *userdata, const struct lamina_progress *progress);

@@ -75,7 +75,8 @@ static int hold_new_base(struct commit *commit)
 
         r = lamina_stat(store, ref, &info);
         if (r >= 0 && !info.chain_id[0])
-                r = error_set(-EINVAL, "\"%.256s\" has no ChainID (commit it first)", ref);
+                r = arriving_refuse_stand_in(store, info.id)
+                            ?: error_set(-EINVAL, "\"%.256s\" has no ChainID (commit it first)", ref);
         if (r >= 0 && handle_take(store, info.id, HOLD_HIDDEN, &commit->parent) < 0)
                 r = error_set(-ENOENT, "\"%.256s\" has just been removed", ref);
         if (r < 0)

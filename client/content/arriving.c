@@ -4,10 +4,12 @@
 #include <fcntl.h>
 
 #include "base/io.h"
+#include "content/arriving-compare.h"
 #include "content/content.h"
 #include "content/flattened.h"
 #include "content/stack.h"
 #include "core/event.h"
+#include "core/handle.h"
 #include "core/kept-config.h"
 #include "records/labels.h"
 #include "shm/crash.h"
@@ -114,35 +116,73 @@ static int settle_owned(lamina_store *store, slot_id id, const struct entry *ima
         return 1;
 }
 
-int arriving_settle(lamina_store *store, slot_id top)
+/* Returns 1 if the store has the top one's image. */
+static int find_image(const lamina_store *store, slot_id top, struct entry *ret)
 {
         _cleanup_free_ char *config = NULL;
-        struct entry entry, image;
         struct digest digest;
         size_t size = 0;
         int r;
 
-        if (!find_top(store, top, &entry) || entry.record.source != 0)
-                return 1;
-
-        top = entry.view.id;
         r = arriving_read_config(store, top, &config, &size);
         if (r >= 0)
                 r = digest_compute(config, size, &digest);
         if (r < 0)
                 return r;
 
-        if (entry_find(store, SPACE_IMAGE, NULL, DIGEST_TEXT(&digest), &image) < 0 || !entry_shows(&image) ||
-            image.record.parent == 0)
-                return arriving_check_refuted(store, top);
+        return entry_find(store, SPACE_IMAGE, NULL, DIGEST_TEXT(&digest), ret) >= 0 && entry_shows(ret) &&
+               ret->record.parent != 0;
+}
+
+int arriving_settle(lamina_store *store, slot_id top)
+{
+        _cleanup_handle_ lamina_layer *real = NULL;
+        struct entry entry, image;
+        int r, same;
+
+        if (!find_top(store, top, &entry) || entry.record.source != 0)
+                return 1;
+
+        top = entry.view.id;
+        r = find_image(store, top, &image);
+        if (r <= 0)
+                return r < 0 ? r : arriving_check_refuted(store, top);
+
+        r = handle_take(store, image.record.parent, HOLD_HIDDEN, &real);
+        if (r < 0)
+                return r == -ENOENT ? arriving_check_refuted(store, top) : r;
+
+        same = entry.record.flags & RECORD_REFUTED ? 0 : arriving_compare(store, top, real->id);
+        if (same < 0)
+                return same;
 
         r = entry_begin(store, top, OPERATION_UPDATE);
         if (r < 0)
                 return r == -ENOENT ? 1 : r;
 
-        r = settle_owned(store, top, &image);
+        r = (same ? 0 : content_set_flags(store, top, RECORD_REFUTED, 0)) ?: settle_owned(store, top, &image);
         entry_end(store, top);
         return r;
+}
+
+void arriving_retire(lamina_store *store, slot_id top)
+{
+        _cleanup_handle_ lamina_layer *used = NULL;
+
+        if (entry_change_flags(store, top, 0, SLOT_PINNED) >= 0 &&
+            handle_take(store, top, HOLD_VISIBLE, &used) >= 0)
+                (void) arriving_settle(store, top);
+}
+
+void arriving_unpin_needless(lamina_store *store)
+{
+        struct entry top, image;
+        KEEP_ERROR();
+
+        for (uint64_t cursor = 0; entry_next(store, RECORD_LAYER, &cursor, &top);)
+                if (layer_is_arriving(&top) && (top.view.flags & SLOT_PINNED) &&
+                    find_image(store, top.view.id, &image) > 0)
+                        (void) entry_change_flags(store, top.view.id, 0, SLOT_PINNED);
 }
 
 void arriving_refute(lamina_store *store, slot_id top)
@@ -189,6 +229,17 @@ int arriving_refuse_incomplete(const lamina_store *store, slot_id id)
 
         return error_set(-ENODATA, "its image was being streamed, and is not whole (pull %s)",
                          image ?: "the image");
+}
+
+int arriving_refuse_stand_in(const lamina_store *store, slot_id id)
+{
+        ENTRY(layer);
+
+        if (entry_load(store, id, &layer) < 0 || !layer_is_arriving(&layer))
+                return 0;
+        return error_set(-EINVAL, "\"%s\" only stands in for a streamed layer (pull %s, and use that)",
+                         layer.record.name,
+                         labels_find(layer.record.labels, ARRIVING_LABEL_IMAGE) ?: "its image");
 }
 
 int arriving_await(lamina_store *store, slot_id layer, lamina_progress_fn progress, void *userdata)

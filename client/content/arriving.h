@@ -35,8 +35,17 @@ int arriving_flatten(lamina_store *store, slot_id top);
 bool arriving_is_base(const lamina_store *store, slot_id layer);
 int arriving_read_config(const lamina_store *store, slot_id layer, char **ret, size_t *ret_size);
 
-/* Makes the top one an alias if the store has its image. Returns 1 if it is one, and -EILSEQ if refuted. */
+/*
+ * Makes the top one an alias if the store has its image. Returns 1 if it is one, and -EILSEQ if refuted. Real
+ * layers that were not imported from the arriving ones are first compared with them, which may refute it.
+ */
 int arriving_settle(lamina_store *store, slot_id top);
+
+/* After a pull of its image: lets the top one go, and settles it only if someone still uses it. */
+void arriving_retire(lamina_store *store, slot_id top);
+
+/* Lets each one go whose image the store has. Those who still use one settle it themselves. */
+void arriving_unpin_needless(lamina_store *store);
 
 /* For whoever has found that its files do not give a DiffID. It is then of no further use. */
 void arriving_refute(lamina_store *store, slot_id top);
@@ -54,3 +63,6 @@ int arriving_await(lamina_store *store, slot_id layer, lamina_progress_fn progre
 
 /* Gives that error, for the arriving layer `id`. */
 int arriving_refuse_incomplete(const lamina_store *store, slot_id id);
+
+/* For a call that needs a ChainID: -EINVAL, with advice, if the layer is an arriving one, and else 0. */
+int arriving_refuse_stand_in(const lamina_store *store, slot_id id);

@@ -72,6 +72,9 @@ struct origin {
         /* Is told that such a tar was not the layer's, before the whole blob is tried. May be NULL. */
         void (*partial_refuted)(struct origin *origin);
 
+        /* Is told that it was. May be NULL. */
+        void (*partial_confirmed)(struct origin *origin, const struct manifest_layer *layer);
+
         /* A partial pull can go on later, so only bad content or a lack of ranges calls for the whole blob.
          */
         bool resumes_partial;

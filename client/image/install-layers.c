@@ -146,6 +146,7 @@ static int add_size(struct stacking *stacking, const lamina_layer *handle)
 static int feed(struct layer_job *job, const struct import_request *request, lamina_layer **ret)
 {
         lamina_store *store = job->stacking->install->store;
+        struct origin *origin = job->stacking->install->origin;
         bool from_local_copy;
         int r = 0;
 
@@ -172,7 +173,6 @@ static int feed(struct layer_job *job, const struct import_request *request, lam
          * the table could put that in a config, and so get files of which they knew only the digests.
          */
         if (r < 0 && job->is_partial) {
-                struct origin *origin = job->stacking->install->origin;
                 const bool refuted = r == -EBADMSG && !job->read_failed;
 
                 if (refuted && origin->partial_refuted)
@@ -183,6 +183,9 @@ static int feed(struct layer_job *job, const struct import_request *request, lam
                         r = transfer_import_layer(store, request, ret);
                 }
         }
+
+        if (r >= 0 && job->is_partial && origin->partial_confirmed)
+                origin->partial_confirmed(origin, job->layer);
 
         job->spared = job->reader ? job->reader->spared : request->total;
         job->fetched = job->reader;

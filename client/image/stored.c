@@ -5,6 +5,7 @@
 
 #include "api/transfer.h"
 #include "base/error.h"
+#include "content/arriving.h"
 #include "core/provenance.h"
 #include "layer/base-image.h"
 #include "layer/image-config.h"
@@ -51,9 +52,11 @@ static int hold_layers(struct stored_image *image, lamina_store *store, uint64_t
                 if (r < 0)
                         return r;
                 if (!digest_parse(info.diff_id, &image->manifest->layers[i - 1].diff_id))
-                        return error_set(-EINVAL,
-                                         "\"%s\" is not an image or an imported layer (commit it first)",
-                                         info.name);
+                        return arriving_refuse_stand_in(store, top)
+                                       ?: error_set(
+                                                  -EINVAL,
+                                                  "\"%s\" is not an image or an imported layer (commit it first)",
+                                                  info.name);
         }
         return 0;
 }

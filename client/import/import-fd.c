@@ -2,6 +2,7 @@
 /* One layer from a descriptor, onto a parent given by ref, with an optional tag. */
 #include <sys/stat.h>
 
+#include "content/arriving.h"
 #include "core/handle.h"
 #include "import/import.h"
 #include "layer/base-image.h"
@@ -79,7 +80,9 @@ static int hold_parent(lamina_store *store, const char *ref, struct parent *pare
         } while (r == -ENOENT);
 
         if (r >= 0 && parent->layer && !digest_parse(parent->layer->chain_id, &parent->chain_id))
-                return error_set(-EINVAL, "its parent \"%s\" has no ChainID (commit it first)", ref);
+                return arriving_refuse_stand_in(store, found.layer)
+                               ?: error_set(-EINVAL, "its parent \"%s\" has no ChainID (commit it first)",
+                                            ref);
         return r;
 }
 

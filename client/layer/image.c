@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "content/arriving.h"
 #include "content/unflushed.h"
 #include "core/directory.h"
 #include "core/handle.h"
@@ -165,9 +166,10 @@ int image_add_with(lamina_store *store, lamina_layer *top, struct bytes config,
         int r = 0;
 
         if (top && !top->chain_id[0])
-                return error_set(
-                        -EINVAL,
-                        "only an imported or committed layer can be an image's top (commit it first)");
+                return arriving_refuse_stand_in(store, top->id)
+                               ?: error_set(
+                                          -EINVAL,
+                                          "only an imported or committed layer can be an image's top (commit it first)");
         if (config.data && config.size > IMAGE_CONFIG_MAX)
                 return error_set(-EFBIG, "its config is larger than %zu bytes", IMAGE_CONFIG_MAX);
 
@@ -243,6 +245,10 @@ int image_create(lamina_store *store, lamina_layer *top, const void *config, siz
 
         if (top && (flags & LAMINA_IMAGE_PULLED))
                 last_use_expect(store, top->id);
+
+        /* This is all that the service sees of a client's pull. */
+        if (flags & LAMINA_IMAGE_PULLED)
+                arriving_unpin_needless(store);
         if (ret_id)
                 *ret_id = image->id;
         return 0;

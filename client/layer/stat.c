@@ -33,7 +33,9 @@ static void fill(const lamina_store *store, const struct entry *entry, slot_id i
         info->image_id = image ?: record->image;
         info->source_id = record->source;
         info->size = record->size;
-        info->disk_size = record->diff_id ? record->disk_size : record->size;
+        info->disk_size = record->diff_id                   ? record->disk_size
+                          : record->flags & RECORD_ARRIVING ? 0
+                                                            : record->size;
         info->inodes = record->inodes;
         info->size_limit = record->size_limit;
         info->created_usec = record->created_usec;

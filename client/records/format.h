@@ -50,9 +50,10 @@
 #define LAYER_KEPT_CONFIG "config-" /* and an image's id: its config, for the layers made from it */
 
 /* What an arriving layer has beside LAYER_SHARED. An image's top one also has IMAGE_CONFIG. */
-#define ARRIVING_SOURCES "sources" /* each file's digest, and its place in the blob */
-#define ARRIVING_CLAIMS "claims"   /* which files are being fetched just now */
-#define ARRIVING_LATE "late"       /* second names of the files that a reader has waited for */
+#define ARRIVING_SOURCES "sources"     /* each file's digest, and its place in the blob */
+#define ARRIVING_CLAIMS "claims"       /* which files are being fetched just now */
+#define ARRIVING_CONFIRMED "confirmed" /* empty; its tar is known to be the real layer's */
+#define ARRIVING_LATE "late"           /* second names of the files that a reader has waited for */
 
 /* The members of LAYER_SHARED, beside its own LAYER_REASSEMBLY. */
 #define SHARED_METADATA "metadata.erofs"   /* the layer's tree, with stubs for its files */

@@ -35,6 +35,9 @@
 /* Rather than receive a file of this size for nothing, the background drops its connection. */
 #define SKIPPED_MIN (256 << 10)
 
+/* After a miss has timed out, others fail without asking for one timeout, and at least for this long. */
+#define SILENT_MIN_USEC (10 * USEC_PER_SEC)
+
 /* One thread's work on one layer. */
 struct fetcher {
         struct streamed_layer *layer;
@@ -70,7 +73,7 @@ static uint64_t fetched_size(const struct arriving_files *files, size_t index)
 
 static int check_wanted(const struct fetcher *fetcher)
 {
-        return fetcher->ending || fetcher->layer->stream->observer.stopped
+        return fetcher->ending || observer_is_stopped(&fetcher->layer->stream->observer)
                        ? error_set(-ECANCELED, "cancelled")
                        : 0;
 }
@@ -144,6 +147,7 @@ static int receive_into(struct fetcher *fetcher, struct file_fetch *fetch, int f
                         fetcher->layer->stream->lent_usec += now - last_usec;
                 last_usec = now;
                 fetcher->has_received = true;
+                fetcher->layer->stream->silent_until_usec = 0;
 
                 r = min_free_ensure(&fetcher->min_free, n, on_waiting_for_room, fetcher);
                 if (r < 0)
@@ -228,8 +232,7 @@ static int await_whole_blob(const struct fetcher *fetcher, uint64_t number, int 
 static int fetch_missed(struct fetcher *fetcher, uint64_t number)
 {
         const struct arriving_files *files = fetcher->layer->files;
-        const lamina_stream *stream = fetcher->layer->stream;
-        bool was_stopped = false;
+        lamina_stream *stream = fetcher->layer->stream;
 
         if (arriving_has(files, number) || share_now(files, number))
                 return 0;
@@ -240,17 +243,23 @@ static int fetch_missed(struct fetcher *fetcher, uint64_t number)
                 if (stream->ending)
                         return error_set(-ECANCELED, "cancelled");
 
-                /* A pull that fails stops all requests for a moment. */
-                if (stream->observer.stopped || arriving_is_claimed(files, number)) {
+                if (arriving_is_claimed(files, number)) {
                         usleep(POLL_USEC);
                         continue;
                 }
+                if (clock_usec(CLOCK_MONOTONIC) < stream->silent_until_usec)
+                        return error_set(-ETIMEDOUT,
+                                         "the registry has just timed out, and is not asked again yet");
 
                 arriving_claim(files, number);
                 r = fetch_files(fetcher, &(size_t){ number - 1 }, 1);
                 if (r == -EOPNOTSUPP)
                         return await_whole_blob(fetcher, number, r);
-                if (r < 0 && (r != -ECANCELED || TAKE_VALUE(was_stopped, true)))
+                if (r == -ETIMEDOUT)
+                        stream->silent_until_usec =
+                                clock_usec(CLOCK_MONOTONIC) +
+                                MAX(stream->puller.endpoints->client.timeout_usec, SILENT_MIN_USEC);
+                if (r < 0)
                         return arriving_has(files, number) || share_now(files, number) ? 0 : r;
         }
         return 0;
@@ -270,9 +279,14 @@ int stream_fetch_missed(struct arrival *arrival, slot_id id, uint64_t number)
                 return -ENOENT;
 
         min_free_init(&fetcher.min_free, stream->puller.store);
+
+        /* A failure of the background stops the observer, which is no reason to fail a reader. */
+        observer_heed_only(&stream->ending);
         r = !buffer ? error_oom()
                     : fetch_missed(&fetcher, number)
                               ?: arriving_link_late(fetcher.layer->files, number, stream->top->id);
+        observer_heed_only(NULL);
+
         if (r >= 0 || stream->ending)
                 return r < 0 ? -ECANCELED : 0;
 

@@ -237,12 +237,13 @@ int stream_start(lamina_stream *stream)
 void stream_retire(lamina_store *store, const struct manifest *image)
 {
         const size_t n = image->n_layers;
-        _cleanup_handle_ lamina_layer *top = NULL;
         _cleanup_free_ struct place *places = NULL;
+        struct entry top;
         KEEP_ERROR();
 
         if (n > 0 && chunked_place_is_set(&image->layers[n - 1].chunked) &&
             store_require_direct(store, "stream") >= 0 && name_layers(image, &places) >= 0 &&
-            outline_hold(store, places[n - 1].name, &top) >= 0)
-                (void) arriving_settle(store, top->id);
+            entry_find(store, SPACE_NAME, store->keyspace, places[n - 1].name, &top) >= 0 &&
+            entry_shows(&top) && layer_is_arriving(&top))
+                arriving_retire(store, top.view.id);
 }

@@ -6,6 +6,7 @@
 #include "api/transfer.h"
 #include "base/sized.h"
 #include "common/closed-stdio.h"
+#include "content/arriving-compare.h"
 #include "shm/wait.h"
 
 #define RETRY_USEC (10 * USEC_PER_SEC)
@@ -47,6 +48,13 @@ static void on_partial_refuted(struct origin *origin)
         lamina_stream *stream = stream_of(origin);
 
         arriving_refute(stream->puller.store, stream->top->id);
+}
+
+static void on_partial_confirmed(struct origin *origin, const struct manifest_layer *layer)
+{
+        const lamina_stream *stream = stream_of(origin);
+
+        arriving_confirm(stream->puller.store, stream->layers[layer - stream->image->layers].files->id);
 }
 
 static void on_before_tags(struct origin *origin)
@@ -169,6 +177,7 @@ static int begin(lamina_stream *stream)
 
         stream->puller.origin.open_partial = open_partial;
         stream->puller.origin.partial_refuted = on_partial_refuted;
+        stream->puller.origin.partial_confirmed = on_partial_confirmed;
         stream->puller.origin.before_tags = on_before_tags;
         stream->puller.origin.resumes_partial = true;
         stream->start_usec = clock_usec(CLOCK_MONOTONIC);
@@ -264,15 +273,26 @@ const char *lamina_stream_digest(const lamina_stream *stream)
         return stream ? stream->digest : NULL;
 }
 
+/* Another may have made the image whole, and not have compared it with what was shown here. */
+static int check_shown(const lamina_stream *stream)
+{
+        lamina_store *store = stream->puller.store;
+
+        return arriving_settle(store, stream->top->id) == -EILSEQ
+                       ? -EILSEQ
+                       : arriving_check_refuted(store, stream->top->id);
+}
+
 int lamina_stream_wait(lamina_stream *stream, uint64_t timeout_usec)
 {
         const struct timespec deadline = deadline_after(timeout_usec);
         NO_CANCEL();
+        GUARD_STDIO();
         int r;
 
         r = stream ? store_check(stream->puller.store) : error_set(-EINVAL, "the stream is NULL");
         if (r >= 0 && stream->has_thread)
-                r = arriving_check_refuted(stream->puller.store, stream->top->id);
+                r = check_shown(stream);
         if (r < 0)
                 return r;
 

@@ -45,6 +45,8 @@ struct lamina_stream {
         _Atomic uint64_t lent_usec; /* in which the link was not idle, since it carried a missed file */
         atomic_uint n_fetchers;
 
+        _Atomic uint64_t silent_until_usec; /* misses fail at once, since one has just timed out */
+
         pthread_t thread;
         bool has_thread;
         atomic_bool has_begun; /* to complete `top` */

@@ -119,7 +119,7 @@ def test_docker_registry_goes_away(store, scratch, registry, rng, mode, number):
 
     with real_registry(scratch / "registry") as real:
         source.run("push", "--plain-http", "--compress", "zstd:chunked", "it", f"{real.host}/app")
-        # Each file that a silent registry owes takes its own time to fail.
+        # Each file that a dead registry owes takes its own time to fail.
         client = Client(store, f"{real.host}/app", mode, rng, "--retries", "1", "--timeout", "200ms",
                         n_files=6)
 

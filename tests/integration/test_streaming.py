@@ -15,21 +15,11 @@ from support.chunked import Chunked
 from support.forms import store_of_form, stored_copies
 from support.images import Image, chain_id, tags_of
 from support.jobs import running
-from support.streams import BALLAST, STREAM, HoldingRegistry, content, held_layer, streaming_store
+from support.streams import BALLAST, STREAM, arriving, content, held_layer
+from support.streams import holding_registry, streaming_store  # noqa: F401
 from support.system import DEADLINE, wait_until
 
 NAMES = [f"file-{n}" for n in range(6)]
-
-
-@pytest.fixture
-def store(scratch):
-    yield from streaming_store(scratch)
-
-
-@pytest.fixture
-def registry():
-    with HoldingRegistry() as started:
-        yield started
 
 
 def files(*names):
@@ -44,10 +34,6 @@ def base():
 @pytest.fixture
 def name(registry, base):
     return registry.publish(base)[0]
-
-
-def arriving(store):
-    return [layer for layer in store.names("--all") if layer.startswith("arriving-")]
 
 
 def await_whole(store, name):

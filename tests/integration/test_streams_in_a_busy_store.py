@@ -10,19 +10,9 @@ from support import tars
 from support.chunked import Chunked
 from support.images import chain_id
 from support.jobs import running
-from support.streams import BALLAST, STREAM, HoldingRegistry, content, held_layer, streaming_store
+from support.streams import BALLAST, STREAM, content, held_layer, store_in
+from support.streams import holding_registry, streaming_store  # noqa: F401
 from support.system import loop_filesystem, wait_until
-
-
-@pytest.fixture
-def store(scratch):
-    yield from streaming_store(scratch)
-
-
-@pytest.fixture
-def registry():
-    with HoldingRegistry() as started:
-        yield started
 
 
 def version(number, ballast=BALLAST):
@@ -66,7 +56,7 @@ def test_a_file_that_a_job_waits_for_evicts(scratch, registry):
     wanted = content("wanted", 6 << 20)
     name, _ = registry.publish(held_layer(*tars.busybox_entries(), tars.file("wanted", wanted)))
     with loop_filesystem(scratch / "disk", megabytes=32) as disk:
-        for store in streaming_store(disk):
+        with store_in(disk) as store:
             room = os.statvfs(disk)
             old = tars.file("old", b"x" * (room.f_bfree * room.f_frsize - (7 << 20)))
             store.import_tar(tars.make_tar(old), "--tag", "old")

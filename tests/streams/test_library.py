@@ -11,7 +11,8 @@ import pytest
 
 from support import tars
 from support.images import tags_of
-from support.streams import BALLAST, HoldingRegistry, content, held_layer, streaming_store
+from support.streams import BALLAST, content, held_layer
+from support.streams import holding_registry, streaming_store  # noqa: F401
 from support.system import DEADLINE, wait_until
 
 LAYER = held_layer(*(tars.file(name, content(name)) for name in ("one", "two")))
@@ -35,17 +36,6 @@ class Client(subprocess.Popen):
     def mount(self):
         for line in "open", "create-ephemeral job", "mount":
             self.call(line)
-
-
-@pytest.fixture
-def store(scratch):
-    yield from streaming_store(scratch)
-
-
-@pytest.fixture
-def registry():
-    with HoldingRegistry() as started:
-        yield started
 
 
 @pytest.fixture
@@ -90,6 +80,23 @@ def test_a_failed_pull_is_reported_and_a_wait_starts_it_anew(registry, client):
     client.call(f"wait {FOREVER}")
     assert client.call("read one") == content("one")
     client.call("commit")
+
+
+def test_a_failing_background_leaves_a_miss_alone(registry, client):
+    """The upper layer's request stays unanswered, so that each failure takes a while to end it."""
+    registry.publish(LAYER, held_layer(tars.file("three", "3")))
+    registry.held.add("one")
+    registry.hooks.insert(0, lambda request: "two" in registry.files_of(request) and request.refuse(404, ""))
+    client.mount()
+    client.call("open-on-a-thread one")
+    wait_until(lambda: registry.waiting["one"], "the miss")
+
+    for _ in range(8):
+        assert client.attempt(f"wait {FOREVER}")[0] == errno.ENOENT
+    registry.release("one")
+    assert client.call("read one") == content("one")
+    wait_until(lambda: not registry.waiting["one"], "the answers")
+    assert registry.sent["one"] == 1
 
 
 def test_a_mount_that_outlives_its_stream_fails_closed(store, client):

@@ -97,7 +97,7 @@ struct lamina_info {
 
         /*
          * The disk that a committed layer takes, with the files that others share. 0 for one that release 1.0
-         * imported, until lamina_store_space() has measured it.
+         * imported, until lamina_store_space() has measured it, and for one that is being streamed.
          */
         uint64_t disk_size;
 };

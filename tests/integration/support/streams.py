@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """A registry that serves a streamed job's own files, and holds back the rest until the test lets it go."""
 import collections
+import contextlib
 import os
 import random
 import threading
@@ -22,14 +23,32 @@ def content(name, size=3000):
     return random.Random(name).randbytes(size // 2).hex()
 
 
-def streaming_store(scratch):
-    """For a fixture. In the end the store must be sound."""
-    store = store_of_form(scratch / "store", "shared")
+@contextlib.contextmanager
+def store_in(directory):
+    """In the end the store must be sound."""
+    store = store_of_form(directory / "store", "shared")
     if not os.path.exists("/dev/fuse"):
         pytest.skip("there is no /dev/fuse")
     yield store
     store.run("check", "--deep")
     store.assert_settled()
+
+
+@pytest.fixture(name="store")
+def streaming_store(scratch):
+    """A test file imports this and the next to get them."""
+    with store_in(scratch) as made:
+        yield made
+
+
+@pytest.fixture(name="registry")
+def holding_registry():
+    with HoldingRegistry() as started:
+        yield started
+
+
+def arriving(store):
+    return [layer for layer in store.names("--all") if layer.startswith("arriving-")]
 
 
 def held_layer(*entries):

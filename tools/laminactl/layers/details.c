@@ -90,6 +90,12 @@ static uint64_t layer_disk_size(const struct lamina_info *info)
         return info->kind == LAMINA_KIND_ACTIVE ? info->size : info->disk_size;
 }
 
+/* A shared layer without a DiffID is being streamed. */
+static bool is_disk_size_known(const struct lamina_info *info)
+{
+        return info->disk_size != 0 || !(info->diff_id[0] || (info->flags & LAMINA_INFO_SHARED));
+}
+
 void labels_write_json(struct json *json, const char *key, const struct lamina_label *labels, size_t n)
 {
         json_begin_object(json, key);
@@ -131,7 +137,7 @@ void layer_details_write_json(struct json *json, const struct layer_details *det
         labels_write_json(json, "labels", details->labels, details->n_labels);
         json_number_or_null(json, "size", info->size, details->measured);
         json_number_or_null(json, "disk_size", layer_disk_size(info),
-                            details->measured && (info->disk_size != 0 || !info->diff_id[0]));
+                            details->measured && is_disk_size_known(info));
         json_optional(json, "form", layer_form(info));
         json_number_or_null(json, "inodes", info->inodes, details->measured);
         json_number_or_null(json, "size_limit", info->size_limit, info->size_limit != 0);
