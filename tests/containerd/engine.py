@@ -128,5 +128,5 @@ def private_containerd(scratch, service):
 
 def assert_empty_and_sound(store):
     assert store.json("status")["layers"] == 0
-    assert not list(store.root.rglob("busybox"))
+    assert not store.files_named("busybox")
     store.run("check", "--deep")

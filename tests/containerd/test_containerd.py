@@ -35,7 +35,7 @@ def test_import_run_and_remove(containerd, store):
 
     script = "cat /etc/greeting; test ! -e /bin/vi && echo written >/note"
     assert output(containerd.run(IMAGE, "box", "sh", "-c", script)) == "hello\n"
-    assert [note.read_text() for note in store.root.rglob("note")] == ["written\n"]
+    assert [note.read_text() for note in store.files_named("note")] == ["written\n"]
 
     containerd.ctr("containers", "delete", "box")
     containerd.ctr("images", "delete", "--sync", IMAGE)
@@ -81,7 +81,7 @@ def test_cri_pull_shares_imported_layers(containerd, image, store, n_imported):
         "--rm", IMAGE, "box", "sh", "-c", "test ! -e /bin/vi && cat /etc/greeting", namespace="k8s.io"
     )
     assert output(run) == "hello\n"
-    assert len(list(store.root.rglob("busybox"))) == len(list(store.root.rglob("greeting"))) == 1
+    assert len(store.files_named("busybox")) == len(store.files_named("greeting")) == 1
 
     # containerd's garbage collector takes its snapshots, and nothing else.
     cri.remove(IMAGE)

@@ -88,7 +88,7 @@ def test_the_nodes_login_gives_a_pod_nothing_new(store, scratch, public, private
             cri.pull(private.name)
         with pytest.raises(RpcError, match="wrong diff id"):
             cri.pull(name)
-        assert private.requests("") == [] and not list(store.root.rglob("confidential"))
+        assert private.requests("") == [] and not store.files_named("confidential")
 
 
 def test_the_nodes_login_lets_lamina_pull_a_private_image(store, scratch, private, monkeypatch):

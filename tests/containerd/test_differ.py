@@ -80,7 +80,7 @@ def test_a_layer_of_the_store_is_not_stored_again(service, store):
     unpack(service, 0)
     service.client.view("view", "layer-0")
     service.client.cleanup()
-    assert len(list(store.root.rglob("kept"))) == 1
+    assert len(store.files_named("kept")) == 1
 
 
 def test_what_is_left_to_containerd(service, client, store, scratch):

@@ -210,7 +210,7 @@ def test_the_nodes_logins_and_mirrors(store, scratch, registry, monkeypatch):
 def test_an_interrupted_pull_leaves_nothing(service, registry, store, how):
     release = hold_back(registry, 0)
     waiting = service.client.start("Prepare", request(registry.name, 0))
-    wait_until(lambda: list(store.root.rglob("three")), "the top layer's files")
+    wait_until(lambda: store.files_named("three"), "the top layer's files")
 
     if how == "cancel":
         service.client.cancel(waiting)
@@ -251,7 +251,7 @@ def test_one_callers_cancellation_does_not_fail_another(client, registry):
 def test_layers_that_containerd_never_asks_for_go(client, registry, store):
     assert prepare(client, registry.name, 0)
     wait_until(lambda: store.json("status")["layers"] == 4, "the whole image")
-    wait_until(lambda: not list(store.root.rglob("two")), "the pull to be forgotten")
+    wait_until(lambda: not store.files_named("two"), "the pull to be forgotten")
     await_layers(store, 2)
 
 

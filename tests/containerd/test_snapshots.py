@@ -139,7 +139,7 @@ def test_sharing(client, store, scratch):
     store.run("rm", upper, lower)
     with attached(client.prepare("container", parent), scratch / "tree") as tree:
         assert sorted(os.listdir(tree)) == ["new", "origin"]
-    assert len(list(store.root.rglob("origin"))) == 1
+    assert len(store.files_named("origin")) == 1
 
     for key in ("container", f"extract {upper}", f"extract {lower}"):
         client.remove(key)

@@ -62,6 +62,10 @@ class Store:
         assert re.search(cause, message), message
         return message
 
+    def files_named(self, name):
+        """A layer may be deleted in the background during the walk, which os.walk() allows for."""
+        return [Path(top, name) for top, folders, files in os.walk(self.root) if name in folders + files]
+
     def import_tar(self, data, *arguments):
         """Imports bytes, and returns the ChainID."""
         return self.run("import", *arguments, "-", input=data)
