@@ -100,11 +100,16 @@ static int inherit(lamina_store *store, lamina_layer *layer, const struct parent
                    const struct lamina_import_options *options)
 {
         _cleanup_handle_ lamina_layer *image = NULL;
+        int r;
 
-        if (options->tag)
-                return image_derive(store, layer, (struct bytes){ parent->config, parent->config_size },
-                                    &image)
-                               ?: label_keep_image(store, image->id, options->labels, options->n_labels) ?: tag_set(store, image->id, options->tag) ?: label_keep_tag(store, options->tag, options->labels, options->n_labels);
+        if (options->tag) {
+                r = image_derive(store, layer, (struct bytes){ parent->config, parent->config_size }, &image);
+                if (r >= 0)
+                        r = label_keep_image(store, image->id, options->labels, options->n_labels);
+                if (r >= 0)
+                        r = tag_set(store, image->id, options->tag);
+                return r < 0 ? r : label_keep_tag(store, options->tag, options->labels, options->n_labels);
+        }
 
         /* This is how the layers of an image with a config of its own come in. */
         if (!parent->is_image && (options->flags & LAMINA_IMPORT_EPHEMERAL))

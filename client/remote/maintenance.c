@@ -145,7 +145,8 @@ int remote_space(lamina_store *store, lamina_space_item_fn report, void *userdat
         reply_read(&reply.next, &space.free_bytes);
         reply_read(&reply.next, &space.total_inodes);
         reply_read(&reply.next, &space.free_inodes);
-        return read_saved_size(store, &space.saved_size) ?: report_items(&items, report, userdata) ?: result_write(ret, &space, sizeof(space));
+        r = read_saved_size(store, &space.saved_size) ?: report_items(&items, report, userdata);
+        return r ?: result_write(ret, &space, sizeof(space));
 }
 
 int remote_get_setting(lamina_store *store, const char *name, uint64_t *ret)
