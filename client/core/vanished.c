@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: Apache-2.0 */
 #include "core/vanished.h"
 
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
 #include "core/mount-entry.h"
 #include "kernel/mount-namespace.h"
 #include "kernel/mount-table.h"
@@ -10,17 +14,36 @@
 
 struct search {
         const struct record *mount;
+        char source[OVERLAY_SOURCE_SIZE];
+        pid_t pid;          /* whose table is being read */
         bool any_path;      /* it may have been moved, or have propagated to where its path is another */
         bool number_in_use; /* we have read the table of a namespace with the recorded number */
         uint64_t read[256]; /* a cache of the other namespaces whose tables we have read */
 };
+
+/* Ids and devices both repeat between stores. If in doubt, it is ours. */
+static bool is_of_another_store(const struct search *search, const struct listed_overlay *listed)
+{
+        struct mount_fields found;
+        char path[PATH_MAX];
+
+        /* The roots of metadata images look alike, so their overlays name the store. */
+        if (strchr(listed->source, '.'))
+                return strcmp(listed->source, search->source) != 0;
+
+        return listed->is_whole &&
+               snprintf(path, sizeof(path), "/proc/%d/root%s", search->pid, listed->path) < PATH_MAX &&
+               mount_entry_identify(AT_FDCWD, path, &found) >= 0 && found.device == listed->device &&
+               found.inode != search->mount->mount.inode;
+}
 
 static int is_the_mount(const void *userdata, const struct listed_overlay *listed)
 {
         const struct search *search = userdata;
 
         return mount_table_is_of(listed, search->mount->parent, search->mount->mount.device) &&
-               (search->any_path || mount_entry_has_path(search->mount, listed->path));
+               (search->any_path || mount_entry_has_path(search->mount, listed->path)) &&
+               !is_of_another_store(search, listed);
 }
 
 /* A table has only what is below its process's root, so in the mount's own namespace each process is asked.
@@ -34,6 +57,7 @@ static int look_at_process(void *userdata, pid_t pid, uint64_t namespace)
         if (*read == namespace)
                 return 0;
 
+        search->pid = pid;
         r = mount_table_each_of(pid, is_the_mount, search);
         if (r != 0)
                 return r > 0;
@@ -62,6 +86,7 @@ enum mount_fate vanished_judge(const lamina_store *store, const struct entry *mo
 {
         struct search search = { .mount = &mount->record, .any_path = !device_has_other_entry(store, mount) };
 
+        mount_table_source(mount->record.parent, store->layers_fd, search.source);
         for (unsigned i = 0; i < LOOKS; i++) {
                 int r;
 

@@ -3,9 +3,11 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "common/closed-stdio.h"
 
 /* The kernel writes white space and backslashes in a path as three octal digits. */
@@ -49,6 +51,7 @@ static int read_table(const char *path, mount_visitor visit, const void *userdat
                 major = strtoul(fields[2], &minor, 10);
                 unescape(fields[4]);
                 listed.device = makedev(major, strtoul(minor + 1, NULL, 10));
+                listed.is_whole = strcmp(fields[3], "/") == 0;
                 listed.path = fields[4];
                 listed.source = strsep(&source, " ");
                 r = visit(userdata, &listed);
@@ -75,10 +78,21 @@ int mount_table_each_of(pid_t pid, mount_visitor visit, const void *userdata)
         return read_table(path, visit, userdata);
 }
 
+char *mount_table_source(uint64_t layer_id, int store_fd, char buffer[static OVERLAY_SOURCE_SIZE])
+{
+        const int length = snprintf(buffer, OVERLAY_SOURCE_SIZE, "lamina:%" PRIu64, layer_id);
+        struct stat st;
+
+        if (store_fd >= 0 && fstat(store_fd, &st) == 0)
+                (void) snprintf(buffer + length, OVERLAY_SOURCE_SIZE - length, ":%jx.%jx",
+                                (uintmax_t) st.st_dev, (uintmax_t) st.st_ino);
+        return buffer;
+}
+
 bool mount_table_is_of(const struct listed_overlay *listed, uint64_t layer_id, dev_t device)
 {
-        char source[32];
+        char source[OVERLAY_SOURCE_SIZE];
+        const char *rest = text_after(listed->source, mount_table_source(layer_id, -EBADF, source));
 
-        (void) snprintf(source, sizeof(source), OVERLAY_SOURCE_FORMAT, layer_id);
-        return listed->device == device && strcmp(listed->source, source) == 0;
+        return listed->device == device && rest && (*rest == '\0' || *rest == ':');
 }

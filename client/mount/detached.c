@@ -222,7 +222,7 @@ static int prepare_trees(lamina_store *store, const struct entry *layer, enum mo
 
 static int create(lamina_store *store, const struct entry *layer, const struct lamina_mount_options *options)
 {
-        char source[32], scratch[DIRECTORY_PATH_SIZE], clone[PRIVATE_CLONE_PATH_SIZE];
+        char source[OVERLAY_SOURCE_SIZE], scratch[DIRECTORY_PATH_SIZE], clone[PRIVATE_CLONE_PATH_SIZE];
         struct arrival_trees arriving;
         struct upper_paths upper;
         _cleanup_(stack_done) struct stack lowers = { 0 };
@@ -237,8 +237,6 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
         };
         int r;
 
-        (void) snprintf(source, sizeof(source), OVERLAY_SOURCE_FORMAT, id);
-
         /* Only these attach something in the directory of a layer in memory, which may not have one yet. */
         if ((layer->record.flags & RECORD_MEMORY) && (id_map_wanted(options) || !overlay_has_new_options())) {
                 r = directory_make(store, id);
@@ -252,6 +250,7 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
         if (r < 0)
                 return r;
 
+        mount_table_source(id, image_fd >= 0 ? store->layers_fd : -EBADF, source);
         overlay.lowers = lowers.paths;
         overlay.n_lowers = lowers.n;
         overlay.data = image_fd >= 0 ? DATA_TREE_PATH : NULL;

@@ -7,7 +7,9 @@ import subprocess
 
 import pytest
 
+from support.forms import store_of_form
 from support.system import mount_points
+from support.tars import file, make_tar
 
 KERNEL = tuple(int(part) for part in os.uname().release.split("-")[0].split(".")[:2])
 needs_namespace_list = pytest.mark.skipif(KERNEL < (6, 12), reason="the kernel cannot list mount namespaces")
@@ -92,6 +94,21 @@ def test_a_later_namespace_with_the_same_number_is_not_taken_for_it(store, busyb
                 break
         assert "namespace" in store.run("check", "--repair")
         assert store.json("status")["mounts"] == 0
+
+
+@needs_namespace_list
+@pytest.mark.parametrize("form", ["shared", "directory"])
+def test_another_stores_mount_with_the_same_id_and_device_is_not_taken_for_it(scratch, target, form):
+    """The kernel gives the device of the mount that has ended to the next one."""
+    first, second = (store_of_form(scratch / name, form) for name in ("first", "second"))
+    for store in first, second:
+        store.import_tar(make_tar(file("greeting", b"hello")), "--tag", "image")
+    first.run("mount", "image", target, prefix=["unshare", "--mount"])
+    second.run("mount", "image")
+
+    first.run("rm", "image")
+    second.run("umount", "image")
+    assert first.json("status")["layers"] == 0
 
 
 def test_a_mount_in_a_living_namespace_keeps_its_image(store, busybox, target):
