@@ -4,6 +4,8 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from support import needs_crash_points, tars
 from support.system import DEADLINE, wait_until
 
@@ -14,15 +16,16 @@ def stopped_child(pid):
 
 
 @needs_crash_points
-def test_the_image_stays_while_a_job_makes_its_layer_anew(store):
-    store.import_tar(tars.make_tar(*tars.busybox_entries()), "--tag", "base")
+@pytest.mark.parametrize("naming, slot", [([], 3), (["--name", "job"], 2)], ids=["anew", "after a look"])
+def test_the_image_stays_until_a_job_has_its_layer(store, naming, slot):
+    base = store.import_tar(tars.make_tar(*tars.busybox_entries()), "--tag", "base")
 
-    # The first two slots are the first layer's and its mount's.
-    job = store.start("run", "--name", "job", "--workdir", "/lacking", "base", "--", "sh", "-c", "echo $PWD",
-                      env={"LAMINA_STOP_AT": "slot-reserved:3"})
-    wait_until(lambda: stopped_child(job.pid), "the job's second layer")
+    # The slots before are those of a first layer and its mount, or with a name that of a mount of the image.
+    job = store.start("run", *naming, "--workdir", "/lacking", "base", "--", "sh", "-c", "echo $PWD",
+                      env={"LAMINA_STOP_AT": f"slot-reserved:{slot}"})
+    wait_until(lambda: stopped_child(job.pid), "the layer that the job is to run in")
     try:
-        assert "job" not in store.names()
+        assert store.names() == [base]
         store.run("prune", "--keep-bytes", "0")
     finally:
         os.kill(stopped_child(job.pid), signal.SIGCONT)

@@ -58,24 +58,23 @@ static int load_config(struct job *job, const lamina_layer *top)
 
 /* What the library refuses here, it will refuse again for the job's own layer, which then reports it. */
 int directories_foresee(const struct job *job, const struct job_kind *kind, const struct extra_mounts *mounts,
-                        struct create_request *create)
+                        struct create_request *create, lamina_layer **top)
 {
         const struct lamina_mount_options options = { .struct_size = sizeof(options),
                                                       .flags = LAMINA_MOUNT_DETACHED };
         struct lamina_info info = { .struct_size = sizeof(info) };
         struct job early = { .cli = job->cli, .ref = job->ref };
-        _cleanup_(lamina_releasep) lamina_layer *top = NULL;
         _cleanup_free_ char *tree = NULL;
         lamina_mountpoint *mountpoint;
         int r;
 
-        if ((!kind->list_directories && mounts->n == 0) || lamina_get(job->cli->store, job->ref, &top) < 0 ||
-            lamina_stat_id(job->cli->store, lamina_layer_id(top), &info) < 0 ||
-            info.kind != LAMINA_KIND_COMMITTED || lamina_mount(top, &options, &mountpoint) < 0)
+        if ((!kind->list_directories && mounts->n == 0) || lamina_get(job->cli->store, job->ref, top) < 0 ||
+            lamina_stat_id(job->cli->store, lamina_layer_id(*top), &info) < 0 ||
+            info.kind != LAMINA_KIND_COMMITTED || lamina_mount(*top, &options, &mountpoint) < 0)
                 return 0;
 
         tree = format_string("/proc/self/fd/%d", lamina_mountpoint_fd(mountpoint));
-        r = kind->wants_config ? load_config(&early, top) : 0;
+        r = kind->wants_config ? load_config(&early, *top) : 0;
         if (r == 0)
                 add_all_lacking(tree, create->n_files, &early, kind, mounts, create);
 

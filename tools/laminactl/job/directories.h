@@ -11,10 +11,11 @@
 
 /*
  * Adds to `create` those that the image lacks, before the job has a layer. It costs a mount, and may miss
- * some. Returns 0 or an exit status.
+ * some. Returns 0 or an exit status. `*top` may get a handle, which keeps the image until the job has a
+ * layer.
  */
 int directories_foresee(const struct job *job, const struct job_kind *kind, const struct extra_mounts *mounts,
-                        struct create_request *create);
+                        struct create_request *create, lamina_layer **top);
 
 /* Adds those that the job's mounted layer lacks. If there are any, the layer must be made again. */
 bool directories_add_lacking(const struct job *job, const struct job_kind *kind,

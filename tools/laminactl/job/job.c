@@ -349,11 +349,14 @@ static int mount_layer(struct job *job, const struct plan *plan)
 }
 
 /* A watcher would take the removal of a first layer with the job's name or labels for the job's end. */
-static int foresee_directories(const struct job *job, struct plan *plan)
+static int mount_first_layer(struct job *job, struct plan *plan)
 {
-        if (plan->in_place || (!option_given(job->cli, "name") && !option_given(job->cli, "label")))
-                return 0;
-        return directories_foresee(job, plan->kind, &plan->extra_mounts, &plan->create);
+        _cleanup_(lamina_releasep) lamina_layer *top = NULL;
+
+        if (!plan->in_place && (option_given(job->cli, "name") || option_given(job->cli, "label")) &&
+            directories_foresee(job, plan->kind, &plan->extra_mounts, &plan->create, &top))
+                return EXIT_FAILURE;
+        return mount_layer(job, plan);
 }
 
 static int provide_directories(struct job *job, struct plan *plan)
@@ -397,8 +400,8 @@ static int keep(struct cli *cli, struct plan *plan)
 
         /* The store's descriptors must belong to the namespace that the mount is made in. */
         if (enter_private_mounts() || cli_open_store(cli) || pull_images(&job, plan) ||
-            foresee_directories(&job, plan) || mount_layer(&job, plan) ||
-            (!plan->in_place && provide_directories(&job, plan)) || check_commit(&job, plan)) {
+            mount_first_layer(&job, plan) || (!plan->in_place && provide_directories(&job, plan)) ||
+            check_commit(&job, plan)) {
                 drop_layer(&job, plan);
                 return EXIT_OWN_FAILURE;
         }
