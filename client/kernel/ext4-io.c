@@ -6,6 +6,7 @@
 struct channel {
         struct struct_io_channel io;
         int fd;
+        int write_error; /* the first */
 };
 
 static errcode_t channel_open(const char *name, int flags, io_channel *ret)
@@ -58,7 +59,16 @@ static errcode_t read_blocks(io_channel io, unsigned long long block, int count,
 
 static errcode_t write_blocks(io_channel io, unsigned long long block, int count, const void *data)
 {
-        return -pwrite_all(((struct channel *) io)->fd, data, size_of(io, count), block * io->block_size);
+        struct channel *channel = (struct channel *) io;
+        const int error = -pwrite_all(channel->fd, data, size_of(io, count), block * io->block_size);
+
+        channel->write_error = channel->write_error ?: error;
+        return error;
+}
+
+int ext4_io_write_error(io_channel io)
+{
+        return ((struct channel *) io)->write_error;
 }
 
 static errcode_t read_low_blocks(io_channel io, unsigned long block, int count, void *data)

@@ -10,3 +10,6 @@
 /* The device's name is the descriptor's number. Nothing is cached or flushed, and the descriptor stays open.
  */
 io_manager ext4_io_manager(void);
+
+/* The errno of the first write that failed, or 0. libext2fs puts codes of its own in the place of some. */
+int ext4_io_write_error(io_channel io);

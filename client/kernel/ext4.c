@@ -178,5 +178,6 @@ int ext4_write(int fd, const struct ext4_options *format)
                 code = sym_ext2fs_add_journal_inode(fs, journal,
                                                     EXT2_MKJOURNAL_LAZYINIT | EXT2_MKJOURNAL_NO_MNT_CHECK);
         code = code ?: sym_ext2fs_set_gdt_csum(fs) ?: sym_ext2fs_flush2(fs, EXT2_FLAG_FLUSH_NO_SYNC);
+        code = (fs ? ext4_io_write_error(fs->io) : 0) ?: code;
         return code ? explain(code) : 0;
 }
