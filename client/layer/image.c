@@ -165,11 +165,13 @@ int image_add_with(lamina_store *store, lamina_layer *top, struct bytes config,
         slot_id rival = 0;
         int r = 0;
 
-        if (top && !top->chain_id[0])
-                return arriving_refuse_stand_in(store, top->id)
-                               ?: error_set(
-                                          -EINVAL,
-                                          "only an imported or committed layer can be an image's top (commit it first)");
+        if (top && !top->chain_id[0]) {
+                r = arriving_refuse_stand_in(store, top->id);
+                return r < 0 ? r
+                             : error_set(
+                                       -EINVAL,
+                                       "only an imported or committed layer can be an image's top (commit it first)");
+        }
         if (config.data && config.size > IMAGE_CONFIG_MAX)
                 return error_set(-EFBIG, "its config is larger than %zu bytes", IMAGE_CONFIG_MAX);
 
