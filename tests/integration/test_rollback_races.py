@@ -42,7 +42,9 @@ def behind_a_rollback(store, target, start, waiter=None):
             wait_until(lambda: state_of(rollback) == "T", "the rollback to stop")
             with start() as command:
                 wait_until(lambda: waits_for_another_client(waiter or command), "its wait")
-                wait_until(lambda: rollback.send_signal(signal.SIGCONT) or rollback.poll() == 0, "its end")
+                # Only once: a SIGCONT at its exit cancels the stop that LeakSanitizer waits for.
+                rollback.send_signal(signal.SIGCONT)
+                assert rollback.wait(DEADLINE) == 0
                 yield command
         finally:
             rollback.kill()
