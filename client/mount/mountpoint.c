@@ -241,6 +241,14 @@ static int describe(const lamina_store *store, const struct entry *mount, struct
         return result_write(ret, &info, sizeof(info)) ?: 1;
 }
 
+/* A lasting mount loses its pin before it dies, unless its maker failed or was killed before publishing it.
+ */
+static bool was_published(const struct entry *mount)
+{
+        return mount->view.state == SLOT_READY ||
+               (mount->view.state == SLOT_DYING && !(mount->view.flags & SLOT_PINNED));
+}
+
 int lamina_mount_next(lamina_store *store, uint64_t layer_id, uint64_t *cursor,
                       struct lamina_mount_info *info)
 {
@@ -254,7 +262,7 @@ int lamina_mount_next(lamina_store *store, uint64_t layer_id, uint64_t *cursor,
 
         holds = hold_cursor_unpack(*cursor);
         while (r == 0 && mount_entry_next(store, layer_id, &holds, &entry))
-                if (entry.view.state != SLOT_RESERVED)
+                if (was_published(&entry))
                         r = describe(store, &entry, info);
 
         *cursor = hold_cursor_pack(holds);
