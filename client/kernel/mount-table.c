@@ -50,6 +50,7 @@ static int read_table(const char *path, mount_visitor visit, const void *userdat
 
                 major = strtoul(fields[2], &minor, 10);
                 unescape(fields[4]);
+                listed.mount_id = strtoull(fields[0], NULL, 10);
                 listed.device = makedev(major, strtoul(minor + 1, NULL, 10));
                 listed.is_whole = strcmp(fields[3], "/") == 0;
                 listed.path = fields[4];

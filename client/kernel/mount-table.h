@@ -19,6 +19,7 @@
 char *mount_table_source(uint64_t layer_id, int store_fd, char buffer[static OVERLAY_SOURCE_SIZE]);
 
 struct listed_overlay {
+        uint64_t mount_id;
         dev_t device;
         const char *path;
         const char *source;

@@ -2,38 +2,32 @@
 #include "remote/attach-mount.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
+#include "kernel/mount-table.h"
 
-/* The store names each overlay's source after its layer, and the kernel escapes the spaces in paths. */
+struct wanted {
+        uint64_t mount_id;
+        uint64_t layer_id;
+};
+
+static int is_wanted(const void *userdata, const struct listed_overlay *listed)
+{
+        const struct wanted *wanted = userdata;
+
+        return listed->mount_id == wanted->mount_id &&
+               mount_table_is_of(listed, wanted->layer_id, listed->device);
+}
+
 bool attach_mount_shows_layer(const char *path, uint64_t layer_id)
 {
-        _cleanup_free_ char *line = NULL;
-        bool found = false;
-        char source[64];
         struct statx st;
-        size_t size = 0;
-        FILE *table;
 
-        if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &st) < 0 ||
-            !(st.stx_attributes & STATX_ATTR_MOUNT_ROOT))
-                return false;
-
-        table = fopen("/proc/thread-self/mountinfo", "re");
-        if (!table)
-                return false;
-
-        (void) snprintf(source, sizeof(source), " - overlay lamina:%" PRIu64 " ", layer_id);
-        while (!found && getline(&line, &size, table) > 0)
-                found = strtoull(line, NULL, 10) == st.stx_mnt_id && strstr(line, source);
-
-        (void) fclose(table);
-        return found;
+        return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &st) == 0 &&
+               (st.stx_attributes & STATX_ATTR_MOUNT_ROOT) &&
+               mount_table_each(is_wanted, &(struct wanted){ st.stx_mnt_id, layer_id }) > 0;
 }
 
 int attach_mount_resolve(const char *target, char **ret)
