@@ -67,8 +67,8 @@ _MAP_
 # JSON
 
 With *--json* a command prints one JSON document. The exceptions are *events* and
-*top*, which print one per line, and *run* and *exec*, which print only what their
-command prints.
+*top*, which print one per line; *import*, which prints a line for each image; and
+*run* and *exec*, which print only what their command prints.
 
 A failure is JSON too, beside its message on standard error:
 
@@ -129,8 +129,13 @@ A layer, as *inspect* and *ls* print it, has these members:
 	The size and number of its own files, without its parents'. A writable layer
 	is measured only with *--size*.
 
+*disk_size*, *form*
+	The disk that its own files take; and for a committed layer, how they are
+	stored: *shared* or *directory*.
+
 *created*, *updated*, *used*
-	A layer is used when it is imported or mounted, or a layer is created on it.
+	A layer is used when it is imported, tagged or mounted, or a layer is created
+	on it.
 
 *pinned*
 	It stays until it is removed, even if nothing uses it.
@@ -148,6 +153,12 @@ A layer, as *inspect* and *ls* print it, has these members:
 *damaged*
 	It needs repair.
 
+*memory*
+	Its changes live in a tmpfs.
+
+*checkpoints*
+	An array of objects with *chain_id*, *image*, *tags* and *created*.
+
 *handles*
 	The number of references that running processes hold on it.
 
@@ -157,7 +168,8 @@ A layer, as *inspect* and *ls* print it, has these members:
 	for each.
 
 An image has *id*, *digest*, *manifest*, *index*, *platform*, *tags*, *chain_id*,
-*layers* (ChainIDs, the base first), *labels*, *size*, *created* and *used*.
+*layers* (ChainIDs, the base first), *labels*, *size*, *created* and *used*. If it is
+a checkpoint, *checkpoint_of* is the id of the layer that it was taken of.
 
 # EXIT STATUS
 
