@@ -23,10 +23,10 @@ Numbers are little-endian, and checksums are XXH3-64.
 # FILES
 
 _lock_
-	Empty. Every client holds a shared open-file-description lock on bytes 0 and 1, or in release 1.0 on byte 0
-	alone, and client N also locks byte 16 + N.
-	The kernel drops these locks when a client dies, which is how the others notice. A client of a rootless store
-	also locks byte 2^30 + its pid, shared, so that it can be named from another user namespace.
+	Empty. Every client holds a shared open-file-description lock on bytes 0 and 1; Lamina 1.0 locks byte 0 alone.
+	Client N also locks byte 16 + N. The kernel drops these locks when a client dies, which is how the others
+	notice. A client of a rootless store also locks byte 2^30 + its pid, shared, so that it can be named from
+	another user namespace.
 
 _records_
 	The superblock and a record for each entry; see *THE TABLE*.
@@ -72,7 +72,7 @@ _work_
 	completely set up.
 
 _mnt-memory_
-	In place of _layers/mID_, in a store that release 1.0 can open, since that would not unmount the other.
+	Takes the place of _layers/mID_ in a store that Lamina 1.0 can open, since 1.0 would not unmount that.
 
 _stamps_
 	For a writable layer: a hash of each file's path and status at its last checkpoint. A cache with a checksum, which
@@ -186,7 +186,7 @@ The sector of slot 0 is the superblock. If both copies are valid, the one with t
 :  the segment's path
 |  360
 :  8
-:  the start of the nonce for which the next field was written; if that is another, the field does not count
+:  the first 8 bytes of the number at offset 88, as it was when the next field was written. If they differ now, that field does not count.
 |  368
 :  24
 :  the device, inode and time of birth in nanoseconds of the store's directory. A directory that differs is a copy, whose mounts are dropped.
@@ -248,11 +248,50 @@ The fixed part:
 |  2
 :  the depth, which is 1 for a layer without a parent
 |  4
-:  flags: 1 volatile, 2 not flushed, 4 to be verified, 8 damaged, 0x10 its root is opaque, 0x20 it has an init layer, 0x40 it has the shared form, 0x80 its stack was handed out as directories, 0x1000 committed and not yet pushed, 0x2000 pulled or pushed, 0x4000 this tag or image was named when lamina.keep was set, 0x100 its parent was the top of several images, 0x200 of none, 0x10000 a checkpoint made this layer, 0x20000 a writable layer, recorded as a view, whose rollback has yet to empty its directory, 0x40000 in memory, 0x100000 arriving, 0x200000 arriving, and found not to give its DiffID
+:  flags, as below
 |  8
 :  the parent's id: for an image its top layer, for a tag its image, for a mount its layer
 |  8
 :  the time of creation, in microseconds
+
+[[ *flag*
+:[ *meaning*
+|  0x1
+:  volatile
+|  0x2
+:  not flushed
+|  0x4
+:  to be verified
+|  0x8
+:  damaged
+|  0x10
+:  its root is opaque
+|  0x20
+:  it has an init layer
+|  0x40
+:  it has the shared form
+|  0x80
+:  its stack was handed out as directories
+|  0x100
+:  its parent was the top of several images
+|  0x200
+:  its parent was the top of no image
+|  0x1000
+:  an image that was committed here, and not yet pushed
+|  0x2000
+:  an image that was pulled or pushed
+|  0x4000
+:  this tag or image was named when lamina.keep was set
+|  0x10000
+:  a checkpoint made this layer
+|  0x20000
+:  a writable layer, recorded as a view, whose rollback has yet to empty its directory
+|  0x40000
+:  in memory
+|  0x100000
+:  arriving
+|  0x200000
+:  arriving, and found not to give its DiffID
 
 Each field starts with a 32-bit word, which has a tag in its low 8 bits and the size of the data above them. The data
 follows. Fields are sorted by tag. A program that rewrites a record keeps the fields that it does not know.
@@ -292,9 +331,9 @@ follows. Fields are sorted by tag. A program that rewrites a record keeps the fi
 
 # SHARED LAYERS
 
-An imported layer with the flag 0x40 has its tree in _shared_ and _data/ID_, and not in _fs_. It may have the other form
-too, which is whole if its _fs_ or _shared_ exists. A store with feature 1 makes new layers so unless the setting
-*layer-form* is 0.
+An imported layer with the flag 0x40 has its tree in _shared_ and _data/ID_, and not in _fs_. A layer may have both
+forms at once. Each is complete if its _fs_ or _shared_ exists. If the superblock has feature 1, new layers get the
+shared form, unless the setting *layer-form* is 0.
 
 _shared/tar_
 	The reassembly record.
@@ -322,8 +361,10 @@ Each file in _donors_ is a *run*, named _ID_ after its one layer, or _merged-\*_
 by key: a key, a layer's id, and a file's number (4 bytes). Then come the lowest 2 bytes of each key, in the same order,
 R numbers of 4 bytes, and a trailer: the number of donors (4), R (4), and "LAMINA-I". Number I of the R is the position
 of the first donor for which (key >> 32) \* R >> 32 is at least I. Runs are hints: a donor may be gone or wrong, and a
-run may be lost. An import links its run as _ID.bid_, which is no run yet, and deletes all other bids. If it has
-then seen every run, it renames its bid.
+run may be lost.
+
+Imports add their runs without a lock. An import first links its run as _ID.bid_, which does not yet count as a run,
+and deletes all other bids. If it has by then compared its files with every run, it renames its bid to _ID_.
 
 # ARRIVING LAYERS
 
