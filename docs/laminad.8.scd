@@ -61,7 +61,7 @@ watchdog and socket activation.
 	*pull*
 		When containerd asks for the first missing layer of an image, pull all its
 		layers, with this process's logins and mirrors. If that fails, containerd
-		pulls them itself.
+		pulls them itself. It cannot go with *share=no*.
 
 	*plain-http=*_HOST_[:_PORT_]
 		With *pull*: that registry has no TLS. May be repeated.
