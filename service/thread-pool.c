@@ -16,13 +16,38 @@ struct thread_pool {
         pthread_cond_t queued;
         pthread_cond_t ended;
         STAILQ_HEAD(, task) tasks;
-        unsigned n_tasks;
         unsigned n_threads;
         unsigned n_idle;
+        bool is_rousing; /* a thread was woken or started, and has not looked at the tasks yet */
         bool stopping;
         bool has_unjoined;
         pthread_t unjoined; /* the last thread to end; each joins the one before it */
 };
+
+static void *work(void *userdata);
+
+/*
+ * Only one thread is on its way at a time, and it rouses the next if tasks are left. So while the processors
+ * are busy, the threads that run take task after task, and no others wake up in vain.
+ */
+static int rouse(struct thread_pool *pool, bool *ret_must_signal)
+{
+        pthread_t thread;
+        int r;
+
+        *ret_must_signal = !pool->is_rousing && pool->n_idle > 0;
+        if (*ret_must_signal)
+                pool->is_rousing = true;
+        if (pool->is_rousing || pool->n_threads == pool->max_threads)
+                return 0;
+
+        r = -pthread_create(&thread, NULL, work, pool);
+        if (r == 0) {
+                pool->n_threads++;
+                pool->is_rousing = true;
+        }
+        return r;
+}
 
 /* Returns NULL when the thread is no longer needed. */
 static struct task *wait_for_task(struct thread_pool *pool)
@@ -35,15 +60,15 @@ static struct task *wait_for_task(struct thread_pool *pool)
         deadline.tv_sec += IDLE_SECONDS;
 
         pool->n_idle++;
-        while (pool->n_tasks == 0 && !pool->stopping && r != ETIMEDOUT)
+        while (STAILQ_EMPTY(&pool->tasks) && !pool->stopping && r != ETIMEDOUT) {
                 r = pthread_cond_clockwait(&pool->queued, &pool->mutex, CLOCK_MONOTONIC, &deadline);
+                pool->is_rousing = false;
+        }
         pool->n_idle--;
 
         task = STAILQ_FIRST(&pool->tasks);
-        if (task) {
+        if (task)
                 STAILQ_REMOVE_HEAD(&pool->tasks, link);
-                pool->n_tasks--;
-        }
         return task;
 }
 
@@ -56,8 +81,16 @@ static void *work(void *userdata)
 
         (void) pthread_setname_np(pthread_self(), "laminad-worker");
         pthread_mutex_lock(&pool->mutex);
+        pool->is_rousing = false;
         while ((task = wait_for_task(pool))) {
+                bool must_signal = false;
+
+                if (!STAILQ_EMPTY(&pool->tasks))
+                        (void) rouse(pool, &must_signal);
                 pthread_mutex_unlock(&pool->mutex);
+                if (must_signal)
+                        pthread_cond_signal(&pool->queued);
+
                 task->run(task);
                 pthread_mutex_lock(&pool->mutex);
         }
@@ -111,22 +144,18 @@ void thread_pool_free(struct thread_pool *pool)
 
 int thread_pool_submit(struct thread_pool *pool, struct task *task)
 {
-        pthread_t thread;
-        int r = 0;
+        bool must_signal;
+        int r;
 
         pthread_mutex_lock(&pool->mutex);
-        if (pool->n_tasks >= pool->n_idle && pool->n_threads < pool->max_threads) {
-                r = -pthread_create(&thread, NULL, work, pool);
-                if (r == 0)
-                        pool->n_threads++;
-        }
+        r = rouse(pool, &must_signal);
         if (pool->n_threads > 0) {
                 STAILQ_INSERT_TAIL(&pool->tasks, task, link);
-                pool->n_tasks++;
                 r = 0;
         }
         pthread_mutex_unlock(&pool->mutex);
 
-        pthread_cond_signal(&pool->queued);
+        if (must_signal)
+                pthread_cond_signal(&pool->queued);
         return r;
 }
