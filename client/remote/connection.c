@@ -3,6 +3,8 @@
  * libdbus's own blocking calls make threads take turns at the socket, so here it never blocks, and is used
  * under one mutex. Of the threads that wait, one is the reader: it polls without the mutex, hands each reply
  * to its caller, and passes the role on when its own has come. The library needs no thread for this.
+ *
+ * A caller that is handed its reply leaves without taking the mutex again, for which all would queue.
  */
 #include "remote/connection.h"
 
@@ -10,6 +12,7 @@
 #include <lamina.h>
 #include <poll.h>
 #include <semaphore.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -24,9 +27,15 @@
 /* A system bus refuses a connection's calls past 128 unanswered ones. */
 #define IN_FLIGHT_MAX 120
 
+enum {
+        CALLER_WAITS,
+        CALLER_MAY_READ,
+        CALLER_ANSWERED
+};
+
 struct caller {
-        TAILQ_ENTRY(caller) link;
-        pthread_cond_t wake;
+        TAILQ_ENTRY(caller) link; /* until it is answered */
+        _Atomic uint32_t state;   /* a futex; it changes under the mutex */
         uint32_t serial;
         DBusMessage *reply;
 };
@@ -89,7 +98,8 @@ static void guard_fork(void)
         (void) pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
-static void deliver(struct connection *connection, DBusMessage *message)
+/* Returns the futex of the caller that it has answered, if any. */
+static const void *deliver(struct connection *connection, DBusMessage *message)
 {
         int type = sym_dbus_message_get_type(message);
         uint32_t serial = sym_dbus_message_get_reply_serial(message);
@@ -102,16 +112,42 @@ static void deliver(struct connection *connection, DBusMessage *message)
 
                 for (struct caller *caller = TAILQ_FIRST(&connection->callers); caller;
                      caller = TAILQ_NEXT(caller, link))
-                        if (caller->serial == serial && !caller->reply) {
+                        if (caller->serial == serial) {
+                                TAILQ_REMOVE(&connection->callers, caller, link);
                                 caller->reply = message;
-                                pthread_cond_signal(&caller->wake);
-                                return;
+                                atomic_store(&caller->state, CALLER_ANSWERED);
+                                return &caller->state;
                         }
         }
         if (type == DBUS_MESSAGE_TYPE_SIGNAL && connection->is_direct &&
             sym_dbus_message_is_signal(message, LAMINA_BUS_INTERFACE, "Closing"))
                 connection->closing = true;
         sym_dbus_message_unref(message);
+        return NULL;
+}
+
+/* Those who wake up would find the mutex taken. One that has left by then gets a spurious wake-up at worst.
+ */
+static void deliver_all(struct connection *connection)
+{
+        const void *answered[IN_FLIGHT_MAX]; /* `room` admits no more callers */
+        DBusMessage *message;
+        size_t n = 0;
+
+        (void) sym_dbus_connection_read_write(connection->dbus, 0);
+        while ((message = sym_dbus_connection_pop_message(connection->dbus))) {
+                const void *futex = deliver(connection, message);
+
+                if (futex)
+                        answered[n++] = futex;
+        }
+        if (n == 0)
+                return;
+
+        pthread_mutex_unlock(&connection->mutex);
+        for (size_t i = 0; i < n; i++)
+                futex_wake(answered[i]);
+        pthread_mutex_lock(&connection->mutex);
 }
 
 static void read_until(struct connection *connection, uint64_t deadline)
@@ -123,18 +159,15 @@ static void read_until(struct connection *connection, uint64_t deadline)
         };
         uint64_t now = clock_usec(CLOCK_MONOTONIC);
         struct timespec left = timespec_of(deadline - MIN(deadline, now));
-        DBusMessage *message;
 
         connection->has_reader = true;
         pthread_mutex_unlock(&connection->mutex);
         if (ppoll(fds, ELEMENTSOF(fds), &left, NULL) > 0 && fds[1].revents)
                 (void) eventfd_read(connection->doorbell, &(eventfd_t){ 0 });
         pthread_mutex_lock(&connection->mutex);
-        connection->has_reader = false;
 
-        (void) sym_dbus_connection_read_write(connection->dbus, 0);
-        while ((message = sym_dbus_connection_pop_message(connection->dbus)))
-                deliver(connection, message);
+        deliver_all(connection);
+        connection->has_reader = false;
 }
 
 static int send_message(struct connection *connection, DBusMessage *message, uint32_t *ret_serial)
@@ -177,47 +210,72 @@ static int hung_up(const struct connection *connection, bool was_sent)
         return error_set(-ECONNREFUSED, "the service is no longer running");
 }
 
+/* Whoever gives up the mutex for good must do this, unless a reader has answered it. */
+static void pass_on_reading(struct connection *connection)
+{
+        struct caller *next = TAILQ_FIRST(&connection->callers);
+
+        if (next && !connection->has_reader) {
+                atomic_store(&next->state, CALLER_MAY_READ);
+                futex_wake(&next->state);
+        }
+}
+
+/* Returns true, and without the mutex, if the reader has answered the caller. */
+static bool sleep_beside_reader(struct connection *connection, struct caller *caller, uint64_t deadline)
+{
+        const uint64_t now = clock_usec(CLOCK_MONOTONIC);
+
+        atomic_store(&caller->state, CALLER_WAITS);
+        pthread_mutex_unlock(&connection->mutex);
+        (void) futex_sleep(&caller->state, CALLER_WAITS, deadline - MIN(deadline, now));
+        if (atomic_load(&caller->state) == CALLER_ANSWERED)
+                return true;
+
+        pthread_mutex_lock(&connection->mutex);
+        return false;
+}
+
+/* Gives up the mutex. */
 static int await_reply(struct connection *connection, struct caller *caller)
 {
         const uint64_t half = connection->timeout_usec / 2;
         uint64_t quiet_since = clock_usec(CLOCK_MONOTONIC), now = quiet_since;
         bool pinged = false;
+        int r = 0;
 
+        TAILQ_INSERT_TAIL(&connection->callers, caller, link);
         for (; !caller->reply; now = clock_usec(CLOCK_MONOTONIC)) {
-                if (!sym_dbus_connection_get_is_connected(connection->dbus))
-                        return hung_up(connection, true);
+                if (!sym_dbus_connection_get_is_connected(connection->dbus)) {
+                        r = hung_up(connection, true);
+                        break;
+                }
 
                 if (connection->heard_usec > quiet_since) {
                         quiet_since = connection->heard_usec;
                         pinged = false;
                 } else if (now - quiet_since >= half) {
-                        if (pinged)
-                                return time_out(connection);
+                        if (pinged) {
+                                r = time_out(connection);
+                                break;
+                        }
                         if (connection->ping_serial == 0)
                                 ping(connection);
                         quiet_since = now;
                         pinged = true;
                 }
 
-                if (connection->has_reader) {
-                        struct timespec deadline = timespec_of(quiet_since + half);
-
-                        (void) pthread_cond_clockwait(&caller->wake, &connection->mutex, CLOCK_MONOTONIC,
-                                                      &deadline);
-                } else {
+                if (!connection->has_reader)
                         read_until(connection, quiet_since + half);
-                }
+                else if (sleep_beside_reader(connection, caller, quiet_since + half))
+                        return 0;
         }
-        return 0;
-}
 
-/* A caller that has its reply is about to leave, and will then do this in turn. */
-static void pass_on_reading(struct connection *connection)
-{
-        struct caller *next = TAILQ_FIRST(&connection->callers);
-
-        if (next && !connection->has_reader)
-                pthread_cond_signal(&next->wake);
+        if (r < 0)
+                TAILQ_REMOVE(&connection->callers, caller, link);
+        pass_on_reading(connection);
+        pthread_mutex_unlock(&connection->mutex);
+        return r;
 }
 
 bool connection_is_direct(const struct connection *connection)
@@ -233,7 +291,7 @@ bool connection_has_ended(const struct connection *connection)
 
 int connection_call(struct connection *connection, DBusMessage *message, DBusMessage **ret)
 {
-        struct caller caller = { .wake = PTHREAD_COND_INITIALIZER };
+        struct caller caller = { 0 };
         int r;
 
         if (connection->forked)
@@ -256,15 +314,13 @@ int connection_call(struct connection *connection, DBusMessage *message, DBusMes
         else
                 r = send_message(connection, message, &caller.serial);
         if (r >= 0) {
-                TAILQ_INSERT_TAIL(&connection->callers, &caller, link);
                 r = await_reply(connection, &caller);
-                TAILQ_REMOVE(&connection->callers, &caller, link);
+        } else {
+                pass_on_reading(connection);
+                pthread_mutex_unlock(&connection->mutex);
         }
-        pass_on_reading(connection);
 
-        pthread_mutex_unlock(&connection->mutex);
         sem_post(&connection->room);
-        pthread_cond_destroy(&caller.wake);
         if (r < 0)
                 return r;
 
