@@ -53,6 +53,7 @@ static int get_flags(GETTER_PARAMETERS)
                 { LAMINA_INFO_PINNED, "pinned" },         { LAMINA_INFO_VOLATILE, "volatile" },
                 { LAMINA_INFO_REMOVED, "removed" },       { LAMINA_INFO_UNSYNCED, "unsynced" },
                 { LAMINA_INFO_UNVERIFIED, "unverified" }, { LAMINA_INFO_DAMAGED, "damaged" },
+                { LAMINA_INFO_MEMORY, "memory" },         { LAMINA_INFO_SHARED, "shared" },
         };
         int r = sd_bus_message_open_container(reply, 'a', "s");
 

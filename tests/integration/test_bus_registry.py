@@ -54,6 +54,14 @@ def test_lifecycle_with_busctl(bus, service, store, busybox):
     assert bus.attempt("get-property", NAME, path, LAYER, "Name").returncode != 0
 
 
+def test_flags_say_where_a_layers_files_are(bus, service, store, busybox):
+    store.run("create", "--memory", "job", "busybox")
+    [path] = bus.call("GetLayer", "s", "job")
+    assert sorted(bus.get(path, "Flags")) == ["memory", "pinned", "volatile"]
+    assert ("shared" in bus.get(bus.get(path, "Parent"), "Flags")) == (
+        store.inspect("busybox")["form"] == "shared")
+
+
 def test_changes_of_direct_clients_become_signals_in_order(bus, store, busybox, monitor):
     for command in (
         "create a busybox",
