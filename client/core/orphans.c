@@ -71,15 +71,18 @@ static int remove_directory(void *userdata, const char *name, slot_id id, bool i
 int orphans_remove(lamina_store *store)
 {
         struct removal removal = { store, 0 };
+        struct lister lister = { { list_one, NULL }, remove_directory, &removal, 0 };
         int r;
 
         if (!atomic_load(store_variable(store, VARIABLE_ORPHANS)))
                 return 0;
 
         /* A power cut may have kept a layer's data files and lost its other directory. */
-        r = orphans_each_directory(store, remove_directory, &removal)
-                    ?: list(store, store->root_fd, STORE_DATA, &(struct lister){ { list_one, NULL }, remove_directory, &removal, 0 })
-                    ?: removal.result;
+        r = list(store, store->layers_fd, ".", &lister);
+        if (r >= 0)
+                r = list(store, store->root_fd, STORE_DATA, &lister);
+        if (r >= 0)
+                r = removal.result;
         if (r >= 0)
                 atomic_store(store_variable(store, VARIABLE_ORPHANS), 0);
         return r;
