@@ -120,6 +120,7 @@ static const struct command command = {
         .summary = "Print changes as they happen",
         .description =
                 "The events are added, removed, mounted, unmounted, changed, tagged, untagged and evicted. "
+                "A setting's change has its name and no kind. "
                 "No service is needed. Nobody waits for a slow reader: it gets the event lost, and should "
                 "then list the store again.",
         .options = { options },
