@@ -77,6 +77,11 @@ lamina_add_c_tests(unit lamina-internal)
 lamina_add_c_tests(api lamina)
 lamina_add_python_tests(integration)
 
+# This test decides when the pool's threads start, wake up and time out.
+target_sources(unit-thread-pool PRIVATE ${PROJECT_SOURCE_DIR}/service/thread-pool.c)
+target_include_directories(unit-thread-pool PRIVATE ${PROJECT_SOURCE_DIR}/service)
+target_link_options(unit-thread-pool PRIVATE LINKER:--wrap=pthread_create,--wrap=pthread_cond_clockwait)
+
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list ${lists})
   get_filename_component(folder ${list} DIRECTORY)
