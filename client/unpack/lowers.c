@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 #include "base/error.h"
 #include "tar/path.h"
@@ -11,6 +12,9 @@
 
 /* Deeper trees take turns in one more place, so that a tall stack cannot use up the descriptors. */
 #define ROOTS_KEPT 32
+
+/* Under a low limit fewer are kept, since one commit looks into several stacks at once. */
+#define DESCRIPTORS_PER_ROOT 16
 
 /* An open tree: a directory, or else a metadata image. */
 struct root {
@@ -22,6 +26,7 @@ struct root {
 struct lowers {
         const struct lower_trees *trees;
         bool user_xattr;
+        size_t n_kept;
         struct root roots[ROOTS_KEPT + 1];
 
         /* Tree N has a part in the directory made of the first reach[N] bytes of `directory`, and those
@@ -47,7 +52,7 @@ static bool is_image(const struct lowers *lowers, size_t index)
 /* It stays open until another tree is. */
 static int root_open(struct lowers *lowers, size_t index, struct root **ret)
 {
-        struct root *root = *ret = &lowers->roots[MIN(index, ROOTS_KEPT)];
+        struct root *root = *ret = &lowers->roots[MIN(index, lowers->n_kept)];
         const char *path = lowers->trees->paths[index];
         int r;
 
@@ -104,7 +109,7 @@ static int open_in_tree(struct lowers *lowers, size_t index, const char *path, s
 /* The image of the file that has just been found, or NULL. */
 static struct erofs_reader *image_of(const struct lowers *lowers, const struct lower_file *file)
 {
-        return lowers->roots[MIN(file->tree, ROOTS_KEPT)].image;
+        return lowers->roots[MIN(file->tree, lowers->n_kept)].image;
 }
 
 /* Finds the trees that merge in `directory`, whose parent is its first `parent_length` bytes. */
@@ -312,6 +317,14 @@ int lowers_hide_below(struct lowers *lowers, const char *path)
         return r < 0 ? r : lowers->open_reach < lowers->length;
 }
 
+static size_t roots_to_keep(void)
+{
+        struct rlimit files;
+
+        return getrlimit(RLIMIT_NOFILE, &files) < 0 ? ROOTS_KEPT
+                                                    : MIN(files.rlim_cur / DESCRIPTORS_PER_ROOT, ROOTS_KEPT);
+}
+
 int lowers_new(const struct lower_trees *trees, bool user_xattr, struct lowers **ret)
 {
         struct lowers *lowers = calloc(1, sizeof(*lowers) + trees->n_paths * sizeof(lowers->reach[0]));
@@ -321,6 +334,7 @@ int lowers_new(const struct lower_trees *trees, bool user_xattr, struct lowers *
 
         lowers->trees = trees;
         lowers->user_xattr = user_xattr;
+        lowers->n_kept = roots_to_keep();
         for (size_t i = 0; i < ELEMENTSOF(lowers->roots); i++)
                 lowers->roots[i] = (struct root){ SIZE_MAX, -EBADF, NULL };
 

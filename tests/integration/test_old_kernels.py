@@ -82,3 +82,18 @@ def test_a_deep_mount_takes_few_descriptors(store, monkeypatch):
     layers = [tars.make_tar(tars.file(f"file-{n}")) for n in range(400)]
     top = store.import_tar(pack(Image(*layers, compress=False).layout("deep")), "--no-sync")
     assert len(os.listdir(store.mount(top, prefix=["prlimit", "--nofile=32"]))) == len(layers)
+
+
+def test_a_deep_commit_takes_few_descriptors(scratch):
+    store = Store(scratch / "directories")
+    layers = [tars.make_tar(tars.file(f"file-{n}")) for n in range(60)]
+    store.run("import", "--tag", "deep", "-", input=pack(Image(*layers, compress=False).layout("deep")),
+              env={"LAMINA_LAYER_FORM": "directory"})
+    store.run("create", "box", "deep")
+    (store.mount("box") / "file-0").unlink()
+
+    few = {"prefix": ["prlimit", "--nofile=40"]}
+    assert store.run("diff", "box", **few) == "D /file-0"
+    store.run("checkpoint", "box", **few)
+    store.run("commit", "--flatten", "box", **few)
+    store.run("rm", "--force", "box")
