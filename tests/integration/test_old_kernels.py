@@ -3,6 +3,7 @@
 # ctest-labels: kernel
 import errno
 import os
+import re
 
 import pytest
 
@@ -97,3 +98,18 @@ def test_a_deep_commit_takes_few_descriptors(scratch):
     store.run("checkpoint", "box", **few)
     store.run("commit", "--flatten", "box", **few)
     store.run("rm", "--force", "box")
+
+
+def test_cp_names_an_attribute_that_the_target_refuses(store, scratch):
+    (scratch / "file").touch()
+    os.setxattr(scratch / "file", "user.colour", b"red")
+    store.run("create", "--memory", "box")
+    result = store.attempt("cp", "--archive", scratch / "file", "box:/")
+    assert result.returncode == 0 or re.search(rb"user\.colour.*--archive.*Linux 6\.6", result.stderr)
+
+    store.run("create", "disk")
+    store.run("cp", "--archive", scratch / "file", "disk:/")
+    with mounted(scratch / "plain", "-t", "ramfs", "ramfs") as plain:
+        store.fails("cp", "--archive", "disk:/file", plain, cause=r"user\.colour.*leave out --archive\)")
+        assert not os.listdir(plain)
+    store.run("rm", "box")

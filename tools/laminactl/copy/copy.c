@@ -5,8 +5,10 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <linux/limits.h>
+#include <linux/magic.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include "job/namespace.h"
@@ -58,8 +60,25 @@ static int open_on(const struct copy_side *side, const char *path, int flags)
         return fd < 0 ? -errno : fd;
 }
 
-static int copy_xattrs(int from, int to)
+static int fail_xattr(const struct item *item, int to, const char *name, int error)
 {
+        struct statfs fs;
+
+        if (error != EOPNOTSUPP)
+                return fail_errno(error, "cannot copy the attribute %s of \"%s\"", name, item->shown);
+        return fail(
+                "cannot copy the attribute %s of \"%s\": the target's filesystem does not take it (leave out --archive%s)",
+                name, item->shown,
+                strncmp(name, "user.", 5) == 0 && fstatfs(to, &fs) == 0 &&
+                                (fs.f_type == TMPFS_MAGIC || fs.f_type == OVERLAYFS_SUPER_MAGIC)
+                        ? "; tmpfs and layers in memory have user.* attributes from Linux 6.6 on"
+                        : "");
+}
+
+/* Returns an exit status for a failure that it has reported, and a negative errno for any other. */
+static int copy_xattrs(const struct item *item, int to)
+{
+        const int from = item->fd;
         _cleanup_free_ char *names = allocate(1, XATTR_LIST_MAX), *value = allocate(1, XATTR_SIZE_MAX);
         const ssize_t n = listxattr(FD_PATH(from), names, XATTR_LIST_MAX);
 
@@ -72,12 +91,12 @@ static int copy_xattrs(int from, int to)
                 /* A label belongs to the place. */
                 if (!streq(name, "security.selinux") &&
                     (size < 0 || setxattr(FD_PATH(to), name, value, size, 0) < 0))
-                        return -errno;
+                        return fail_xattr(item, to, name, errno);
         }
         return 0;
 }
 
-/* Through the descriptor, since a job may have put a link at the name by now. */
+/* Through the descriptor, since a job may have put a link at the name by now. Returns as the above. */
 static int copy_attributes(const struct copy *copy, const struct item *item, int fd)
 {
         const struct stat *owner = copy->options.archive ? &item->st : &copy->layer_root;
@@ -95,10 +114,10 @@ static int copy_attributes(const struct copy *copy, const struct item *item, int
             fchownat(fd, "", owner->st_uid, owner->st_gid, AT_EMPTY_PATH) < 0)
                 return -errno;
 
-        r = copy->options.archive ? copy_xattrs(item->fd, fd) : 0;
-        if (r >= 0 && !S_ISLNK(now.st_mode) && chmod(FD_PATH(fd), item->st.st_mode & kept) < 0)
+        r = copy->options.archive ? copy_xattrs(item, fd) : 0;
+        if (r == 0 && !S_ISLNK(now.st_mode) && chmod(FD_PATH(fd), item->st.st_mode & kept) < 0)
                 return -errno;
-        if (r >= 0 && utimensat(AT_FDCWD, FD_PATH(fd),
+        if (r == 0 && utimensat(AT_FDCWD, FD_PATH(fd),
                                 (struct timespec[]){ item->st.st_atim, item->st.st_mtim }, 0) < 0)
                 return -errno;
         return r;
@@ -183,13 +202,13 @@ static int copy_file(const struct copy *copy, const struct item *item)
 
         /* A program cannot be run while it is open for writing. */
         closep(&fd);
-        if (r >= 0 && renameat(item->dir_fd, name, item->dir_fd, item->name) < 0)
+        if (r == 0 && renameat(item->dir_fd, name, item->dir_fd, item->name) < 0)
                 r = -errno;
-        if (r >= 0)
+        if (r == 0)
                 return 0;
 
         (void) unlinkat(item->dir_fd, name, 0);
-        return fail_errno(r, "cannot copy \"%s\" to \"%s\"", item->shown, item->path);
+        return r > 0 ? r : fail_errno(r, "cannot copy \"%s\" to \"%s\"", item->shown, item->path);
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -280,7 +299,7 @@ static int copy_directory(struct copy *copy, const struct item *item)
 
         status = copy_children(copy, item, fd);
         r = is_new ? copy_attributes(copy, item, fd) : 0;
-        return r < 0 ? fail_errno(r, "cannot copy the attributes of \"%s\"", item->shown) : status;
+        return r < 0 ? fail_errno(r, "cannot copy the attributes of \"%s\"", item->shown) : r ?: status;
 }
 
 static int copy_item(struct copy *copy, struct item *item)
