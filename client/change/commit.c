@@ -253,7 +253,7 @@ int commit_layer(lamina_layer *layer, const struct lamina_commit_options *option
         if (r < 0)
                 return error_prefix(r, "cannot commit");
 
-        r = lineage_load(layer, "commit", &commit.lineage);
+        r = lineage_load_sound(layer, "commit", &commit.lineage);
         if (r < 0)
                 return r;
 

@@ -71,7 +71,7 @@ int export_to_sink(lamina_layer *layer, struct sink *sink, const struct lamina_e
 {
         _cleanup_(lineage_free) struct lineage lineage = { 0 };
 
-        return lineage_load(layer, "export", &lineage) ?: export(&lineage, options, sink);
+        return lineage_load_sound(layer, "export", &lineage) ?: export(&lineage, options, sink);
 }
 
 int export_to_fd(lamina_layer *layer, int fd, const struct lamina_export_layer_options *options)
@@ -80,5 +80,5 @@ int export_to_fd(lamina_layer *layer, int fd, const struct lamina_export_layer_o
         struct output output = { .sink.write = output_write, .options = options, .subject = lineage.name };
 
         fd_sink_init(&output.fd, fd, report, &output);
-        return lineage_load(layer, "export", &lineage) ?: export(&lineage, options, &output.sink);
+        return lineage_load_sound(layer, "export", &lineage) ?: export(&lineage, options, &output.sink);
 }

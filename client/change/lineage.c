@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "content/arriving.h"
 #include "content/content.h"
+#include "content/size-limit.h"
 #include "core/resolve.h"
 
 static int add_ancestor(struct lineage *lineage, const struct entry *entry)
@@ -75,6 +76,12 @@ int lineage_load(lamina_layer *layer, const char *verb, struct lineage *lineage)
         if (r >= 0)
                 r = load_ancestors(lineage, layer->id);
         return lineage_result(lineage, verb, r);
+}
+
+int lineage_load_sound(lamina_layer *layer, const char *verb, struct lineage *lineage)
+{
+        return lineage_load(layer, verb, lineage)
+                       ?: lineage_result(lineage, verb, size_limit_check_writes(layer->store, layer->id));
 }
 
 void lineage_free(struct lineage *lineage)

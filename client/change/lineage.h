@@ -31,6 +31,9 @@ struct lineage {
 /* `lineage` starts as zeros, and can be freed whatever the result. `verb` is for messages, and may be NULL.
  */
 int lineage_load(lamina_layer *layer, const char *verb, struct lineage *lineage);
+
+/* The same, for those who pass its files on. Refuses a layer that has lost writes. */
+int lineage_load_sound(lamina_layer *layer, const char *verb, struct lineage *lineage);
 void lineage_free(struct lineage *lineage);
 
 /* What the first `n_top` layers change. Valid as long as the lineage. */

@@ -272,7 +272,7 @@ static int begin(struct checkpoint *checkpoint, lamina_layer *layer)
                 r = arriving_await(store, layer->id, checkpoint->options->progress,
                                    checkpoint->options->userdata);
         if (r >= 0)
-                r = lineage_load(layer, NULL, &checkpoint->lineage);
+                r = lineage_load_sound(layer, NULL, &checkpoint->lineage);
         if (r < 0)
                 return r;
 

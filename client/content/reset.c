@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/statvfs.h>
 
 #include "base/tree.h"
 #include "content/init-copy.h"
@@ -13,10 +12,6 @@
 #include "core/directory.h"
 #include "core/mount-entry.h"
 #include "shm/crash.h"
-
-/* What a filesystem may still call free when it refuses a write. */
-#define FULL_BYTES (UINT64_C(4) << 20)
-#define FULL_INODES 64
 
 struct scratch {
         lamina_store *store;
@@ -97,24 +92,16 @@ static int swap(const struct scratch *scratch, slot_id id, const struct record *
                 return r;
         CRASH_POINT("reset-swapped");
 
-        entry_mark(store, id, 0, MARK_MOUNTED | MARK_ENGINE_ONLY);
+        entry_mark(store, id, 0, MARK_MOUNTED | MARK_ENGINE_ONLY | MARK_LOST_WRITES);
         if (!(record->flags & RECORD_VOLATILE) && fsync(store->layers_fd) < 0)
                 return error_errno(-errno, "cannot flush its directory");
         return set_record(store, id, *record, false);
 }
 
 /* ENOSPC may also come from the segment, or from the device below, and deleting files cures neither. */
-static bool disk_is_full(const lamina_store *store)
-{
-        struct statvfs fs;
-
-        return fstatvfs(store->layers_fd, &fs) == 0 && ((uint64_t) fs.f_bavail * fs.f_frsize < FULL_BYTES ||
-                                                        (fs.f_files != 0 && fs.f_favail < FULL_INODES));
-}
-
 static bool lacks_room(const lamina_store *store, const struct record *record, int result)
 {
-        return result == -ENOSPC && !(record->flags & RECORD_MEMORY) && disk_is_full(store);
+        return result == -ENOSPC && !(record->flags & RECORD_MEMORY) && directory_disk_is_full(store);
 }
 
 /* Once the reset is decided, nobody reads the old changes, and they may be what fills the disk. */

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 /* After <sys/mount.h>, which cannot follow it. */
 #include <linux/fs.h>
@@ -161,6 +162,15 @@ static int configure(int fs_fd, int loop_fd, bool is_volatile)
         return fsconfig(fs_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0);
 }
 
+/* A loop device passes any failure of a write on as EIO. */
+static int explain_mount(const lamina_store *store, int error)
+{
+        if (error == -EIO && directory_disk_is_full(store))
+                return error_set(-ENOSPC, "cannot mount its filesystem image: the store's disk is full (free "
+                                          "some space, or roll the layer back)");
+        return error_errno(error, "cannot mount its filesystem image (the kernel's log may say why)");
+}
+
 /* The kernel keeps one superblock for a device, so one device for the image is all that it takes. */
 int size_limit_open(const lamina_store *store, slot_id id)
 {
@@ -183,11 +193,67 @@ int size_limit_open(const lamina_store *store, slot_id id)
                      ? -1
                      : fsmount(fs_fd, FSMOUNT_CLOEXEC, 0);
         if (fd < 0)
-                return error_errno(-errno,
-                                   "cannot mount its filesystem image (the kernel's log may say why)");
+                return explain_mount(store, -errno);
 
         CRASH_POINT("volume-mounted");
         return fd;
+}
+
+/* Then its layers are being rescued, as they are. After a disk error, statvfs() need not show it. */
+static bool store_is_read_only(const lamina_store *store, slot_id id)
+{
+        GUARD_STDIO();
+        _cleanup_close_ int fd = openat(store->layers_fd, DIRECTORY_PATH(store, id, LAYER_VOLUME),
+                                        O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+
+        return fd < 0 && errno == EROFS;
+}
+
+/*
+ * overlayfs does not pass these errors on, and an unmount drops them. ext4 reports lost data to one syncfs(),
+ * and answers lost metadata by going read-only.
+ */
+static bool write_back_fails(const lamina_store *store, slot_id id)
+{
+        GUARD_STDIO();
+        KEEP_ERROR();
+        _cleanup_close_ int mount_fd = size_limit_open(store, id);
+        _cleanup_close_ int fd = openat(mount_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        struct statvfs fs;
+
+        if (fd < 0)
+                return mount_fd >= 0 && errno == EIO;
+        return syncfs(fd) < 0 || (fstatvfs(fd, &fs) == 0 && (fs.f_flag & ST_RDONLY));
+}
+
+int size_limit_write_back(lamina_store *store, slot_id id)
+{
+        struct entry layer;
+        int r;
+
+        if (entry_peek(store, id, &layer) < 0 || layer.record.kind != LAMINA_KIND_ACTIVE ||
+            !layer.record.size_limit || (layer.record.flags & RECORD_MEMORY) ||
+            (entry_marks(store, id) & MARK_LOST_WRITES) || store_is_read_only(store, id) ||
+            !write_back_fails(store, id))
+                return 0;
+
+        r = entry_begin(store, id, OPERATION_UPDATE);
+        if (r < 0)
+                return error_prefix(r, "it has lost writes, and that cannot be noted");
+        entry_mark(store, id, MARK_LOST_WRITES, 0);
+        entry_end(store, id);
+        return 0;
+}
+
+int size_limit_check_writes(lamina_store *store, slot_id id)
+{
+        const int r = size_limit_write_back(store, id);
+
+        if (r < 0 || !(entry_marks(store, id) & MARK_LOST_WRITES) || store_is_read_only(store, id))
+                return r;
+        return error_set(-EIO,
+                         "it has lost writes, because the store's disk was full or failed (roll it back, "
+                         "or mount it anew and check its files)");
 }
 
 /* As loop_exclude(), for an image that has just been unmounted. */

@@ -17,6 +17,15 @@ int size_limit_create(lamina_store *store, slot_id id, const struct record *reco
 /* Returns a descriptor of a new detached mount of it. All its mounts share one superblock. */
 int size_limit_open(const lamina_store *store, slot_id id);
 
+/*
+ * Has an active layer's filesystem write all that it holds back to the image, and sets MARK_LOST_WRITES if
+ * that or any earlier write failed. Does nothing for any other layer. Not for the layer's owner.
+ */
+int size_limit_write_back(lamina_store *store, slot_id id);
+
+/* The same, and then refuses a layer that has the mark. */
+int size_limit_check_writes(lamina_store *store, slot_id id);
+
 /* Gives the room of its deleted files back to the store's filesystem, unless it is still mounted. Never
  * fails. */
 void size_limit_trim(lamina_store *store, slot_id id);

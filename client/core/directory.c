@@ -8,6 +8,7 @@
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "base/io.h"
 #include "base/text.h"
@@ -16,6 +17,10 @@
 #include "core/entry.h"
 #include "core/memory-place.h"
 #include "shm/crash.h"
+
+/* What a filesystem may still call free when it refuses a write. */
+#define FULL_BYTES (UINT64_C(4) << 20)
+#define FULL_INODES 64
 
 char *directory_path(const lamina_store *store, slot_id id, const char *member,
                      char buffer[static DIRECTORY_PATH_SIZE])
@@ -170,4 +175,12 @@ int directory_remove(lamina_store *store, slot_id id, uint64_t budget)
         if (marks & MARK_MEMORY)
                 r = memory_place_remove(store, id);
         return r == 0 ? directory_remove_named(store, name, budget) : MIN(r, 0);
+}
+
+bool directory_disk_is_full(const lamina_store *store)
+{
+        struct statvfs fs;
+
+        return fstatvfs(store->layers_fd, &fs) == 0 && ((uint64_t) fs.f_bavail * fs.f_frsize < FULL_BYTES ||
+                                                        (fs.f_files != 0 && fs.f_favail < FULL_INODES));
 }

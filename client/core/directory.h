@@ -50,3 +50,6 @@ int directory_remove_named(const lamina_store *store, const char *name, uint64_t
 
 /* Only detaches those, in the directory `name` of `dir_fd`. Sets no message. */
 int directory_detach_mounts(int dir_fd, const char *name);
+
+/* Whether the filesystem of these directories has next to no blocks or inodes left. */
+bool directory_disk_is_full(const lamina_store *store);

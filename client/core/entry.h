@@ -37,6 +37,9 @@
 #define MARK_MEMORY 0x200
 #define MARK_MEMORY_APART 0x400
 
+/* A layer's own filesystem has failed to store something since its latest overlay superblock was made. */
+#define MARK_LOST_WRITES 0x800
+
 /* A copy of an entry. Its record points into it. */
 struct entry {
         struct slot_view view;

@@ -28,6 +28,8 @@ static void fill(const lamina_store *store, const struct entry *entry, slot_id i
         slot_id id = entry->view.id;
 
         info->flags = flags_of(entry);
+        if (record->size_limit && (entry_marks(store, id) & MARK_LOST_WRITES))
+                info->flags |= LAMINA_INFO_LOST_WRITES;
         info->id = id;
         info->parent_id = record->parent;
         info->image_id = image ?: record->image;

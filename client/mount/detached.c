@@ -277,6 +277,8 @@ static int create(lamina_store *store, const struct entry *layer, const struct l
                 r = overlay_create(&overlay);
                 memory_lend_inodes(store, layer, false);
         }
+        if (r >= 0 && overlay.upper)
+                entry_mark(store, id, 0, MARK_LOST_WRITES);
         return r;
 }
 

@@ -130,7 +130,11 @@ static int end_mount(lamina_store *store, slot_id id, uint64_t flags)
         slot_id layer = entry_peek(store, id, &mount) >= 0 ? mount.record.parent : 0;
         int r;
 
-        r = check_within_reach(store, layer, id) ?: mount_entry_end(store, id, flags);
+        r = check_within_reach(store, layer, id);
+        if (r >= 0 && layer && !(mount.record.mount.flags & LAMINA_MOUNT_READ_ONLY))
+                r = size_limit_write_back(store, layer);
+        if (r >= 0)
+                r = mount_entry_end(store, id, flags);
         if (r >= 0 && layer)
                 size_limit_trim(store, layer);
         return r;

@@ -73,6 +73,13 @@ LAMINA_API const char *lamina_layer_chain_id(const lamina_layer *layer); /* NULL
 #define LAMINA_INFO_SHARED (UINT64_C(1) << 6)     /* has LAMINA_FORM_SHARED */
 #define LAMINA_INFO_MEMORY (UINT64_C(1) << 12)    /* created with LAMINA_CREATE_MEMORY */
 
+/*
+ * A layer with a size limit has lost writes that had succeeded, because the store's disk was full or failed.
+ * An unmount finds that out. Commits, checkpoints and exports give -EIO until the layer has been unmounted
+ * everywhere and mounted again, or is rolled back.
+ */
+#define LAMINA_INFO_LOST_WRITES (UINT64_C(1) << 13)
+
 struct lamina_info {
         uint64_t struct_size;
         uint64_t flags;

@@ -4,17 +4,24 @@
 #include "copy/copy.h"
 #include "job/namespace.h"
 #include "laminactl.h"
+#include "layers/lost-writes.h"
 
 struct side {
         struct copy_side copy;
         char *ref; /* NULL for the host */
+        uint64_t id;
         lamina_mountpoint *mountpoint;
 };
 
+static void side_unmount(struct side *side)
+{
+        if (lamina_unmount(TAKE_PTR(side->mountpoint), LAMINA_UNMOUNT_LAZY) < 0)
+                warn("%s", lamina_last_error());
+}
+
 static void side_free(struct side *side)
 {
-        if (lamina_unmount(side->mountpoint, LAMINA_UNMOUNT_LAZY) < 0)
-                warn("%s", lamina_last_error());
+        side_unmount(side);
         free(side->ref);
 }
 
@@ -65,6 +72,7 @@ static int side_open(const struct cli *cli, struct side *side, bool writing)
         if (r < 0)
                 return fail_library();
 
+        side->id = info.id;
         side->copy.root_fd = lamina_mountpoint_fd(side->mountpoint);
         return side->copy.root_fd < 0 ? fail_library() : 0;
 }
@@ -85,8 +93,11 @@ static int run(struct cli *cli)
                 return EXIT_FAILURE;
 
         cancel_on_signals();
-        return copy_tree(&source.copy, &target.copy,
-                         (struct copy_options){ option_given(cli, "archive"), option_given(cli, "follow") });
+        r = copy_tree(&source.copy, &target.copy,
+                      (struct copy_options){ option_given(cli, "archive"), option_given(cli, "follow") });
+
+        side_unmount(&target);
+        return (target.ref ? lost_writes_check(cli->store, target.id) : 0) ?: r;
 }
 
 static const struct cli_option options[] = {

@@ -4,13 +4,17 @@
 static int run(struct cli *cli)
 {
         uint64_t flags = option_given(cli, "lazy") ? LAMINA_UNMOUNT_LAZY : 0;
-        struct lamina_info info = { .struct_size = sizeof(info) };
+        struct lamina_info info = { .struct_size = sizeof(info) }, after = info;
 
         if (cli_open_store(cli) != 0)
                 return EXIT_FAILURE;
         if (lamina_stat(cli->store, cli->arguments[0], &info) < 0 ||
             lamina_unmount_lasting(cli->store, info.id, cli->arguments[1], flags) < 0)
                 return fail_library();
+
+        /* The mount has ended, so a caller must not try again. */
+        if (lamina_stat_id(cli->store, info.id, &after) >= 0 && (after.flags & LAMINA_INFO_LOST_WRITES))
+                warn("\"%s\" has lost writes, because the store's disk was full or failed", info.name);
 
         if (cli->json)
                 print_result(true, "name", info.name);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "job/namespace.h"
+#include "layers/lost-writes.h"
 
 static bool cut_suffix(char *text, const char *suffix)
 {
@@ -115,6 +116,7 @@ static int attach(struct extra_mount *mount, lamina_store *store, int tree_fd,
                         (mount->read_only ? LAMINA_MOUNT_READ_ONLY : 0);
         if (lamina_mount(layer, &options, &mount->mountpoint) < 0)
                 return fail_library();
+        mount->layer_id = info.id;
 
         place_fd = tree_make_directory(tree_fd, mount->place);
         if (place_fd == -ENOSPC)
@@ -160,4 +162,14 @@ void extra_mounts_detach(struct extra_mounts *mounts)
                 if (lamina_unmount(TAKE_PTR(mount->mountpoint), LAMINA_UNMOUNT_LAZY) < 0)
                         warn("%s", lamina_last_error());
         }
+}
+
+int extra_mounts_check_writes(const struct extra_mounts *mounts, lamina_store *store)
+{
+        int status = 0;
+
+        for (size_t i = 0; i < mounts->n; i++)
+                if (mounts->items[i].layer_id != 0 && !mounts->items[i].read_only)
+                        status |= lost_writes_check(store, mounts->items[i].layer_id);
+        return status;
 }

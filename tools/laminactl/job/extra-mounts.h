@@ -9,6 +9,7 @@ struct extra_mount {
         char *ref;
         char *place;
         bool read_only;
+        uint64_t layer_id; /* 0 until it is mounted */
         lamina_mountpoint *mountpoint;
         int attached_fd; /* its copy in the tree */
 };
@@ -27,3 +28,6 @@ int extra_mounts_attach(struct extra_mounts *mounts, lamina_store *store, const 
 
 /* Also after a failure of the above. */
 void extra_mounts_detach(struct extra_mounts *mounts);
+
+/* After that: fails if a layer that the job could write to has lost writes. */
+int extra_mounts_check_writes(const struct extra_mounts *mounts, lamina_store *store);

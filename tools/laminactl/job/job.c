@@ -16,6 +16,7 @@
 #include "job/namespace.h"
 #include "job/processes.h"
 #include "job/pull.h"
+#include "layers/lost-writes.h"
 #include "layers/options.h"
 
 const struct cli_option job_options[] = {
@@ -340,6 +341,16 @@ static int check_layer_survived(struct job *job, int status, bool will_commit)
         return EXIT_OWN_FAILURE;
 }
 
+/* Also in a throwaway layer, where the program may have read zeros in place of what it wrote. */
+static int check_writes(const struct job *job, const struct plan *plan)
+{
+        const int status = extra_mounts_check_writes(&plan->extra_mounts, job->cli->store);
+
+        if (plan->mount.options.flags & LAMINA_MOUNT_READ_ONLY)
+                return status;
+        return lost_writes_check(job->cli->store, lamina_layer_id(job->layer)) ?: status;
+}
+
 static int mount_layer(struct job *job, const struct plan *plan)
 {
         if ((plan->in_place ? get_layer : create_layer)(job, plan) ||
@@ -422,6 +433,8 @@ static int keep(struct cli *cli, struct plan *plan)
                 warn("%s", lamina_last_error());
         if (job_stream_check(&plan->pull) != 0)
                 status = EXIT_OWN_FAILURE;
+        if (started && check_writes(&job, plan) != 0)
+                status = status ?: EXIT_OWN_FAILURE;
         if (status == 0 && option_given(cli, "commit"))
                 status = commit(&job, plan);
 
