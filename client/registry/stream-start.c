@@ -104,8 +104,9 @@ static int check_streamable(const struct start *start)
                 return error_set(-EOPNOTSUPP,
                                  "the store has layer %zu as a directory (see laminactl convert)", n);
         if (r == 0)
-                return error_set(-EOPNOTSUPP,
-                                 "its layers would be directories, and not have the shared form");
+                return error_set(
+                        -EOPNOTSUPP,
+                        "its layers would be directories, and not have the shared form (that takes root, Linux 6.16 with EROFS, and laminactl config --layer-form shared)");
         return r < 0 ? r : probe_gate(store);
 }
 

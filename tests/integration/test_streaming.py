@@ -430,6 +430,7 @@ def test_an_image_that_cannot_be_streamed_is_pulled_first(store, scratch, regist
     assert (result.returncode, result.stdout.decode()) == (0, content("file-1")), result.stderr
     note = result.stderr.decode().splitlines()[0]
     assert "pulling the image first, as it cannot be streamed" in note and reason in note
+    assert reason != "directories" or "Linux 6.16" in note
     assert tags_of(store) == [name] and not arriving(store)
 
 
