@@ -91,3 +91,9 @@ def test_a_mount_names_the_full_disk(store):
     assert result.returncode == 0 or b"the store's disk is full" in result.stderr
     filler.unlink()
     store.run("mount", "box")
+
+
+def test_a_client_of_the_service_fails_too(store, remote):
+    remote.run("create", "--size", "100M", "box", "base")
+    fill(store)
+    remote.fails("run", "--in-place", "box", "--", "sh", "-c", WRITE.format(""), cause=LOST, status=125)
