@@ -156,6 +156,10 @@ A layer, as *inspect* and *ls* print it, has these members:
 *memory*
 	Its changes live in a tmpfs.
 
+*lost_writes*
+	It has a size limit, and has lost writes because the store's disk was full or
+	failed.
+
 *checkpoints*
 	An array of objects with *chain_id*, *image*, *tags* and *created*.
 
@@ -188,7 +192,8 @@ reader of its output goes away, laminactl ends silently by SIGPIPE.
 	any other warns.
 
 *LAMINA_LAYER_FORM*
-	The layer form of a store that is made now: *shared* or *directory*.
+	The layer form of a store that is made now: *directory*, or *shared* if the
+	kernel can mount that, as by default.
 
 *LAMINA_BUS*
 	The bus on which a client that cannot attach looks for the service.

@@ -233,6 +233,10 @@ int *lamina_unmount*(lamina_mountpoint \*_mountpoint_, uint64_t _flags_)
 	lasting one. If another mount covers this one, the call gives *-EBUSY*, even
 	with *LAMINA_UNMOUNT_LAZY*. Accepts NULL.
 
+	A layer with a size limit is written back first. If it has lost writes, because
+	the store's disk was full or failed, the mount still ends, and *lamina_stat*()
+	then gives *LAMINA_INFO_LOST_WRITES*.
+
 int *lamina_unmount_lasting*(lamina_store \*_store_, uint64_t _layer_id_, const char \*_target_, uint64_t _flags_)++
 int *lamina_unmount_id*(lamina_store \*_store_, uint64_t _mount_id_, uint64_t _flags_)
 	End a lasting mount, whoever made it. A NULL _target_ means the mount inside

@@ -50,10 +50,11 @@ static int get_flags(GETTER_PARAMETERS)
                 uint64_t flag;
                 const char *name;
         } names[] = {
-                { LAMINA_INFO_PINNED, "pinned" },         { LAMINA_INFO_VOLATILE, "volatile" },
-                { LAMINA_INFO_REMOVED, "removed" },       { LAMINA_INFO_UNSYNCED, "unsynced" },
-                { LAMINA_INFO_UNVERIFIED, "unverified" }, { LAMINA_INFO_DAMAGED, "damaged" },
-                { LAMINA_INFO_MEMORY, "memory" },         { LAMINA_INFO_SHARED, "shared" },
+                { LAMINA_INFO_PINNED, "pinned" },           { LAMINA_INFO_VOLATILE, "volatile" },
+                { LAMINA_INFO_REMOVED, "removed" },         { LAMINA_INFO_UNSYNCED, "unsynced" },
+                { LAMINA_INFO_UNVERIFIED, "unverified" },   { LAMINA_INFO_DAMAGED, "damaged" },
+                { LAMINA_INFO_MEMORY, "memory" },           { LAMINA_INFO_SHARED, "shared" },
+                { LAMINA_INFO_LOST_WRITES, "lost_writes" },
         };
         int r = sd_bus_message_open_container(reply, 'a', "s");
 

@@ -53,8 +53,10 @@ def test_the_writer_fails(store, scratch, kind, way):
     store.fails(*command, cause=f'"box" {LOST}', status=1 if way == "cp" else 125)
 
     filler.unlink()
+    assert store.inspect("box")["lost_writes"]
     store.fails("commit", "box", cause=LOST)
     store.run("rollback", "box", "base")
+    assert not store.inspect("box")["lost_writes"]
     store.run("checkpoint", "box")
     store.run(*command)
 

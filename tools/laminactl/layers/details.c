@@ -7,9 +7,10 @@ static const struct {
         uint64_t flag;
         const char *name;
 } layer_flags[] = {
-        { LAMINA_INFO_VOLATILE, "volatile" }, { LAMINA_INFO_REMOVED, "removed" },
-        { LAMINA_INFO_UNSYNCED, "unsynced" }, { LAMINA_INFO_UNVERIFIED, "unverified" },
-        { LAMINA_INFO_DAMAGED, "damaged" },   { LAMINA_INFO_MEMORY, "memory" },
+        { LAMINA_INFO_VOLATILE, "volatile" },       { LAMINA_INFO_REMOVED, "removed" },
+        { LAMINA_INFO_UNSYNCED, "unsynced" },       { LAMINA_INFO_UNVERIFIED, "unverified" },
+        { LAMINA_INFO_DAMAGED, "damaged" },         { LAMINA_INFO_MEMORY, "memory" },
+        { LAMINA_INFO_LOST_WRITES, "lost_writes" },
 };
 
 static int load_mounts(lamina_store *store, struct layer_details *details)
