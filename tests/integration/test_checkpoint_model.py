@@ -11,13 +11,14 @@ import time
 
 import pytest
 
-from support import LONG, SANITIZED, tars
+from support import KERNEL, LONG, SANITIZED, tars
 from support.trees import describe, import_stack, names
 
 NAMES = "abcd"
 BASE = [tars.directory("a"), tars.file("a/a", "base"), tars.directory("a/b"), tars.file("a/b/c", "deep"),
         tars.file("b", "top"), tars.directory("c"), tars.symlink("c/d", "../b")]
 KINDS = [[], ["--volatile"], ["--size", "32M"], ["--memory"]]
+ATTRIBUTE = "user.x" if KERNEL >= (6, 6) else "trusted.x"  # what tmpfs takes
 
 
 def without_times(tree):
@@ -109,10 +110,10 @@ class Layer:
             elif what == "chown" and anything:
                 os.chown(root / anything, data[0], data[1])
             elif what == "xattr" and anything:
-                if "user.x" in os.listxattr(root / anything) and data[0] % 2:
-                    os.removexattr(root / anything, "user.x")
+                if ATTRIBUTE in os.listxattr(root / anything) and data[0] % 2:
+                    os.removexattr(root / anything, ATTRIBUTE)
                 else:
-                    os.setxattr(root / anything, "user.x", data[:4])
+                    os.setxattr(root / anything, ATTRIBUTE, data[:4])
 
     def separate(self, path):
         """Gives the model new inodes there."""

@@ -7,11 +7,11 @@ import subprocess
 
 import pytest
 
+from support import KERNEL
 from support.forms import store_of_form
 from support.system import mount_points
 from support.tars import file, make_tar
 
-KERNEL = tuple(int(part) for part in os.uname().release.split("-")[0].split(".")[:2])
 needs_namespace_list = pytest.mark.skipif(KERNEL < (6, 12), reason="the kernel cannot list mount namespaces")
 
 
