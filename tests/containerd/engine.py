@@ -128,5 +128,6 @@ def private_containerd(scratch, service):
 
 def assert_empty_and_sound(store):
     assert store.json("status")["layers"] == 0
-    assert not store.files_named("busybox")
+    # A layer leaves the count before its files are deleted.
+    wait_until(lambda: not store.files_named("busybox"), "the files to go")
     store.run("check", "--deep")

@@ -79,7 +79,7 @@ def test_its_memory_goes_after_a_kill(store, busybox, victim):
                    for point in mount_points(store.root, keeper))
         os.kill(keeper if victim == "keeper" else ask.job.pid, signal.SIGKILL)
     wait_until(lambda: "job" not in store.names())
-    assert left_of_layers(store) == []
+    wait_until(lambda: left_of_layers(store) == [], "the layer's directory to go")
 
 
 def test_it_survives_a_rebuilt_segment(store):
