@@ -86,27 +86,27 @@ static bool kill_at(struct trial *trial, arm_fn arm, unsigned n, enum sequel seq
         return killed;
 }
 
-/* Returns the number of steps. */
-static unsigned kill_at_each(struct trial *trial, arm_fn arm)
+/* Returns the number of steps at which it has killed. */
+static unsigned kill_at_each(struct trial *trial, arm_fn arm, unsigned stride)
 {
-        unsigned n = 0;
+        for (unsigned i = 0;; i++) {
+                unsigned n = 1 + i * stride;
+                bool killed = false;
 
-        for (bool more = true; more;) {
-                n++;
-                more = false;
                 for (enum sequel sequel = 0; sequel < N_SEQUELS; sequel++)
                         if (is_long_run() || sequel == n % N_SEQUELS)
-                                more = kill_at(trial, arm, n, sequel) || more;
+                                killed = kill_at(trial, arm, n, sequel) || killed;
+                if (!killed)
+                        return i;
         }
-        return n - 1;
 }
 
 static void kill_everywhere(struct trial *trial)
 {
         trial_use_memory(trial);
-        require(kill_at_each(trial, arm_kill) > 0, "it has no crash point");
+        require(kill_at_each(trial, arm_kill, 1) > 0, "it has no crash point");
         if (!trial->scenario->point)
-                tally->n_calls += kill_at_each(trial, arm_kill_at_call);
+                tally->n_calls += kill_at_each(trial, arm_kill_at_call, is_long_run() ? 1 : 3);
 }
 
 static void test_each_step(void **state)

@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
 """A layer with a size limit takes writes that a full disk under it then drops. Nothing may hide that."""
-# ctest-labels: kernel
 import os
 
 import pytest
