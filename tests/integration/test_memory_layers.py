@@ -172,7 +172,6 @@ def test_a_layer_in_a_shared_store_takes_one_directory_of_the_disk(store):
     assert list(store.root.glob("layers/*")) == [work.parent] and work.parent.is_mount()
 
 
-@pytest.mark.skipif(KERNEL < (6, 3), reason="tmpfs takes an id map since Linux 6.3")
 def test_it_outlasts_a_change_of_the_stores_form(store, scratch):
     store_of_form(scratch / "probe", "shared")
     store.run("create", "--memory", "work")
@@ -185,6 +184,7 @@ def test_it_outlasts_a_change_of_the_stores_form(store, scratch):
     assert left_of_layers(store) == []
 
 
+@pytest.mark.skipif(KERNEL < (6, 3), reason="tmpfs takes an id map since Linux 6.3")
 def test_with_an_id_map(store, busybox):
     script = 'touch "$LAMINA_ROOTFS/new"; chown 100007 "$LAMINA_ROOTFS/new"'
     store.run("exec", "--memory", "--idmap", "0:100000:65536", "--commit", "made", "busybox", "sh", "-ec",
