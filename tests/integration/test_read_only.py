@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 """Rescuing data from a filesystem that has gone read-only."""
+import errno
 import os
 import subprocess
 from pathlib import Path
@@ -28,8 +29,14 @@ def mount_anew(disk, image):
 def meet_an_error(disk, image):
     device = Path(tool("findmnt", "--noheadings", "--output", "SOURCE", disk).decode().strip())
     assert Path("/sys/block", device.name, "loop/backing_file").read_text().strip() == str(image)
+    (disk / "witness").touch()
     tool("sync", "--file-system", disk)
     Path("/sys/fs/ext4", device.name, "trigger_fs_error").write_text("a test")
+    try:
+        (disk / "witness").read_bytes()
+    except OSError as error:
+        assert error.errno == errno.EIO
+        pytest.skip("after an error, this kernel's ext4 opens no file until it is mounted anew")
 
 
 @pytest.fixture
