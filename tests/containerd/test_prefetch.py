@@ -120,7 +120,15 @@ def test_shared_files_are_copied_and_not_downloaded(store, scratch, registry, ca
         assert prepare(service.client, registry.add(image, "rebuild"), 0, **labels)
         lower = Path(service.client.view("view", key(0)).source)
         assert {path.name: path.read_bytes() for path in lower.iterdir()} == images.unpack(image.layers[0])
-    counts = re.search(r"(\d+) bytes downloaded, (\d+) spared", capfd.readouterr().err)
+
+        # The layer is supplied before its pull has ended, and a stop would cancel the rest.
+        log = []
+
+        def logged_counts():
+            log.append(capfd.readouterr().err)
+            return re.search(r"(\d+) bytes downloaded, (\d+) spared", "".join(log))
+
+        counts = wait_until(logged_counts, "the end of the pull")
     assert int(counts[1]) < 1000 and int(counts[1]) + int(counts[2]) == len(image.packed[0])
 
 
