@@ -86,6 +86,14 @@ static bool kill_at(struct trial *trial, arm_fn arm, unsigned n, enum sequel seq
         return killed;
 }
 
+/* A line of heirs takes as long as several other trials, so the short run has a third of its share. */
+static enum sequel sequel_for(unsigned n)
+{
+        enum sequel sequel = n % N_SEQUELS;
+
+        return sequel == SEQUEL_MASSACRE && n / N_SEQUELS % 3 != 0 ? SEQUEL_SWEEP : sequel;
+}
+
 /* Returns the number of steps at which it has killed. */
 static unsigned kill_at_each(struct trial *trial, arm_fn arm, unsigned stride)
 {
@@ -94,7 +102,7 @@ static unsigned kill_at_each(struct trial *trial, arm_fn arm, unsigned stride)
                 bool killed = false;
 
                 for (enum sequel sequel = 0; sequel < N_SEQUELS; sequel++)
-                        if (is_long_run() || sequel == n % N_SEQUELS)
+                        if (is_long_run() || sequel == sequel_for(n))
                                 killed = kill_at(trial, arm, n, sequel) || killed;
                 if (!killed)
                         return i;
